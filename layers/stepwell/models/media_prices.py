@@ -4,7 +4,8 @@ Providers charge by the image, pixel, second or token, and take no limit, so the
 """
 
 from stepwell.host import Json
-from stepwell.models.prices import listed, terms
+from stepwell.models.prices import terms
+from stepwell.models.table import listed
 from stepwell.project.config import Model
 
 _IMAGE_TOKENS = 8192

@@ -1,18 +1,12 @@
-"""What a model costs and how much it holds, from the table that litellm ships.
+"""What a model costs and how much it holds, by the model table."""
 
-The table is read as a file, because importing litellm takes seconds.
-"""
-
-import json
 import re
 from dataclasses import dataclass
-from functools import lru_cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from stepwell.host import Json
 from stepwell.models.request import Usage
+from stepwell.models.table import listed
 from stepwell.project.config import Model, Price
 
 _LOCAL = {"input_cost_per_token": 0, "output_cost_per_token": 0, "max_input_tokens": 8192}
@@ -76,23 +70,6 @@ def terms(model: Model) -> Terms:
     stated = {"vision": model.images, "pdf_input": model.pdfs, "audio_input": model.audio}
     takes = [bool(entry.get(f"supports_{k}")) if v is None else v for k, v in stated.items()]
     return Terms(rates, window, entry.get("max_output_tokens"), *takes)
-
-
-@lru_cache(maxsize=256)
-def listed(name: str) -> Json:
-    """Finds one entry by its key: parsing all 5 MB would add 0.1 s to a cold start."""
-    spec = find_spec("litellm")
-    if spec is None or spec.origin is None:
-        return {}
-    table = Path(spec.origin).with_name("model_prices_and_context_window_backup.json").read_bytes()
-    bare = re.sub(r"^[^/]+/(converse/|invoke/|responses/)?", "", name)
-    for key in (name, bare):
-        if (start := table.find(f"{json.dumps(key)}: {{".encode())) >= 0:
-            brace = table.index(b"{", start)
-            text = table[brace : brace + 65536].decode(errors="replace")
-            entry: Json = json.JSONDecoder().raw_decode(text)[0]
-            return {key: value for key, value in entry.items() if isinstance(value, int | float)}
-    return {}
 
 
 def _count(counts: Any, key: str) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 from shutil import copy, copytree
 
 from stepwell.errors import ProjectError
+from stepwell.models import table
 from stepwell.project.knowledge import FOLDER
 from stepwell.project.load import Project
 from stepwell_infra.aws.bundles.cache import cached, digests
@@ -113,11 +114,12 @@ def _platform(to: Target) -> Path:
 
     def fill(folder: Path) -> None:
         _copy(files, folder)
+        table.export(folder / "stepwell" / "models" / table.DEPLOYED.name)
         (folder / "run.sh").write_bytes(_RUN_API)
         (folder / "run.sh").chmod(0o755)
         to.compile(folder, "/var/task")
 
-    return cached("code", (digests(files), to), fill)
+    return cached("code", (digests({**files, "model table": table.source()}), to), fill)
 
 
 def _sandbox(to: Target) -> Path:
