@@ -37,7 +37,7 @@ def either_copy(request, monkeypatch, exported):
         ("azure/gpt-4o", "azure/gpt-4o"),
         ("azure/responses/gpt-4o", "azure/gpt-4o"),
         ("anthropic/claude-haiku-4-5", "claude-haiku-4-5"),
-        ("openrouter/openai/gpt-4o", "openrouter/openai/gpt-4o"),
+        ("openrouter/deepseek/deepseek-v4-pro", "openrouter/deepseek/deepseek-v4-pro"),
         ("vertex_ai/gemini-2.5-pro", "gemini-2.5-pro"),
         (f"bedrock/us.{NOVA}", f"us.{NOVA}"),
         (f"bedrock/converse/us.{NOVA}", f"us.{NOVA}"),
