@@ -68,6 +68,7 @@ class Price(Config):
 class Model(Named):
     parameters: dict[str, Any] = {}
     base_url: str | None = None
+    api: Literal["chat", "responses"] | None = None  # Which of OpenAI's. The table chooses if None.
     secret: str | None = None
     fallbacks: list["Model"] = []
     timeout: Seconds = 300

@@ -67,6 +67,7 @@ Rule:
 Model:
   name: PROVIDER/NAME, such as openai/gpt-5-mini.
   parameters: Sent with each request, such as temperature or max_tokens.
+  api: Which of OpenAI's APIs to speak, chat or responses. By default the model table chooses.
   base_url: Where to send requests, in place of the provider's address.
   secret: The name of the secret that holds the key.
   fallbacks: Models to try in order, if this one fails.
