@@ -1,5 +1,7 @@
 """A scripted model: a real server on loopback, which refuses what real providers refuse.
 
+It speaks OpenAI's Chat Completions and Responses, Bedrock's Converse and Anthropic's Messages.
+
 with ScriptedModel() as model:
     model.script(Say(calls=[Call("add", {"a": 1, "b": 2})]), "It is 3.")
     ...  # Run an agent whose model has `base_url: model.url`.
@@ -10,53 +12,25 @@ import json
 import selectors
 import socket
 import threading
-import time
-import uuid
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from stepwell.host import Json
-from stepwell.models.toolspecs import alias
-from stepwell.testing.wire import ModelRequest, complaint
+from stepwell.testing.turns import Call, Fail, Say, Turn
+from stepwell.testing.wire import ModelRequest
+from stepwell.testing.wires import Wire
+from stepwell.testing.wires.chat import ChatCompletions
+from stepwell.testing.wires.converse import Converse
+from stepwell.testing.wires.messages import Messages
+from stepwell.testing.wires.responses import Responses
 
 __all__ = ["Call", "Fail", "ModelRequest", "Say", "ScriptedModel", "Turn"]
 
 _POLL_SECONDS = 0.01
-
-
-@dataclass(frozen=True)
-class Call:
-    tool: str  # The catalog's name. One that is not on offer is sent as it stands.
-    arguments: Json | str = field(default_factory=dict)  # A string is sent raw.
-    id: str | None = None
-
-
-@dataclass(frozen=True)
-class Say:
-    text: str = ""
-    calls: Sequence[Call] = ()
-    chunks: int = 1  # Pieces to send the text in.
-    gap: float = 0  # Seconds after each piece.
-    delay: float = 0  # Seconds before the first byte.
-    finish: str | None = None  # OpenAI's `finish_reason`, such as "length".
-    cut: int | None = None  # Drop the connection after this many pieces of text and calls.
-    hold: threading.Event | None = None  # Wait for this after the first piece.
-    usage: tuple[int, int] | None = (100, 10)  # Tokens in and out. None reports nothing.
-    reasoning: str = ""
-
-
-@dataclass(frozen=True)
-class Fail:
-    status: int
-    retry_after: float | str | None = None
-    message: str = "scripted failure"
-
-
-Turn = str | Say | Fail
+_WIRES = (ChatCompletions, Responses, Converse, Messages)
 
 
 class ScriptedModel:
@@ -91,10 +65,12 @@ class ScriptedModel:
         if problems := self._problems + [f"unused turn: {turn!r}" for turn in self._turns]:
             raise AssertionError("The scripted model found:\n- " + "\n- ".join(problems))
 
-    def _answer(self, request: ModelRequest) -> Say | Fail:
+    def _answer(self, wire: Wire) -> Say | Fail:
+        request, refusal = wire.request, wire.refusal()
         self.requests.append(request)
-        if why := complaint(request):
-            return self._refuse(why)
+        if refusal:
+            self._problems.append(refusal.message)
+            return refusal
         with suppress(IndexError):
             return _as_turn(self._turns.popleft())
         if self.respond is None:
@@ -118,7 +94,7 @@ def _as_turn(turn: Turn) -> Say | Fail:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 512
 
-    def __init__(self, answer: Callable[[ModelRequest], Say | Fail]) -> None:
+    def __init__(self, answer: Callable[[Wire], Say | Fail]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer = answer
         self.sockets: list[socket.socket] = []
@@ -148,52 +124,56 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_POST(self) -> None:
-        request = self._read()
-        if self.path.partition("?")[0] != "/v1/chat/completions":
-            self._fail(Fail(404, message=f"no route {self.path}"))
+        data = self._read()
+        path = self.path.partition("?")[0]
+        speaker = next((it for it in _WIRES if it.route.fullmatch(path)), None)
+        if speaker is None:
+            self._send_json(404, {"error": {"message": f"no route {self.path}"}}, {})
             return
-        turn = self.server.answer(request)
-        try:
-            self._fail(turn) if isinstance(turn, Fail) else self._say(turn, request)
-        except OSError:
-            request.abandoned = self.close_connection = True
-
-    def _read(self) -> ModelRequest:
-        length = int(self.headers.get("content-length", 0))
-        if len(data := self.rfile.read(length)) < length:
-            raise ConnectionResetError
         headers = {name.lower(): value for name, value in self.headers.items()}
+        wire = speaker(path=path, headers=headers, data=data)
+        turn = self.server.answer(wire)
         try:
-            return ModelRequest(json.loads(data), headers)
-        except ValueError:
-            return ModelRequest({}, headers)
+            self._fail(turn, wire) if isinstance(turn, Fail) else self._say(turn, wire)
+        except OSError:
+            wire.request.abandoned = self.close_connection = True
 
-    def _fail(self, turn: Fail) -> None:
-        headers = {} if turn.retry_after is None else {"retry-after": str(turn.retry_after)}
-        self._send_json(turn.status, {"error": {"message": turn.message}}, headers)
+    def _read(self) -> bytes:
+        length = int(self.headers.get("content-length", 0))
+        data = self.rfile.read(length)
+        if len(data) < length:
+            raise ConnectionResetError
+        return data
 
-    def _say(self, turn: Say, request: ModelRequest) -> None:
+    def _fail(self, turn: Fail, wire: Wire) -> None:
+        headers = wire.error_headers(turn)
+        if turn.retry_after is not None:
+            headers["retry-after"] = str(turn.retry_after)
+        self._send_json(turn.status, wire.error(turn), headers)
+
+    def _say(self, turn: Say, wire: Wire) -> None:
         self._sleep(turn.delay)
-        if not request.body.get("stream"):
-            self._send_json(200, _completion(turn, request), {})
-            return
-        self._start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
-        head = _head(request, "chat.completion.chunk")
-        self._send_delta(head, {"role": "assistant", "reasoning_content": turn.reasoning or None})
-        self._send_pieces(turn, head, list(_deltas(turn, request))[: turn.cut])
-        if turn.cut is not None:
-            self.close_connection = True
-            return
-        self._send_delta(head, {}, _finish(turn))
-        self._send_event(json.dumps({**head, "choices": [], **_usage(turn)}))
-        self._send_event("[DONE]", then=b"0\r\n\r\n")
+        turn = wire.addressed(turn)
+        if wire.streams:
+            self._stream(turn, wire)
+        elif turn.error:
+            self._fail(turn.error, wire)
+        else:
+            self._send_json(200, wire.whole(turn), {})
 
-    def _send_pieces(self, turn: Say, head: Json, deltas: list[Json]) -> None:
-        for delta in deltas or [{}]:
-            self._send_delta(head, delta)
+    def _stream(self, turn: Say, wire: Wire) -> None:
+        stream = wire.stream(turn)
+        self._start(200, {"content-type": wire.stream_type, "transfer-encoding": "chunked"})
+        self._send_chunk(stream.opening)
+        for piece in stream.pieces[: turn.cut] or [b""]:
+            self._send_chunk(piece)
             while turn.hold and not turn.hold.is_set():
                 self._sleep(_POLL_SECONDS)
             self._sleep(turn.gap)
+        if turn.cut is None:
+            self._send_chunk(stream.closing, then=b"0\r\n\r\n")
+        else:
+            self.close_connection = True
 
     def _sleep(self, seconds: float) -> None:
         """A client says nothing while it waits, so anything to read means that it has gone."""
@@ -218,48 +198,6 @@ class _Handler(BaseHTTPRequestHandler):
         )
         self.wfile.write(data)
 
-    def _send_delta(self, head: Json, delta: Json, finish: str | None = None) -> None:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
-        self._send_event(json.dumps({**head, "choices": [choice]}))
-
-    def _send_event(self, data: str, then: bytes = b"") -> None:
-        frame = f"data: {data}\n\n".encode()
-        self.wfile.write(b"%x\r\n%s\r\n%s" % (len(frame), frame, then))
-
-
-def _head(request: ModelRequest, kind: str) -> Json:
-    name = f"chatcmpl-{uuid.uuid4().hex}"
-    return {"id": name, "object": kind, "created": int(time.time()), "model": request.body["model"]}
-
-
-def _completion(turn: Say, request: ModelRequest) -> Json:
-    calls = [_call(call, request) for call in turn.calls] or None
-    message = {"role": "assistant", "content": turn.text or None, "tool_calls": calls}
-    choice = {"index": 0, "message": message, "finish_reason": _finish(turn)}
-    return {**_head(request, "chat.completion"), "choices": [choice], **_usage(turn)}
-
-
-def _deltas(turn: Say, request: ModelRequest) -> Iterator[Json]:
-    size, count = len(turn.text), min(len(turn.text), max(1, turn.chunks))
-    for index in range(count):
-        yield {"content": turn.text[size * index // count : size * (index + 1) // count]}
-    for index, call in enumerate(turn.calls):
-        yield {"tool_calls": [{"index": index, **_call(call, request)}]}
-
-
-def _call(call: Call, request: ModelRequest) -> Json:
-    name = alias(call.tool) if alias(call.tool) in request.tools else call.tool
-    arguments = call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments)
-    call_id = f"call_{uuid.uuid4().hex[:20]}" if call.id is None else call.id
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
-
-
-def _finish(turn: Say) -> str:
-    return turn.finish or ("tool_calls" if turn.calls else "stop")
-
-
-def _usage(turn: Say) -> Json:
-    if turn.usage is None:
-        return {}
-    names = ("prompt_tokens", "completion_tokens", "total_tokens")
-    return {"usage": dict(zip(names, (*turn.usage, sum(turn.usage)), strict=True))}
+    def _send_chunk(self, data: bytes, then: bytes = b"") -> None:
+        if data:  # An empty chunk would end the response.
+            self.wfile.write(b"%x\r\n%s\r\n%s" % (len(data), data, then))

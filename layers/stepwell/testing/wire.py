@@ -1,4 +1,4 @@
-"""A request to the scripted model, and what a real provider would hold against it."""
+"""A request to the scripted model, and the rules that every provider holds it to."""
 
 import json
 import re
@@ -9,23 +9,41 @@ from stepwell.host import Json
 
 MAX_TOOLS = 128
 MAX_CHARACTERS = 512_000
+TOO_LONG = "This model's maximum context length is 128000 tokens."
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
 @dataclass
 class ModelRequest:
+    """`body` is what was sent. The properties read the same on every wire."""
+
     body: Json
     headers: dict[str, str] = field(default_factory=dict, repr=False)  # Names are in lower case.
     abandoned: bool = False  # The client hung up before the reply's end.
+    path: str = "/v1/chat/completions"
+    wire: str = "chat"  # Or "responses", "converse" or "messages".
+    # The model, messages and tools in Chat Completions' form, if the body has another.
+    translated: Json | None = field(default=None, repr=False)
+
+    @property
+    def model(self) -> str:
+        return str((self.translated or self.body)["model"] or "")
 
     @property
     def messages(self) -> list[Json]:
-        return list(self.body["messages"])
+        """The conversation, in Chat Completions' form."""
+        return list((self.translated or self.body)["messages"])
+
+    @property
+    def thinking(self) -> list[Json]:
+        """The signed or encrypted reasoning that was sent back."""
+        return [block for it in self.messages for block in it.get("thinking_blocks") or ()]
 
     @property
     def tools(self) -> list[str]:
         """The names on offer, as on the wire: `time__get_current_time`."""
-        return [tool["function"]["name"] for tool in self.body.get("tools") or ()]
+        tools = (self.translated or self.body).get("tools") or ()
+        return [tool["function"]["name"] for tool in tools]
 
     @property
     def instructions(self) -> str:
@@ -73,7 +91,7 @@ def complaint(request: ModelRequest) -> str | None:
 def _complaints(request: ModelRequest) -> Iterator[str]:
     messages = request.messages
     calls = [call for message in messages for call in message.get("tool_calls") or ()]
-    if not request.body["model"] or not any(message["role"] == "user" for message in messages):
+    if not request.model or not any(message["role"] == "user" for message in messages):
         yield "a request needs a model and a user message"
     yield from _about_tools(request.tools, calls)
     yield from _about_calls(calls)
@@ -132,7 +150,7 @@ def _about_text(messages: list[Json]) -> Iterator[str]:
     if re.search("[\ud800-\udfff]", text):
         yield "text holds half a surrogate pair"
     if len(text) > MAX_CHARACTERS:
-        yield "This model's maximum context length is 128000 tokens."
+        yield TOO_LONG
 
 
 def _is_prompt(message: Json) -> bool:
