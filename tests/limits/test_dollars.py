@@ -141,7 +141,7 @@ async def test_background_runs_wait_out_a_spent_day_but_not_a_named_budget(lab):
 
 async def test_throttling_uses_up_nothing_of_a_background_run(lab):
     times = lab.host.runtime.settings.max_attempts + 2
-    lab.model.script(*[Fail(429, retry_after=7200)] * (times + 1), "done")
+    lab.model.script(*[Fail(429, retry_after=1800)] * (times + 1), "done")
     assert (await lab.run("go")).error.code == "model_rate_limited"
     run = await lab.start("go", background=True)
     query = "SELECT 1 FROM runs WHERE deferrals = %s AND status = 'queued'"

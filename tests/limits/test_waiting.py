@@ -8,7 +8,7 @@ import pytest
 from stepwell.limits.purses import Shortfall
 from stepwell.runs import lifecycle
 from stepwell.runs.deferring import Deferral, defer_unrouted
-from stepwell.testing import Fail, harness
+from stepwell.testing import Call, Fail, Say, harness
 from stepwell.testing.harness import scripted
 from stepwell_infra.local.host import local_host
 from tests.ledger import LAB
@@ -101,3 +101,35 @@ async def test_the_router_waits_and_does_not_guess(tmp_path):
         await lab.host.enqueue({"job": "watch", "tenant": run.tenant, "run": run.id, **due})
         run = await lab.wait(run)
         assert (run.agent, run.output) == ("shipping", "done")
+
+
+async def hasten(lab, run, epoch):
+    """End the run's wait in that epoch, once it has begun."""
+    due = """UPDATE runs SET deferred_until = now()
+             WHERE id = %s AND epoch = %s AND deferred_until IS NOT NULL RETURNING id"""
+    await eventually(lambda: sql(lab.database_url, due, run.id, epoch))
+    await lab.host.enqueue({"job": "watch", "tenant": run.tenant, "run": run.id, "epoch": epoch})
+
+
+async def test_throttling_ends_a_run_after_six_hours_without_progress(tmp_path):
+    files = {
+        "stepwell.yaml": "{model: openai/scripted, default_agent: billing}",
+        "agents/billing.yaml": "{description: Invoices., tools: []}",
+        "agents/shipping.yaml": "description: Parcels.",
+    }
+    busy = Fail(429, message="Slow down.", retry_after=4 * 3600)
+    progress = Say(calls=[Call("no_such_tool")])
+    cases = [
+        ({"agent": "billing"}, [busy] * 3, 2),
+        ({"agent": "billing"}, [busy, busy, progress, busy, busy, busy], 4),
+        ({}, [busy] * 4, 2),  # The router gives up, and then so does its fallback agent.
+    ]
+    async with harness(write(tmp_path, files)) as lab:
+        for fields, replies, deferrals in cases:
+            lab.model.script(*replies)
+            run = await lab.start("Where is it?", background=True, **fields)
+            for epoch in range(1, deferrals + 1):
+                await hasten(lab, run, epoch)
+            error = (await lab.wait(run)).error
+            assert error.code == "model_rate_limited" and "Slow down." in error.message
+            lab.model.verify()

@@ -10,7 +10,7 @@ from stepwell.models.call import Throttled, complete
 from stepwell.models.messages import Reply
 from stepwell.models.request import Attempt, Usage
 from stepwell.runs.budget import Budget, is_worth_waiting, shortened, worst_case
-from stepwell.runs.deferring import Deferral
+from stepwell.runs.deferring import Deferral, may_wait_for_model
 from stepwell.runs.effects import Ask, encode_error
 from stepwell.runs.journal import Journal, Opening
 from stepwell.runs.platform import Platform
@@ -76,7 +76,7 @@ class Asking:
             reply = await complete(request, self, platform.host, can_return=opening.background)
         except RunError as error:
             self._take_back()
-            if isinstance(error, Throttled) and opening.background:
+            if isinstance(error, Throttled) and opening.background and await self._may_wait():
                 deferral = Deferral.throttled(error.retry_after, opening.deferrals)
                 raise self._within.put_off(deferral) from None
             late = time.monotonic() >= self._within.run_deadline
@@ -142,6 +142,13 @@ class Asking:
         acting, within = self._ask.agent, self._within
         is_member = acting.name != within.progress.task.agent.name
         return acting.limits.usd if is_member and within.opening.improvised else None
+
+    async def _may_wait(self) -> bool:
+        """Progress starts the wait afresh, and this step's may not be committed yet."""
+        within, run = self._within, self._within.progress.run
+        if within.progress.entries > within.entries_before:
+            return True
+        return await may_wait_for_model(within.platform.database.tenant(run.tenant), run.id)
 
     def _tokens_within(self, short: Shortfall, attempt: Attempt) -> int:
         """A background run gets a whole reply later, unless the purse could never pay for one."""

@@ -16,6 +16,7 @@ from stepwell.store.database import Row, Scope
 LONGEST_BACKOFF = 300
 LONGEST_RETRY_AFTER = 24 * 3600
 SHORT_HOLD_SECONDS = 60
+MAX_THROTTLED_SECONDS = 6 * 3600  # Of waiting since the run last made progress.
 
 _AWAITING_DOLLARS = """
     SELECT tenant, id, epoch FROM stepwell.runs
@@ -24,6 +25,7 @@ _AWAITING_DOLLARS = """
         WHERE run = runs.id AND type = 'run.deferred' ORDER BY n DESC LIMIT 1
     )
 """
+_THROTTLED = "SELECT throttled_seconds FROM runs WHERE id = %s AND deferrals > 0"
 _RECALL = "UPDATE runs SET deferred_until = NULL WHERE id = %s"
 
 
@@ -49,6 +51,12 @@ class Deferral:
     @classmethod
     def reserved(cls, short: Shortfall) -> Self:
         return cls("budget_reserved", random.uniform(2, 4), holds_line=short.holder != "user")
+
+
+async def may_wait_for_model(scope: Scope, run: str) -> bool:
+    """Whether a throttled run may be deferred once more. If not, its model call fails."""
+    waited: float = await scope.value(_THROTTLED, run) or 0
+    return waited < MAX_THROTTLED_SECONDS
 
 
 async def defer(platform: Platform, tx: Scope, ticket: Ticket, deferral: Deferral) -> None:

@@ -17,7 +17,7 @@ from stepwell.models.messages import UserMessage
 from stepwell.models.request import Request
 from stepwell.models.vectors import Vector
 from stepwell.project.config import Model, unless_none
-from stepwell.runs.deferring import Deferral, defer_unrouted
+from stepwell.runs.deferring import Deferral, defer_unrouted, may_wait_for_model
 from stepwell.runs.matching import Choice, Matter
 from stepwell.runs.platform import Platform
 from stepwell.runs.routing import assign, matter_of
@@ -80,28 +80,35 @@ class _Hearing:
             if choice := rule(closeness, settings.margin):
                 return choice
         if not (model := unless_none(settings.model or self.revision.config.model)):
-            return matter.fallback(closeness, "No agent is a clear match.")
+            has_failed = self._uses_embeddings and not closeness
+            why = "The embedding model failed." if has_failed else "No agent is a clear match."
+            return matter.fallback(closeness, why)
         try:
             async with asyncio.timeout(settings.seconds):
                 return await self._ask(model)
         except (RunError, TimeoutError) as error:
-            if self.run["background"] and (deferral := self._wait_for(error)):
+            if self.run["background"] and (deferral := await self._wait_for(error)):
                 raise _PutOff(deferral) from None
             log.warning("The model could not route run %s: %r", self.run["id"], error)
             code = error.code if isinstance(error, RunError) else "timeout"
             return matter.fallback(closeness, f"The model made no choice ({code}).")
 
-    def _wait_for(self, error: Exception) -> Deferral | None:
+    async def _wait_for(self, error: Exception) -> Deferral | None:
         match error:
-            case Throttled():
+            case Throttled() if await may_wait_for_model(self.scope, self.run["id"]):
                 return Deferral.throttled(error.retry_after, self.run["deferrals"])
             case QuotaExceeded(shortfall=short) if not short.usd or short.wanted <= short.usd:
                 return Deferral.spent(short)
         return None
 
+    @property
+    def _uses_embeddings(self) -> bool:
+        return len(self.matter.profiles) > 1 and bool(self.revision.embedding_model)
+
     async def _closeness(self) -> dict[str, float]:
         """The cosine of the message and each description. Empty if there is none to be had."""
-        if len(self.matter.profiles) < 2 or not (model := self.revision.embedding_model):
+        model = self.revision.embedding_model
+        if not model or not self._uses_embeddings:
             return {}
         try:
             async with asyncio.timeout(self.revision.config.routing.seconds):
