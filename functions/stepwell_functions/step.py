@@ -3,15 +3,15 @@
 Takes a ticket, and returns it with `next` ("step" or "stop"), the `calls` to make first, and
 `history`: an estimate, on the high side, of the events that this execution has used.
 
-It also embeds for the other functions: given texts to `embed` and a `model`, it returns `vectors`.
-And it does the media tools' jobs, and first picks the agent for a ticket that is `undecided`.
+It also embeds for the other functions: given texts to `embed` and a `model`, it returns the fields
+of `Embedded`. And it does the media tools' jobs, and first picks the agent for a ticket that is
+`undecided`.
 """
 
 import os
 
-from stepwell.errors import ModelError
 from stepwell.host import Json
-from stepwell.models.embeddings import embed
+from stepwell.models.embeddings import embed_batch
 from stepwell.project.config import Model
 from stepwell.runs import lifecycle, screening
 from stepwell.runs.orphans import unless_deleted
@@ -28,7 +28,7 @@ async def handle(runtime: Runtime, event: Json, context: Context) -> Json:
     if "media" in event:
         return await make_media(runtime.host, runtime.database, event)
     if "embed" in event:
-        return await _embed(runtime, event)
+        return vars(await embed_batch(Model(**event["model"]), event["embed"], runtime.host))
     async with unless_deleted(runtime, event["tenant"], event["run"]):
         return await _step(runtime, event, context)
     return {**ticket_in(event), "next": "stop", "calls": [], "history": 0}
@@ -47,13 +47,6 @@ async def _step(runtime: Runtime, event: Json, context: Context) -> Json:
     logger.debug("Stepped", next=after.what, calls=len(calls))
     history += EVENTS_PER_STEP + EVENTS_PER_CALL * len(calls)
     return {**ticket, "next": after.what, "calls": calls, "history": history}
-
-
-async def _embed(runtime: Runtime, event: Json) -> Json:
-    try:
-        return {"vectors": await embed(Model(**event["model"]), event["embed"], runtime.host)}
-    except ModelError as error:
-        return {"error": error.message, "code": error.code}
 
 
 handler = lambda_handler(handle)

@@ -69,6 +69,7 @@ class EmbedToolsJob(TypedDict):
     tenant: str
     revision: int
     tools: list[str]  # Patterns, as an agent has them.
+    failures: NotRequired[int]
 
 
 class IndexPassagesJob(TypedDict):
@@ -221,8 +222,8 @@ class Host(Protocol):
     async def local_embedder(self, repo: str) -> str:
         """The same, for an embedding model."""
 
-    async def embed(self, model: Json, texts: Sequence[str]) -> list[list[float]]:
-        """Have `step` embed one batch. Raises `ModelError` or `Unavailable`."""
+    async def embed(self, model: Json, texts: Sequence[str]) -> Json:
+        """Have `step` embed one batch. Returns the fields of `Embedded`. Raises `Unavailable`."""
 
     async def make_media(self, job: Json) -> Json:
         """Have `step` draw or transcribe, exactly once. Raises as `toolbox` does."""

@@ -104,7 +104,7 @@ async def speed(runtime, tools, queries):
 
 async def main():
     os.environ.pop("STEPWELL_EMBEDDING_MODEL", None)
-    finding.JOB_SECONDS = finding.QUERY_SECONDS = 600  # A busy machine must not change the ranking.
+    finding.JOB_SECONDS = 600  # A busy machine must not change the ranking.
     with tempfile.TemporaryDirectory() as folder:
         async with harness(write(Path(folder), PROJECT)) as running:
             runtime, (tools, labelled) = running.host.runtime, toole()

@@ -1,6 +1,7 @@
 """An embedding server on loopback. A text's vector counts the topics that it touches."""
 
 import json
+import math
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -29,8 +30,15 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     def refusal(self, body):
-        if any("unembeddable" in text for text in body.get("input", ())):
+        texts = " ".join(body.get("input") or [body["inputText"]])
+        with self.server.lock:
+            if self.server.quota < 1:
+                return 429, {"message": "Too many requests, please wait before trying again."}
+            self.server.quota -= 1
+        if "unembeddable" in texts:
             return 400, {"error": {"message": "That text is not allowed."}}
+        if "crashing" in texts:
+            return 500, {"error": {"message": "The model crashed."}}
         return None
 
     def answer(self, body):
@@ -44,6 +52,7 @@ class Handler(BaseHTTPRequestHandler):
 def embedding_server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.reply, server.open = [], None, threading.Event()
+        server.quota, server.lock = math.inf, threading.Lock()  # Requests left before a 429.
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.open.set()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

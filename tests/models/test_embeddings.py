@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from stepwell.errors import ModelError, ProjectError
-from stepwell.models.embeddings import embed
-from stepwell.models.vectors import embed_in_step
+from stepwell.models import embeddings, vectors
+from stepwell.models.embeddings import embed, embed_batch
+from stepwell.models.vectors import EmbeddingError, embed_in_step
 from stepwell.project.config import Model
 from stepwell.project.load import load_project
 from stepwell_functions import step
@@ -16,6 +17,7 @@ from stepwell_functions.aws import embedding
 from stepwell_functions.aws.host import AwsHost
 from stepwell_infra.local.model import DEFAULT_EMBEDDING_MODEL, LocalModels
 from tests.models.embedding_server import embedding_server
+from tests.observe import eventually
 from tests.project.folders import write
 
 KEY = "sk-very-secret"
@@ -30,14 +32,14 @@ class Host:
 @pytest.fixture
 def server():
     with embedding_server() as running:
-        running.model = Model(name="openai/small", base_url=f"{running.url}/v1")
+        running.model = Model(name="openai/small", base_url=f"{running.url}/v1", retries=0)
         yield running
 
 
 async def test_vectors_come_in_order_at_length_one_and_in_batches(server):
     model = server.model.model_copy(update={"parameters": {"dimensions": 4}})
-    vectors = await embed(model, ["umbrella", *[""] * 64], Host())
-    assert vectors == [RAIN, *[[0, 0, 0, 1]] * 64]
+    found = await embed(model, ["umbrella", *[""] * 64], Host())
+    assert found == [RAIN, *[[0, 0, 0, 1]] * 64]
     last = {"dimensions": 4, "model": "small", "input": [" "]}
     assert server.requests[1:] == [("/v1/embeddings", f"Bearer {KEY}", last)]
 
@@ -58,6 +60,42 @@ async def test_a_refusal_names_the_model_and_hides_the_key(server):
         await embed(server.model, ["a"], Host())
 
 
+async def test_a_text_that_always_fails_holds_up_no_other(server):
+    texts = ["umbrella", "unembeddable", "umbrella", "crashing", "umbrella"]
+    batch = await embed_batch(server.model, texts, Host())
+    assert batch.vectors == [RAIN, None, RAIN, None, RAIN]
+    assert (batch.refused, batch.failed, batch.code) == ([1], [3], "model_unavailable")
+
+
+async def test_a_model_that_refuses_every_text_blames_none_of_them(server):
+    server.reply = 400, {"error": "There is no such parameter."}
+    batch = await embed_batch(server.model, ["a"] * 64, Host())
+    assert batch.settled(failures=99) == {} and len(server.requests) == 2
+
+
+@pytest.mark.parametrize("status, retries", [(429, 0), (503, 10)])
+async def test_a_passing_failure_is_waited_out(server, monkeypatch, status, retries):
+    monkeypatch.setattr(vectors, "FIRST_BACKOFF", 0.02)
+    server.reply, model = (status, {}), server.model.model_copy(update={"retries": retries})
+    waiting = asyncio.create_task(embed(model, ["umbrella"], Host()))
+    await eventually(lambda: len(server.requests) > 2)
+    server.reply = None
+    assert await waiting == [RAIN]
+
+
+async def test_a_lasting_failure_is_not_tried_again(server):
+    server.reply = 401, {}
+    with pytest.raises(EmbeddingError):
+        await embed(server.model.model_copy(update={"retries": 3}), ["a"], Host())
+    assert len(server.requests) == 1
+
+
+async def test_a_model_that_never_answers_is_given_up_on(server, monkeypatch):
+    monkeypatch.setattr(embeddings, "BATCH_SECONDS", 0.05)
+    server.open.clear()
+    assert (await embed_batch(server.model, ["a"], Host())).code == "model_timeout"
+
+
 @pytest.mark.interop  # Importing litellm takes seconds.
 async def test_titan_is_reached_through_litellm(server):
     name, region = "amazon.titan-embed-text-v2:0", {"aws_region_name": "us-east-1"}
@@ -75,10 +113,12 @@ async def test_on_aws_other_functions_ask_step(server, monkeypatch):
     monkeypatch.setenv("STEPWELL_STEP", "step")
     monkeypatch.setattr(embedding, "_client", lambda: SimpleNamespace(invoke=invoke))
     assert await embed_in_step(server.model, ["umbrella"], AwsHost()) == [RAIN]
-    server.reply = 429, {}
-    with pytest.raises(ModelError) as refused:
-        await embed_in_step(server.model, ["umbrella"], AwsHost())
+    server.quota = 1
+    monkeypatch.setattr(vectors, "RETRY_SECONDS", 0)
+    with pytest.raises(EmbeddingError) as refused:
+        await embed_in_step(server.model, ["umbrella"] * 65, AwsHost())
     assert refused.value.code == "model_rate_limited"
+    assert refused.value.embedded.vectors == [*[RAIN] * 64, None]
 
 
 def test_the_variable_replaces_the_projects_model(tmp_path, monkeypatch):

@@ -1,4 +1,5 @@
 import asyncio
+import math
 import uuid
 
 import httpx
@@ -8,11 +9,12 @@ import pytest_asyncio
 from stepwell.models.embeddings import embed
 from stepwell.store.definitions import publish
 from stepwell.testing import Call, Say, harness
-from stepwell.tools.search.finder import Finder
+from stepwell.tools.search.finder import Finder, Ranking
 from stepwell.tools.spec import ToolSpec
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer
 from tests.models.embedding_server import embedding_server
+from tests.observe import eventually
 from tests.project.folders import write
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -45,11 +47,11 @@ def server():
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def shop(server, tmp_path_factory):
-    settings = f"model: openai/x\nembedding_model: {{name: small, base_url: '{server.url}'}}"
+    model = f"{{name: small, base_url: '{server.url}', retries: 0}}"
+    settings = f"model: openai/x\nembedding_model: {model}"
     files = {"stepwell.yaml": settings, "tools/shop.py": CODE, **AGENTS}
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("STEPWELL_EMBEDDING_MODEL")
-        patch.setattr("stepwell.tools.search.finder.QUERY_SECONDS", 60)
         async with harness(write(tmp_path_factory.mktemp("shop"), files)) as running:
             await vectors_of(running, "default", 4)  # The deploy asked for them.
             yield running
@@ -99,9 +101,10 @@ async def test_search_finds_only_the_agents_own_tools(shop):
 
 async def test_keywords_serve_when_the_model_fails(shop, server, monkeypatch):
     monkeypatch.setattr(server, "reply", (500, {}))
-    shop.model.script("ok")
+    shop.model.script(Say(calls=[Call("search_tools", {"query": "parcels"})]), "ok")
     assert (await shop.run("Where are my parcels?", agent="many")).output == "ok"
     assert shop.model.requests[-1].tools == [*ALWAYS, "shop_track"]
+    assert "Only keywords could be compared" in shop.model.requests[-1].results[0]
     go_cold(shop)
 
 
@@ -112,21 +115,37 @@ async def test_a_new_tool_is_embedded_once_in_the_background_for_its_tenant_alon
     revision, before = await runtime.definitions.latest(tenant), len(server.requests)
     shared = await runtime.database.tenant("other").value("SELECT count(*) FROM tool_vectors")
 
-    async def search():
-        return await runtime.finder.search(revision, ["shop_*"], "reimburse delivery", 1, embed)
+    async def search(finder):
+        return await finder.search(revision, ["shop_*"], "reimburse delivery", 1, embed)
 
     server.open.clear()
+    searches = []
     for _ in range(3):
         go_cold(shop)
-        assert await search() == []  # It did not wait, and no tool has these words.
+        searches.append(asyncio.create_task(search(runtime.finder)))
+    await eventually(lambda: len(server.requests) == before + 4)
     server.open.set()
-    await vectors_of(shop, tenant, shared + 1)
-    assert await search() == ["shop_own"]
-    sent = [body["input"] for *_, body in server.requests[before:]]
-    assert sent == [["shop own: Money, money and a parcel."], ["reimburse delivery"]]
+    assert await asyncio.gather(*searches) == [["shop_own"]] * 3  # No tool has these words.
+    sent = sorted(body["input"] for *_, body in server.requests[before:])
+    assert sent == [*[["reimburse delivery"]] * 3, ["shop own: Money, money and a parcel."]]
     assert (
         await runtime.database.tenant("other").value("SELECT count(*) FROM tool_vectors") == shared
     )
+
+
+async def test_a_refused_tool_and_a_throttled_job_hold_up_no_other(shop, server, monkeypatch):
+    monkeypatch.setattr("stepwell.tools.search.finder.FIRST_BACKOFF", 0.05)
+    monkeypatch.setattr(server, "quota", 0)
+    runtime, tenant, before = shop.host.runtime, uuid.uuid4().hex, len(server.requests)
+    texts = {"own_bad": "Quite unembeddable.", "own_good": "Money.", "own_other": "A parcel."}
+    specs = {("tool", name): vars(ToolSpec(name, text, {})) for name, text in texts.items()}
+    await publish(runtime.database.tenant(tenant), specs, keep_others=True)
+    revision = await runtime.definitions.latest(tenant)
+    search = asyncio.create_task(runtime.finder.rank(revision, ["own_*"], "reimburse", 1, embed))
+    await eventually(lambda: any(len(it[2]["input"]) == 3 for it in server.requests[before:]))
+    await eventually(lambda: len(server.requests) > before + 2)
+    server.quota = math.inf
+    assert await search == Ranking(["own_good"], partial=False)
 
 
 async def test_the_api_ranks_the_same_way(shop):

@@ -1,4 +1,4 @@
-"""Asks `step` for vectors, since it alone has litellm and the right to call Bedrock."""
+"""Asks `step` for vectors, since no other function may call the embedding model."""
 
 import json
 import os
@@ -8,12 +8,12 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from stepwell.errors import ModelError, Unavailable
+from stepwell.errors import Unavailable
 from stepwell.host import Json
 from stepwell_functions.aws.services import new_client
 
 
-def ask_step(model: Json, texts: Sequence[str]) -> list[list[float]]:
+def ask_step(model: Json, texts: Sequence[str]) -> Json:
     payload = json.dumps({"embed": list(texts), "model": model}).encode()
     try:
         reply = _client().invoke(FunctionName=os.environ["STEPWELL_STEP"], Payload=payload)
@@ -22,11 +22,10 @@ def ask_step(model: Json, texts: Sequence[str]) -> list[list[float]]:
         raise Unavailable(f"step could not be asked for embeddings: {error}") from error
     if reply.get("FunctionError"):
         raise Unavailable(f"step crashed while embedding ({body.get('errorType')}).")
-    if "error" in body:
-        raise ModelError(body["error"], code=body["code"])
-    return list(body["vectors"])
+    return dict(body)
 
 
 @cache
 def _client() -> Any:
-    return new_client("lambda", read_timeout=40, retries={"total_max_attempts": 2})
+    """It waits longer than a batch may take. Callers retry, so the client itself does not."""
+    return new_client("lambda", read_timeout=80, retries={"total_max_attempts": 1})

@@ -98,7 +98,7 @@ class AwsHost:
     async def local_embedder(self, repo: str) -> str:
         return await self.local_model(repo)
 
-    async def embed(self, model: Json, texts: Sequence[str]) -> list[list[float]]:
+    async def embed(self, model: Json, texts: Sequence[str]) -> Json:
         from stepwell_functions.aws.embedding import ask_step
 
         return await asyncio.to_thread(ask_step, model, texts)

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from stepwell.errors import Conflict, ProjectError
 from stepwell.host import Job, Json, Notice, RelayJob, Report, S3Object, Ticket
 from stepwell.memory.knowledge import sources
-from stepwell.models.embeddings import embed
+from stepwell.models.embeddings import embed_batch
 from stepwell.project import buckets
 from stepwell.project.config import Model
 from stepwell.project.knowledge import FOLDER
@@ -134,8 +134,8 @@ class LocalHost:
     async def local_embedder(self, repo: str) -> str:
         return await self._embedders.url(repo)
 
-    async def embed(self, model: Json, texts: Sequence[str]) -> list[list[float]]:
-        return await embed(Model(**model), texts, self)
+    async def embed(self, model: Json, texts: Sequence[str]) -> Json:
+        return vars(await embed_batch(Model(**model), texts, self))
 
     async def make_media(self, job: Json) -> Json:
         return await make_media(self, self.runtime.database, job)

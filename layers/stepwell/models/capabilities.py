@@ -116,9 +116,7 @@ def unsupported_parameters(model: Model, parameters: Json | None = None) -> dict
         for key in _refused_while_reasoning(able, given):
             refused[key] = f"{model.name} does not take {key} while it reasons."
     if able.can_reason is False:
-        refused |= {
-            key: f"{model.name} does not reason." for key in ("reasoning_effort", "thinking")
-        }
+        refused |= dict.fromkeys(("reasoning_effort", "thinking"), f"{model.name} does not reason.")
     is_forced = given.get("tool_choice", "auto") not in ("auto", "none")
     if is_forced and (not able.forced_tools or (able.thinks_on_a_budget and reasons)):
         refused["tool_choice"] = f"{model.name} can't be made to call a tool."

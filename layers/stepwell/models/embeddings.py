@@ -1,11 +1,13 @@
-"""Texts as vectors. It makes one attempt, since callers differ in how long they can wait.
+"""Texts as vectors of length 1.
 
-`embed` needs the provider's key and perhaps litellm, which on AWS only `step` has. Any other
-function calls `vectors.embed_in_step`.
+This module needs the provider's key and perhaps litellm, which on AWS only `step` has. Any other
+function calls its counterparts in `vectors`.
 """
 
 import asyncio
 import math
+import time
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,24 +16,107 @@ from stepwell.host import Host, Json
 from stepwell.models import bridge, direct
 from stepwell.models.endpoint import Endpoint, locate
 from stepwell.models.failures import Cause, Failure
-from stepwell.models.vectors import BATCH, Vector
+from stepwell.models.vectors import BATCH, REFUSALS, Embedded, Vector, embed_with_retries
 from stepwell.project.config import Model
 from stepwell.text import clean
 
+CONCURRENT_REQUESTS = 4
+SENDING_SECONDS = 20  # After this, a batch starts no more requests and returns what it has.
+BATCH_SECONDS = 60  # After this, a batch abandons the requests that are still unanswered.
+_PROBE = "hello"  # A text that any working model embeds.
+_MAY_BE_THE_TEXT = {*REFUSALS, Cause.UNAVAILABLE, Cause.BROKEN}
+
 
 async def embed(model: Model, texts: Sequence[str], host: Host) -> list[Vector]:
-    """A vector of length 1 for each text, in order. Raises ModelError."""
-    vectors: list[Vector] = []
-    endpoint = None
+    """A vector for each text, in order, after any retries. Raises EmbeddingError."""
+    return await embed_with_retries(embed_batch, model=model, texts=texts, host=host)
+
+
+async def embed_batch(model: Model, texts: Sequence[str], host: Host) -> Embedded:
+    """One attempt at up to `BATCH` texts. The time that a local model takes to load is free."""
     try:
-        for start in range(0, len(texts), BATCH):
-            endpoint = endpoint or await _locate(model, host)
-            vectors += await _batch(model, endpoint, texts[start : start + BATCH])
+        endpoint = await _locate(model, host)
     except Failure as failure:
-        reason = clean(endpoint.redact(failure.reason) if endpoint else failure.reason)[:600]
-        message = f"The embedding model {model.name} failed: {reason.rstrip('.')}."
-        raise ModelError(message, code=failure.cause.value) from None
-    return vectors
+        error = _message(model, failure.reason)
+        return Embedded([None] * len(texts), error=error, code=failure.cause.value)
+    except ModelError as error:
+        return Embedded([None] * len(texts), error=error.message, code=error.code)
+    return await _Batch(model, endpoint, texts).run()
+
+
+class _Batch:
+    """Sends a few requests at once, until every text is sent or the model itself fails."""
+
+    def __init__(self, model: Model, endpoint: Endpoint, texts: Sequence[str]) -> None:
+        self._model, self._endpoint, self._texts = model, endpoint, texts
+        self._outcome = Embedded([None] * len(texts))
+        self._began = time.monotonic()
+        self._is_stopped = False
+        size, positions = BATCH, range(len(texts))
+        self._unsent = deque(positions[start : start + size] for start in positions[::size])
+
+    async def run(self) -> Embedded:
+        await asyncio.gather(*(self._work() for _ in range(CONCURRENT_REQUESTS)))
+        return self._outcome
+
+    async def _work(self) -> None:
+        while self._unsent and not self._is_stopped:
+            try:
+                await self._send(self._unsent.popleft())
+            except Failure as failure:
+                self._note(failure)
+                self._is_stopped = True
+            # A batch that has achieved nothing goes on, so that its caller never repeats it as is.
+            is_late = time.monotonic() > self._began + SENDING_SECONDS
+            if is_late and self._outcome.settled():
+                return
+
+    async def _send(self, positions: range) -> None:
+        """Raises Failure if the model fails whatever the text."""
+        try:
+            vectors = await self._request([self._texts[position] for position in positions])
+        except Failure as failure:
+            if failure.cause not in _MAY_BE_THE_TEXT or failure.retry_after:
+                raise
+            await self._request([_PROBE])
+            self._isolate(positions, failure)
+        else:
+            self._outcome.vectors[positions.start : positions.stop] = vectors
+
+    def _isolate(self, positions: range, failure: Failure) -> None:
+        """The model works, so halve the request until the text that it fails on stands alone."""
+        half = len(positions) // 2
+        if half:
+            self._unsent.extend([positions[:half], positions[half:]])
+        elif failure.cause in REFUSALS:
+            self._outcome.refused.append(positions.start)
+            if not self._outcome.error:  # Any other failure decides whether to try again.
+                self._note(failure)
+        else:
+            self._outcome.failed.append(positions.start)
+            self._note(failure)
+
+    def _note(self, failure: Failure) -> None:
+        self._outcome.error = _message(self._model, self._endpoint.redact(failure.reason))
+        self._outcome.code = failure.cause.value
+        self._outcome.retry_after = max(self._outcome.retry_after, failure.retry_after)
+
+    async def _request(self, texts: Sequence[str]) -> list[Vector]:
+        model, endpoint = self._model, self._endpoint
+        inputs = [clean(text) or " " for text in texts]  # Providers refuse an empty one.
+        body = {**model.parameters, "model": endpoint.name, "input": inputs}
+        request = direct.embeddings if endpoint.direct else bridge.embeddings
+        seconds = min(model.timeout, self._began + BATCH_SECONDS - time.monotonic())
+        try:
+            async with asyncio.timeout(seconds):
+                return _vectors(await request(endpoint, body), len(texts))
+        except TimeoutError as error:
+            allowed = min(model.timeout, BATCH_SECONDS)
+            raise Failure(Cause.TIMEOUT, f"it did not answer in {allowed:g} seconds") from error
+
+
+def _message(model: Model, reason: str) -> str:
+    return f"The embedding model {model.name} failed: {clean(reason)[:600].rstrip('.')}."
 
 
 async def _locate(model: Model, host: Host) -> Endpoint:
@@ -39,17 +124,6 @@ async def _locate(model: Model, host: Host) -> Endpoint:
         repo = model.name.removeprefix("local/")
         return Endpoint(repo, True, await host.local_embedder(repo))
     return await locate(model, host)
-
-
-async def _batch(model: Model, endpoint: Endpoint, texts: Sequence[str]) -> list[Vector]:
-    inputs = [clean(text) or " " for text in texts]  # Providers refuse an empty one.
-    body = {**model.parameters, "model": endpoint.name, "input": inputs}
-    request = direct.embeddings if endpoint.direct else bridge.embeddings
-    try:
-        async with asyncio.timeout(model.timeout):
-            return _vectors(await request(endpoint, body), len(texts))
-    except TimeoutError as error:
-        raise Failure(Cause.TIMEOUT, f"it did not answer in {model.timeout:g} seconds") from error
 
 
 def _vectors(reply: Json, count: int) -> list[Vector]:

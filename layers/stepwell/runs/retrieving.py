@@ -14,15 +14,20 @@ PASSAGES = 4
 async def retrieved(run: Run, task: Task) -> str:
     if not task.agent.knowledge:
         return ""
-    passages = await run.look_up(task, retrieve_knowledge, query=task.input)
-    return run.prompt(task, "knowledge", passages=passages) if passages else ""
+    found = await run.look_up(task, retrieve_knowledge, query=task.input)
+    if isinstance(found, list):  # Some stored journals hold the passages alone.
+        found = {"sources": found, "partial": False}
+    notes = [run.prompt(task, "knowledge", passages=found["sources"])] if found["sources"] else []
+    if found["partial"]:
+        notes.append(run.prompt(task, "knowledge_partial"))
+    return "\n\n".join(notes)
 
 
 async def retrieve_knowledge(reach: Reach, query: str) -> Any:
     bases = reach.agent.knowledge
     searcher = Searcher(reach.host, reach.scope, reach.revision, embed)
-    found = await searcher.search(bases, query, PASSAGES, relevant_only=True)
+    found = await searcher.search_for_run(bases, query, PASSAGES, relevant_only=True)
     event = await searcher.event(bases, found)
     if any(event.values()):
         reach.emit(RETRIEVED, **event)
-    return event["sources"]
+    return {"sources": event["sources"], "partial": found.partial}

@@ -94,7 +94,7 @@ def embedder():
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def served(tmp_path_factory, embedder):
-    settings = f"embedding_model: {{name: openai/topics, base_url: '{embedder.url}'}}"
+    settings = f"embedding_model: {{name: openai/topics, base_url: '{embedder.url}', retries: 0}}"
     project = write(tmp_path_factory.mktemp("project"), AGENTS | {"stepwell.yaml": settings})
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("STEPWELL_EMBEDDING_MODEL")

@@ -143,6 +143,17 @@ async def test_a_failure_never_reads_as_an_empty_memory(world, embedder, monkeyp
     assert (await world.api.get("/v1/memories?user=ann&query=umbrella")).json()["partial"]
 
 
+async def test_a_fact_with_no_vector_yet_is_recalled_by_meaning(world, embedder):
+    embedder.reply = 401, {}  # The indexing job then rests for hours.
+    await world.add("I own an umbrella.")
+    await world.add("I drink tea.")
+    resting = "SELECT true FROM indexing_leases WHERE expires_at > now() + '1 hour'"
+    await eventually(lambda: world.scope.value(resting))
+    embedder.reply = None
+    seen = await world.seen("The forecast?")
+    assert seen.index("umbrella") < seen.index("tea") and "searched in full" not in seen
+
+
 async def test_the_tools(world):
     assert await world.seen("/recall tea") == "Nothing is remembered."
     assert await world.seen("/remember I drink tea.") == "Remembered."

@@ -21,6 +21,7 @@ SETTLED = """SELECT bool_and(model = %s AND (graphed IS NOT NULL OR embedding IS
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setattr(indexing, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(indexing, "_LONGEST_WAIT", 0.3)
     with embedding_server() as server:
         yield server
 
@@ -36,7 +37,7 @@ def project(folder, model):
 
 
 def served(server, name):
-    return f"{{name: openai/{name}, base_url: '{server.url}'}}"
+    return f"{{name: openai/{name}, base_url: '{server.url}', retries: 0}}"
 
 
 async def shelve(running, texts, tenant="acme"):
@@ -63,17 +64,31 @@ async def best(running, query, *, by_meaning=True):
 
 async def test_an_outage_or_a_refused_text_loses_nothing(tmp_path, server):
     async with harness(project(tmp_path, served(server, "one"))) as running:
-        for status in (503, 400):  # A 400 for every text is no fault of any one's.
-            server.reply, asked = (status, {"error": "down"}), len(server.requests)
-            await shelve(running, [*TEXTS, "Something unembeddable"])
-            await eventually(lambda asked=asked: len(server.requests) > asked + 2)
-            assert await best(running, "parcel") == "Your parcel is late"
+        server.reply = 503, {"error": "down"}
+        await shelve(running, [*TEXTS, "Something unembeddable", "Something crashing"])
+        await eventually(lambda: len(server.requests) > 2)
+        assert await best(running, "parcel") == "Your parcel is late"
         server.reply = None
         await settled(running)
         assert await best(running, "delivery") == "Your parcel is late"
         bare = "SELECT text FROM passages JOIN passage_vectors ON passage = id AND embedding ISNULL"
-        assert sql(running.database_url, bare) == [{"text": "Something unembeddable"}] * 2
+        texts = sorted(row["text"] for row in sql(running.database_url, bare))
+        assert texts == ["Something crashing", "Something unembeddable"]
         assert await best(running, "unembeddable") == "Something unembeddable"
+
+
+@pytest.mark.parametrize("status", [400, 401, 402])
+async def test_a_lasting_failure_lets_the_database_pause(tmp_path, server, status):
+    resting = "SELECT holder FROM indexing_leases WHERE expires_at > now() + '1 hour'"
+    async with harness(project(tmp_path, served(server, "one"))) as running:
+        server.reply = status, {"error": "no"}
+        await shelve(running, TEXTS)
+        await eventually(lambda: sql(running.database_url, resting))
+        assert len(server.requests) <= 2
+        server.reply = None
+        await running.host.reload()
+        await settled(running)
+        assert await best(running, "delivery") == "Your parcel is late"
 
 
 async def test_another_model_takes_over_in_the_background(tmp_path, server, monkeypatch):

@@ -104,6 +104,10 @@ def _describe(kind: str, data: Json) -> tuple[str, str] | None:
                 f"! Trying {data['model']}{_in(data['delay'])}: {data['reason']}",
                 "yellow",
             )
+        case "knowledge.retrieved" if data.get("partial"):
+            line, style = "! The documents could not be searched in full.", "yellow"
+        case "memory.recalled" if data["partial"]:
+            line, style = "! Memory could not be searched in full.", "yellow"
         case "knowledge.retrieved" if data["empty_bases"]:
             line, style = f"! No documents in: {', '.join(data['empty_bases'])}", "yellow"
         case "knowledge.retrieved" if data["sources"]:

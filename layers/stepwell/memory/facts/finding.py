@@ -1,5 +1,6 @@
 """Searching facts. A search that lacked its embedder says so, lest memory seem empty."""
 
+import asyncio
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +9,15 @@ from stepwell.host import Host, Json
 from stepwell.memory.facts import decay
 from stepwell.memory.facts.places import Place
 from stepwell.memory.facts.views import Fact, facts_where
-from stepwell.memory.search.finding import Embed, embed_query, search
+from stepwell.memory.search.embedding import embed_pending
+from stepwell.memory.search.finding import embed_query, search
 from stepwell.memory.search.indexing import index_soon
 from stepwell.memory.search.passages import Embedding
+from stepwell.models.vectors import Embed
 from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision
+
+STORING_SECONDS = 5  # How long a new fact waits for its vector, before it is stored without.
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class Found:
     facts: list[Fact]  # Best first.
     relevant: list[str]  # The ids of those that bear on the query, and are not merely the nearest.
     unrelated: list[str]  # Of those that surely do not. Without vectors there is no telling.
-    partial: bool  # The embedding model failed, so only words were compared.
+    partial: bool  # The query or some facts had no vector, so only their words were compared.
 
 
 @dataclass(frozen=True)
@@ -33,16 +38,25 @@ class Index:
     embed: Embed
 
     async def embedding(self, text: str) -> Embedding | None:
-        return await embed_query(self.revision.embedding_model, text, self.host, self.embed)
+        """For a fact that is to be stored. One that gets none here is embedded before a search."""
+        try:
+            async with asyncio.timeout(STORING_SECONDS):
+                return await embed_query(self.revision.embedding_model, text, self.host, self.embed)
+        except TimeoutError:
+            return None
 
     async def catch_up(self) -> None:
         """Call this after committing a change, for whatever was stored without its vector."""
         await index_soon(self.host, self.revision)
 
     async def search(self, places: Sequence[Place], query: str, limit: int) -> Found:
-        embedding = await self.embedding(query)
+        model, shelves = self.revision.embedding_model, [place.shelf for place in places]
+        embedding = await embed_query(model, query, self.host, self.embed)
+        partial = bool(model and query.strip())
+        if model and embedding:
+            partial = not await embed_pending(self.scope, self.host, model, shelves, self.embed)
         await decay.sweep(self.scope)
-        hits = await search(self.scope, [it.shelf for it in places], query, embedding, limit)
+        hits = await search(self.scope, shelves, query, embedding, limit)
         owners = await facts_where(self.scope, "passage = ANY(%s)", [hit.id for hit in hits])
         held = {fact.passage: fact for fact in owners}
         hits = [hit for hit in hits if hit.id in held]
@@ -54,7 +68,7 @@ class Index:
                 for hit in hits
                 if hit.similarity is not None and not hit.is_relevant()
             ],
-            partial=bool(self.revision.embedding_model) and not embedding,
+            partial=partial,
         )
 
     async def nearest(self, places: Sequence[Place], query: str, limit: int) -> Found:

@@ -84,7 +84,9 @@ class Draft:
         row = await self.scope.row(_BOOKMARK, self.id, self.version)
         return (row["page"], row["stored"], row["total"]) if row else (1, 0, 0)
 
-    async def add(self, chunks: Sequence[Section], embeddings: list[Embedding] | None) -> None:
+    async def add(
+        self, chunks: Sequence[Section], embeddings: Sequence[Embedding | None] | None
+    ) -> None:
         async with self._held() as tx:
             ids = await passages.add(tx, self._shelf, [*map(indexed_text, chunks)], embeddings)
             places = [it.page for it in chunks], [it.heading for it in chunks]

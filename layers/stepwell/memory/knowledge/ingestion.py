@@ -23,7 +23,7 @@ from stepwell.memory.knowledge.drafts import Draft, Overtaken
 from stepwell.memory.knowledge.retrieval import indexed_text
 from stepwell.memory.search.indexing import index_soon
 from stepwell.memory.search.passages import Embedding
-from stepwell.models.vectors import BATCH, embed_in_step
+from stepwell.models.vectors import BATCH, embed_batch_in_step
 from stepwell.project.attachments import split_s3
 from stepwell.project.config import Model
 from stepwell.store.database import Scope
@@ -120,18 +120,21 @@ class _Reader:
                 return False
         return True
 
-    async def _embed(self, batch: list[Section]) -> list[Embedding] | None:
+    async def _embed(self, batch: list[Section]) -> list[Embedding | None] | None:
         """If the model fails, words find the passages until the index's own job has vectors."""
         if not (model := self.model):
             return None
         try:
             async with asyncio.timeout(self.embedding_seconds):
-                vectors = await embed_in_step(model, [*map(indexed_text, batch)], self.host)
-        except (StepwellError, TimeoutError) as error:
-            log.warning("Documents get their vectors later: %r", error)
+                embedded = await embed_batch_in_step(model, [*map(indexed_text, batch)], self.host)
+        except TimeoutError:
+            log.warning("Documents get their vectors later, since %s is slow.", model.name)
             self.model = None
             return None
-        return [Embedding(model, vector) for vector in vectors]
+        if embedded.needs_retry(embedded.settled()):
+            log.warning("Documents get their vectors later: %s", embedded.error)
+            self.model = None
+        return [Embedding(model, vector) if vector else None for vector in embedded.vectors]
 
 
 def _next_batch(rest: Iterator[Section]) -> list[Section]:

@@ -1,5 +1,7 @@
 """Searching bases. Every passage that is found says where it stands."""
 
+import asyncio
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +12,24 @@ from stepwell.host import Host
 from stepwell.memory.documents.sections import Section
 from stepwell.memory.knowledge import documents
 from stepwell.memory.search import finding
+from stepwell.memory.search.embedding import embed_pending
+from stepwell.memory.search.passages import Embedding
+from stepwell.models.vectors import Embed
 from stepwell.store.database import Row, Scope
 from stepwell.store.definitions import Revision
 
 RETRIEVED = "knowledge.retrieved"
+READING_SECONDS = 30  # How long a run's search waits for new documents to be read.
+_MOST_AWAITED = 20  # A search does not wait for more documents than this.
+_POLL_SECONDS = 0.25
 
+# Documents that no search can see yet. One that is being replaced has its last version meanwhile.
+_UNREAD = """
+    SELECT id FROM documents WHERE base = ANY(%s) AND status = 'pending' AND live IS NULL
+        AND tenant = ANY(ARRAY[current_tenant(), '*'])
+    LIMIT %s
+"""
+_ANY_PENDING = "SELECT true FROM documents WHERE id = ANY(%s) AND status = 'pending' LIMIT 1"
 _PLACES = """
     SELECT passage, base, name, page, heading FROM chunks JOIN documents ON id = document
     WHERE passage = ANY(%s::bigint[])
@@ -31,6 +46,12 @@ class Passage(BaseModel):
     score: float
 
 
+@dataclass(frozen=True)
+class Found:
+    passages: list[Passage]
+    partial: bool  # Some document was still unread, or the query or a passage had no vector.
+
+
 def shelf_of(base: str) -> str:
     return f"knowledge/{base}"
 
@@ -45,13 +66,48 @@ class Searcher:
     host: Host
     scope: Scope
     revision: Revision
-    embed: finding.Embed
+    embed: Embed
 
-    async def search(
-        self, bases: Sequence[str], query: str, limit: int, *, relevant_only: bool = False
-    ) -> list[Passage]:
-        model, shelves = self.revision.embedding_model, [*map(shelf_of, bases)]
+    async def search(self, bases: Sequence[str], query: str, limit: int) -> list[Passage]:
+        """Search the bases as they stand, however far their indexing has got."""
+        model = self.revision.embedding_model
         embedding = await finding.embed_query(model, query, self.host, self.embed)
+        return await self._rank(bases, query, embedding, limit, relevant_only=False)
+
+    async def search_for_run(
+        self, bases: Sequence[str], query: str, limit: int, *, relevant_only: bool = False
+    ) -> Found:
+        """Wait for documents and vectors that are on their way, since a run asks only once."""
+        model = self.revision.embedding_model if query.strip() else None
+        embedding = await finding.embed_query(model, query, self.host, self.embed)
+        is_read = await self._wait_until_read(bases)
+        is_embedded = model is None
+        if model and embedding:
+            shelves = [shelf_of(base) for base in bases]
+            is_embedded = await embed_pending(self.scope, self.host, model, shelves, self.embed)
+        passages = await self._rank(bases, query, embedding, limit, relevant_only=relevant_only)
+        return Found(passages, partial=not (is_read and is_embedded))
+
+    async def _wait_until_read(self, bases: Sequence[str]) -> bool:
+        """Returns whether the documents that were new at the start have all been read."""
+        unread = [row["id"] for row in await self.scope.rows(_UNREAD, [*bases], _MOST_AWAITED + 1)]
+        deadline = time.monotonic() + READING_SECONDS
+        while unread and await self.scope.value(_ANY_PENDING, unread):
+            if len(unread) > _MOST_AWAITED or time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(_POLL_SECONDS)
+        return True
+
+    async def _rank(
+        self,
+        bases: Sequence[str],
+        query: str,
+        embedding: Embedding | None,
+        limit: int,
+        *,
+        relevant_only: bool,
+    ) -> list[Passage]:
+        shelves = [shelf_of(base) for base in bases]
         for _ in range(3):  # A document may be replaced between the two statements.
             hits = await finding.search(self.scope, shelves, query, embedding, limit)
             hits = [hit for hit in hits if hit.is_relevant() or not relevant_only]
@@ -60,11 +116,12 @@ class Searcher:
                 break
         return [_passage(hit, places[hit.id]) for hit in hits if hit.id in places]
 
-    async def event(self, bases: Sequence[str], found: list[Passage]) -> dict[str, Any]:
+    async def event(self, bases: Sequence[str], found: Found) -> dict[str, Any]:
         """The data of `knowledge.retrieved`."""
-        silent = [base for base in bases if all(passage.base != base for passage in found)]
+        silent = [base for base in bases if all(it.base != base for it in found.passages)]
         empty = [base for base in silent if not await documents.is_known(self.scope, base)]
-        return {"sources": [passage.model_dump() for passage in found], "empty_bases": empty}
+        sources = [passage.model_dump() for passage in found.passages]
+        return {"sources": sources, "empty_bases": empty, "partial": found.partial}
 
 
 def _passage(hit: finding.Hit, place: Row) -> Passage:

@@ -1,27 +1,24 @@
 """Ranks shelves' passages by words and meaning together, in one statement.
 
-Scores are blended, not ranks, since ranks forget how far ahead an exact match is. A search never
-waits for a passage's vector, nor fails for lack of one.
+Scores are blended, not ranks, since ranks forget how far ahead an exact match is. A passage or a
+query that has no vector is compared by its words.
 """
 
-import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from stepwell.errors import StepwellError
 from stepwell.host import Host
 from stepwell.memory.search.passages import Embedding, digest, literal
 from stepwell.memory.search.terms import emphases
-from stepwell.models.vectors import Vector
+from stepwell.models.vectors import Embed, EmbeddingError
 from stepwell.project.config import Model
 from stepwell.store.database import Row, Scope
 from stepwell.text import clean
 
 log = logging.getLogger(__name__)
 
-QUERY_SECONDS = 5  # How long a search waits for its query's vector.
 MIN_SIMILARITY = 0.2  # MiniLM puts a question's short answer at about 0.25, and strangers near 0.
 MIN_OVERLAP = 0.3
 WORDS_WEIGHT = 0.4  # Meaning has the rest.
@@ -33,8 +30,6 @@ _SEARCH = """
     SELECT id, shelf, text, length, overlap, similarity
     FROM search_passages(%s::text[], %s::text[], %s::float8[], %s, %s::halfvec, %s::integer)
 """
-
-Embed = Callable[[Model, Sequence[str], Host], Awaitable[list[Vector]]]
 
 
 @dataclass(frozen=True)
@@ -73,15 +68,13 @@ async def search(
 async def embed_query(
     model: Model | None, query: str, host: Host, embed: Embed
 ) -> Embedding | None:
-    """None if there is no model, or it fails or is slow. Then the search is by words alone."""
+    """None if there is no model, or it fails after its retries. Then only words are compared."""
     if not model or not query.strip():
         return None
     try:
-        async with asyncio.timeout(QUERY_SECONDS):
-            [vector] = await embed(model, [_abridged(query)], host)
-    except (StepwellError, TimeoutError) as error:
-        reason = str(error) or f"{model.name} took over {QUERY_SECONDS} seconds."
-        log.warning("This search is by words alone: %s", reason)
+        [vector] = await embed(model, [_abridged(query)], host)
+    except EmbeddingError as error:
+        log.warning("This search is by words alone: %s", error.message)
         return None
     return Embedding(model, vector)
 

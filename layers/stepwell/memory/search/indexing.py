@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from stepwell.errors import StepwellError, Unavailable
 from stepwell.host import Host, IndexPassagesJob
 from stepwell.memory.search import graphs
-from stepwell.memory.search.embedding import embed_some, stale
+from stepwell.memory.search.embedding import stale, store
 from stepwell.memory.search.passages import digest
+from stepwell.models.vectors import EmbeddingError, embed_batch_in_step
 from stepwell.project.config import Model
 from stepwell.store.database import NOBODY, Database, Scope
 from stepwell.store.definitions import Definitions, Revision
@@ -26,6 +27,10 @@ JOB_SECONDS = 40  # Then it starts no more pieces, and hands the rest to another
 PIECE_SECONDS = 90  # The two together are within `upkeep`'s timeout.
 RETRY_SECONDS, _LONGEST_WAIT = 2, 900
 _MAX_FAILURES = 100  # About a day's worth. The next new passage, or deploy, starts it again.
+# A wrong key or a spent daily quota is tried seldom, so that the database can pause in between.
+# Each such wait counts as several failures, which makes about two days' worth.
+LASTING_FAILURE_WAIT = 2 * 3600
+_LASTING_FAILURE_COUNTS = 4
 
 _LEASE = """
     INSERT INTO indexing_leases AS held (holder, expires_at)
@@ -59,7 +64,7 @@ async def index_passages(
     except (StepwellError, TimeoutError) as error:
         reason = str(error) or f"It took over {PIECE_SECONDS} seconds."
         log.warning("Some passages are found by their words alone for now: %s", reason)
-        await indexer.retry()
+        await indexer.retry(error)
 
 
 def _job(tenant: str) -> IndexPassagesJob:
@@ -86,11 +91,15 @@ class _Indexer:
                 await self.host.enqueue(self.job)
                 return
 
-    async def retry(self) -> None:
-        failures = self.job["failures"]
+    async def retry(self, error: Exception) -> None:
+        failures, counts = self.job["failures"], 1
         wait = min(RETRY_SECONDS * 2**failures, _LONGEST_WAIT)
+        if isinstance(error, EmbeddingError):
+            wait = max(wait, min(error.embedded.retry_after, LASTING_FAILURE_WAIT))
+            if not error.embedded.is_transient:
+                wait, counts = LASTING_FAILURE_WAIT, _LASTING_FAILURE_COUNTS
         if failures < _MAX_FAILURES and await self._lease(wait + PIECE_SECONDS):
-            await self.host.enqueue(self.job | {"failures": failures + 1}, wait)
+            await self.host.enqueue(self.job | {"failures": failures + counts}, wait)
 
     async def _lease(self, seconds: float) -> bool:
         return bool(await self.scope.value(_LEASE, self.job["id"], seconds))
@@ -103,7 +112,21 @@ class _Indexer:
         if not (model := await self._model()):
             return False
         placed = await graphs.place_some(self.scope, digest(model))
-        return placed or await embed_some(self.scope, self.host, model)
+        return placed or await self._embed_some(model)
+
+    async def _embed_some(self, model: Model) -> bool:
+        """Returns whether anything was stored. A failure is raised after what came is stored."""
+        rows = await stale(self.scope, model)
+        if not rows:
+            return False
+        batch = await embed_batch_in_step(model, [row["text"] for row in rows], self.host)
+        vectors = batch.settled(self.job["failures"])
+        progressed = await store(self.scope, model, rows, vectors)
+        if progressed:
+            self.job = self.job | {"failures": 0}
+        if batch.needs_retry(vectors):
+            raise EmbeddingError(batch)
+        return progressed
 
     async def _finish(self) -> None:
         """Looks again after letting go, since a job that found the lease taken has left."""

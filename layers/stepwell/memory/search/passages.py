@@ -46,7 +46,10 @@ class Embedding:
 
 
 async def add(
-    scope: Scope, shelf: str, texts: Sequence[str], embeddings: Sequence[Embedding] | None = None
+    scope: Scope,
+    shelf: str,
+    texts: Sequence[str],
+    embeddings: Sequence[Embedding | None] | None = None,
 ) -> list[int]:
     """The new passages' ids, in order. Once they are committed, call `indexing.index_soon`."""
     given: Sequence[Embedding | None] = embeddings or [None] * len(texts)

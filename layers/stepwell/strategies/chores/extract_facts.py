@@ -95,7 +95,7 @@ async def neighbours_of_facts(reach: Reach, texts: list[str]) -> list[list[str]]
         facts = await unpacked(reach.scope, list(unsure))
         return [fact.text for fact in facts if digest(fact.text) != digest(text)]
 
-    return [await neighbours(text) for text in texts]
+    return await asyncio.gather(*map(neighbours, texts))  # A slow model is waited for once.
 
 
 async def store_facts(reach: Reach, texts: list[str], verdicts: list[Json], run: str) -> str:

@@ -1,5 +1,7 @@
 """The tool that comes with an agent's `knowledge`."""
 
+from functools import partial
+
 from stepwell.errors import ToolError
 from stepwell.memory.knowledge.retrieval import RETRIEVED, Searcher
 from stepwell.models.vectors import embed_in_step
@@ -8,6 +10,7 @@ from stepwell.tools.invocation import Invocation
 from stepwell.tools.python import tool
 
 _PASSAGES = 6
+_NOTHING = "Nothing was found. Try other words."
 
 
 @tool(idempotent=True)
@@ -20,11 +23,12 @@ async def search_knowledge(query: str, call: Invocation) -> str:
     if not (bases := call.agent.knowledge):
         raise ToolError(f"{call.agent.name} has no documents. Give it `knowledge: [BASE]`.")
     searcher = Searcher(call.host, call.scope, call.revision, embed_in_step)
-    event = await searcher.event(bases, await searcher.search(bases, query, _PASSAGES))
+    event = await searcher.event(bases, await searcher.search_for_run(bases, query, _PASSAGES))
     if event["empty_bases"] == bases:
         raise ToolError(f"There are no documents in {', '.join(bases)}.")
     sql = "SELECT emit_for_call(%s, %s, %s, %s)"
     await call.scope.rows(sql, call.run, call.key, RETRIEVED, as_json(event))
-    if not (passages := event["sources"]):
-        return "Nothing was found. Try other words."
-    return call.revision.prompts.render("knowledge", {"passages": passages}, agent=call.agent.name)
+    render = partial(call.revision.prompts.render, agent=call.agent.name)
+    passages = event["sources"]
+    text = render("knowledge", {"passages": passages}) if passages else _NOTHING
+    return f"{text}\n\n{render('knowledge_partial', {})}" if event["partial"] else text

@@ -1,16 +1,20 @@
-"""A process's indexes. A search never waits for tools' vectors, nor fails for lack of them."""
+"""A process's indexes of tools.
+
+A search waits for the vectors that it needs. If they cannot be had it compares keywords, and says
+that it is partial.
+"""
 
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stepwell.errors import StepwellError, Unavailable
 from stepwell.host import EmbedToolsJob, Host
-from stepwell.models.vectors import Vector, embed_in_step
+from stepwell.models.vectors import Embed, EmbeddingError, embed_in_step
 from stepwell.project.config import Agent, Model
 from stepwell.store.database import SHARED, Database
 from stepwell.store.definitions import Definitions, Revision
@@ -22,13 +26,22 @@ from stepwell.tools.spec import ToolResult, ToolSpec
 
 log = logging.getLogger(__name__)
 
-QUERY_SECONDS = 3  # How long a search waits for its query's vector.
-RETRY_SECONDS = 30  # Before a failed model, or a job that has not delivered, is tried again.
-JOB_SECONDS = 60  # Then the job hands the rest to another, well within `upkeep`'s timeout.
+WAIT_SECONDS = 30  # How long a search waits for the job that embeds its tools.
+MOST_AWAITED = 256  # A search does not wait while more tools than this lack a vector.
+RETRY_SECONDS = 30  # Before a job that has not delivered is asked for again.
+FIRST_BACKOFF = 2  # Of a job that failed. It doubles at each failure.
+_MAX_FAILURES = 7  # About four minutes' worth. After that, the next search asks again.
+_POLL_SECONDS = 0.25
+JOB_SECONDS = 40  # Then the job hands the rest to another, well within `upkeep`'s timeout.
 _QUERY_END = 1000  # Characters that are read at each end of a long query.
 _INDEXES, _QUERIES = 16, 1024
+_PARTIAL = "(Only keywords could be compared just now, so other tools may fit. Try other words.)"
 
-Embed = Callable[[Model, Sequence[str], Host], Awaitable[list[Vector]]]
+
+@dataclass(frozen=True)
+class Ranking:
+    names: list[str]  # Best first.
+    partial: bool = False  # The query or the tools had no vectors, so only keywords were compared.
 
 
 @dataclass
@@ -50,28 +63,42 @@ class Finder:
         self._shelves: dict[Any, asyncio.Task[Shelf]] = {}
         self._by_offer: dict[Any, tuple[Offer, asyncio.Task[Shelf]]] = {}
         self._queries: dict[Any, bytes] = {}
-        self._failed_at: dict[str, float] = {}
 
     async def search(
         self, revision: Revision, patterns: Sequence[str], query: str, limit: int, embed: Embed
     ) -> list[str]:
-        """The names of the best of the tools that `patterns` choose. Built-ins are not searched."""
+        """The names in `rank`, for a caller that has nobody to tell if they are partial."""
+        return (await self.rank(revision, patterns, query, limit, embed)).names
+
+    async def rank(
+        self, revision: Revision, patterns: Sequence[str], query: str, limit: int, embed: Embed
+    ) -> Ranking:
+        """The best of the tools that `patterns` choose. Built-ins are not searched."""
         if not (query := query.strip()) or not limit:
-            return []
+            return Ranking([])
         if len(query) > 2 * _QUERY_END:
             query = f"{query[:_QUERY_END]} {query[-_QUERY_END:]}"
-        model, vector = revision.embedding_model, None
+        model = revision.embedding_model
         shelf = await self._shelf(model, await self._catalog.offer(revision, patterns))
-        if model and await self._has_vectors(shelf, revision, patterns):
+        if not model or not shelf.digests:
+            return Ranking(shelf.index.rank(query, None, limit))
+        vector = None
+        if await self._count_missing(shelf, revision, patterns) <= MOST_AWAITED:
             vector = await self._vector_of(revision.tenant, query, model, embed)
-        return shelf.index.rank(query, vector, limit)
+        if vector:  # The model works, so the job is worth waiting for.
+            await self._wait_for_vectors(shelf, revision, patterns)
+        partial = not (vector and shelf.index.has_vectors)
+        return Ranking(shelf.index.rank(query, vector, limit), partial=partial)
 
     async def search_tools(
         self, revision: Revision, agent: Agent, query: str, limit: int = FOUND
     ) -> ToolResult:
-        names = await self.search(revision, agent.tools, query, int(limit), embed_in_step)
+        ranking = await self.rank(revision, agent.tools, query, int(limit), embed_in_step)
         tools = (await self._catalog.offer(revision, agent.tools)).tools
-        return findings(tools[name] for name in names if name in tools)
+        result = findings(tools[name] for name in ranking.names if name in tools)
+        if ranking.partial:
+            return replace(result, content=f"{result.content}\n{_PARTIAL}")
+        return result
 
     async def prepare(self, revision: Revision) -> None:
         """Start on the vectors that the agents will need."""
@@ -82,14 +109,22 @@ class Finder:
     async def compute_vectors(self, job: EmbedToolsJob) -> None:
         """The project's tools come first, so that every tenant shares their vectors."""
         deadline = time.monotonic() + JOB_SECONDS
+        indexer = vectors.Indexer(self._host, deadline, failures=job.get("failures", 0))
         try:
             for tenant in dict.fromkeys([SHARED, job["tenant"]]):
-                if not await self._compute_for(tenant, job, deadline):
-                    return await self._host.enqueue(job)
-        except StepwellError as error:  # A later search asks again.
-            log.warning("Tool search is by keywords alone: %s", error.message)
+                if not await self._compute_for(tenant, job, indexer):
+                    return await self._host.enqueue(job | {"failures": indexer.failures})
+        except StepwellError as error:  # If this job gives up, a later search asks again.
+            log.warning("Some tools have no vector yet: %s", error.message)
+            if isinstance(error, EmbeddingError):
+                await self._retry(job, error, indexer.failures)
 
-    async def _compute_for(self, tenant: str, job: EmbedToolsJob, deadline: float) -> bool:
+    async def _retry(self, job: EmbedToolsJob, error: EmbeddingError, failures: int) -> None:
+        if error.embedded.is_transient and failures < _MAX_FAILURES:
+            wait = max(FIRST_BACKOFF * 2**failures, error.embedded.retry_after)
+            await self._host.enqueue(job | {"failures": failures + 1}, wait)
+
+    async def _compute_for(self, tenant: str, job: EmbedToolsJob, indexer: vectors.Indexer) -> bool:
         revision = await self._definitions.at(tenant, job["revision"])
         assert revision.embedding_model, "else there would be no job"
         tools = await self._tools(revision, job["tools"])
@@ -98,7 +133,7 @@ class Finder:
             shared = {(it.name, it.description) for it in await self._tools(project, job["tools"])}
             tools = [tool for tool in tools if (tool.name, tool.description) not in shared]
         scope = self._database.tenant(tenant)
-        return await vectors.compute(scope, self._host, revision.embedding_model, tools, deadline)
+        return await indexer.compute(scope, revision.embedding_model, tools)
 
     async def _tools(self, revision: Revision, patterns: Sequence[str]) -> list[ToolSpec]:
         return _searchable(await self._catalog.offer(revision, patterns))
@@ -117,15 +152,29 @@ class Finder:
         _keep(self._shelves, key, task, _INDEXES)
         return task
 
-    async def _has_vectors(self, shelf: Shelf, revision: Revision, patterns: Sequence[str]) -> bool:
-        if missing := not shelf.index.has_vectors and set(shelf.digests) - shelf.vectors.keys():
-            shelf.vectors |= await vectors.stored(self._database.tenant(revision.tenant), missing)
-            if missing <= shelf.vectors.keys():
-                shelf.index.add_vectors([shelf.vectors[digest] for digest in shelf.digests])
-            elif time.time() > shelf.ask_after:
-                shelf.ask_after = time.time() + RETRY_SECONDS
-                await self._ask_for_vectors(revision, patterns)
-        return shelf.index.has_vectors
+    async def _wait_for_vectors(
+        self, shelf: Shelf, revision: Revision, patterns: Sequence[str]
+    ) -> None:
+        deadline = time.monotonic() + WAIT_SECONDS
+        while await self._count_missing(shelf, revision, patterns) and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _count_missing(
+        self, shelf: Shelf, revision: Revision, patterns: Sequence[str]
+    ) -> int:
+        """Read the vectors that have been stored, ask for the rest, and count the rest."""
+        missing = set() if shelf.index.has_vectors else set(shelf.digests) - shelf.vectors.keys()
+        if not missing:
+            return 0
+        found = await vectors.stored(self._database.tenant(revision.tenant), missing)
+        shelf.vectors |= found
+        missing -= shelf.vectors.keys()
+        if not missing:
+            shelf.index.add_vectors([shelf.vectors[digest] for digest in shelf.digests])
+        elif time.time() > shelf.ask_after:
+            shelf.ask_after = time.time() + RETRY_SECONDS
+            await self._ask_for_vectors(revision, patterns)
+        return len(missing)
 
     async def _ask_for_vectors(self, revision: Revision, patterns: Sequence[str]) -> None:
         job = EmbedToolsJob(
@@ -136,15 +185,12 @@ class Finder:
 
     async def _vector_of(self, tenant: str, query: str, model: Model, embed: Embed) -> bytes | None:
         key = tenant, repr(model), query
-        if key in self._queries or time.time() < self._failed_at.get(key[1], 0) + RETRY_SECONDS:
-            return self._queries.get(key)
+        if key in self._queries:
+            return self._queries[key]
         try:
-            async with asyncio.timeout(QUERY_SECONDS):
-                [vector] = await embed(model, [query], self._host)
-        except (StepwellError, TimeoutError) as error:
-            self._failed_at[key[1]] = time.time()
-            reason = str(error) or f"{model.name} took over {QUERY_SECONDS} seconds."
-            log.warning("Tool search is by keywords alone: %s", reason)
+            [vector] = await embed(model, [query], self._host)
+        except EmbeddingError as error:
+            log.warning("Tool search is by keywords alone: %s", error.message)
             return None
         _keep(self._queries, key, pack(vector), _QUERIES)
         return self._queries[key]

@@ -40,9 +40,14 @@ class Index:
         return bool(self._vectors)
 
     def add_vectors(self, packed: Sequence[bytes]) -> None:
-        """One for each tool, in order. Those of differing sizes cannot be compared."""
-        if len(set(map(len, packed))) == 1:
-            self._vectors = b"".join(packed)
+        """One for each tool, in order. Those of differing sizes cannot be compared.
+
+        An empty one, of a text that the model refused, becomes zeros, which are near to nothing.
+        """
+        sizes = {len(vector) for vector in packed if vector}
+        if len(sizes) == 1:
+            zeros = bytes(sizes.pop())
+            self._vectors = b"".join(vector or zeros for vector in packed)
 
     def rank(self, query: str, vector: bytes | None, limit: int) -> list[str]:
         """Best first. Without a vector, only tools that share a word with the query are found."""

@@ -3,10 +3,11 @@
 import hashlib
 import time
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
 from stepwell.host import Host
 from stepwell.models.request import Tool
-from stepwell.models.vectors import BATCH, embed_in_step
+from stepwell.models.vectors import BATCH, EmbeddingError, embed_batch_in_step
 from stepwell.project.config import Model
 from stepwell.store.database import Scope
 from stepwell.tools.search.index import pack, text_of
@@ -22,6 +23,7 @@ _FILL = """
     FROM unnest(%s::text[], %s::bytea[]) AS new (digest, vector)
     WHERE tool_vectors.digest = new.digest
 """
+_RELEASE = "DELETE FROM tool_vectors WHERE digest = ANY(%s) AND vector IS NULL"
 
 
 def digest(model: Model, tool: Tool) -> str:
@@ -30,20 +32,47 @@ def digest(model: Model, tool: Tool) -> str:
 
 
 async def stored(scope: Scope, digests: Collection[str]) -> dict[str, bytes]:
+    """The vector is empty for a tool whose text the model refuses."""
     sql = "SELECT digest, vector FROM tool_vectors WHERE digest = ANY(%s) AND vector IS NOT NULL"
     return {row["digest"]: row["vector"] for row in await scope.rows(sql, list(digests))}
 
 
-async def compute(
-    scope: Scope, host: Host, model: Model, tools: Iterable[Tool], deadline: float
-) -> bool:
-    """Embed those that have no vector. False if the deadline, a monotonic time, came first."""
-    texts = {digest(model, tool): text_of(tool) for tool in tools}
-    missing = sorted(texts.keys() - (await stored(scope, texts)).keys())  # Locks are in one order.
-    for start in range(0, len(missing), BATCH):
-        if time.monotonic() > deadline:
-            return False
-        claimed = [row["digest"] for row in await scope.rows(_CLAIM, missing[start:][:BATCH])]
-        if vectors := await embed_in_step(model, [texts[it] for it in claimed], host):
-            await scope.rows(_FILL, claimed, list(map(pack, vectors)))
-    return True
+@dataclass
+class Indexer:
+    """One job's work. `failures` counts the attempts in a row that have stored nothing."""
+
+    host: Host
+    deadline: float  # On the monotonic clock.
+    failures: int
+
+    async def compute(self, scope: Scope, model: Model, tools: Iterable[Tool]) -> bool:
+        """Embed the tools that have no vector. False if the time ran out first.
+
+        EmbeddingError is raised after the vectors that did come are stored.
+        """
+        texts = {digest(model, tool): text_of(tool) for tool in tools}
+        # Sorted, so that every job takes its locks in one order.
+        missing = sorted(texts.keys() - (await stored(scope, texts)).keys())
+        for start in range(0, len(missing), BATCH):
+            if time.monotonic() > self.deadline:
+                return False
+            rows = await scope.rows(_CLAIM, missing[start : start + BATCH])
+            claimed = {row["digest"]: texts[row["digest"]] for row in rows}
+            if claimed and not await self._embed(scope, model, claimed):
+                return False
+        return True
+
+    async def _embed(self, scope: Scope, model: Model, texts: dict[str, str]) -> bool:
+        digests = list(texts)
+        batch = await embed_batch_in_step(model, list(texts.values()), self.host)
+        vectors = batch.settled(self.failures)
+        if vectors:
+            packed = [pack(vector) if vector else b"" for vector in vectors.values()]
+            await scope.rows(_FILL, [digests[position] for position in vectors], packed)
+            self.failures = 0
+        if len(vectors) == len(digests):
+            return True
+        await scope.rows(_RELEASE, digests)
+        if batch.needs_retry(vectors):
+            raise EmbeddingError(batch)
+        return False
