@@ -21,7 +21,7 @@ from stepwell.project.load import load_project
 from stepwell_infra.aws.bundles import build
 from stepwell_infra.aws.bundles.target import find_interpreter
 from tests.benchmarks.lambdas import Lambdas
-from tests.benchmarks.speed.table import Ratio, Row, Under
+from tests.benchmarks.speed.table import Ratio, Row, Under, bedrock_ratio
 from tests.benchmarks.stand_ins import aws
 from tests.scenarios.emulator import lambda_python
 from tests.scenarios.local import sqs_event
@@ -49,8 +49,10 @@ def measure(rig):
         starts = {
             "peer": lambda: rig.cold_peer("langgraph", python),
             "step": lambda: stack.step("adder"),
+            "bedrock": lambda: stack.step("bedrock"),
             "litellm": lambda: stack.step("bridged"),
             "warmed": lambda: stack.step("adder", snapshot=True),
+            "warmed bedrock": lambda: stack.step("bedrock", snapshot=True),
             "warmed litellm": lambda: stack.step("bridged", snapshot=True),
             "api": stack.api,
             "tool": stack.tool,
@@ -67,10 +69,15 @@ def _rows(ms, mb):
     def row(name, figures, key, **more):
         return Row(name, figures[key], figures["peer"], **more)
 
+    def wires(figures, prefix=""):
+        return {wire: figures[prefix + wire] for wire in ("bedrock", "litellm")}
+
+    cold = row("Cold `step`, first token, ms", ms, "step", target=Ratio(0.33), **wires(ms))
     return [
-        row("Cold `step`, first token, ms", ms, "step", target=Ratio(0.33), litellm=ms["litellm"]),
-        row("Its peak resident, MB", mb, "step", target=Under(90, "MB"), litellm=mb["litellm"]),
-        Row("`step` after SnapStart's warm-up, ms", ms["warmed"], litellm=ms["warmed litellm"]),
+        cold,
+        row("Its peak resident, MB", mb, "step", target=Under(90, "MB"), **wires(mb)),
+        bedrock_ratio("Cold `step`", cold),
+        Row("`step` after SnapStart's warm-up, ms", ms["warmed"], **wires(ms, "warmed ")),
         row("Cold `api`, a run started, ms", ms, "api", target=Ratio(0.4)),
         row("Cold `tool`, a call made, ms", ms, "tool", target=Ratio(0.4)),
         row("Cold `trigger`, a run started, ms", ms, "trigger", target=Ratio(0.4)),
@@ -161,7 +168,7 @@ def _bundles(project):
 
 def _secrets(rig):
     login = conninfo_to_dict(rig.database("cold")) | {"sslmode": "disable"}
-    names = "OPENAI_BASE_URL", "OPENAI_API_KEY", "SCRIPTED_MODEL_URL"
+    names = "OPENAI_BASE_URL", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "SCRIPTED_MODEL_URL"
     model = {name: rig.env[name] for name in names}
     return {"database": json.dumps(login), "owner": OWNER_KEY, "project": json.dumps(model)}
 

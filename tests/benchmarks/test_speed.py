@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.benchmarks import capacity
-from tests.benchmarks.speed.table import AtMost, Ratio, Row, Under, table
+from tests.benchmarks.speed.table import AtMost, Ratio, Row, Under, bedrock_ratio, table
 
 PEER = Path(sys.prefix, "peer/bin/python")
 
@@ -27,6 +27,11 @@ def test_a_verdict_follows_from_the_figures():
         "| Large, kB | 200 |  |  | under 200 kB | **missed** |",
         "| Lost | 0 |  |  | none | met |",
     ]
+
+
+def test_bedrock_is_held_to_the_openai_wire():
+    rows = [bedrock_ratio("Rounds", Row("", 100.0, 900.0, bedrock=ms)) for ms in (120.0, 121.0)]
+    assert [row.cells()[-1] for row in rows] == ["met", "**missed**"]
 
 
 def test_a_stream_that_lost_repeated_or_swapped_a_token_is_noticed():

@@ -1,4 +1,4 @@
-"""A model that costs next to nothing, on OpenAI's wire and on Bedrock's. Takes a port.
+"""A model that costs next to nothing, on OpenAI's, Bedrock's and Anthropic's wires. Takes a port.
 
 `@rounds N` gets N calls of `add`, then 50 chunks of text. With `@paced M` after it, the text is M
 chunks at 30 a second, each saying its number and when it was sent. GET gives the times at which
@@ -31,6 +31,9 @@ class OpenAI:
 
     def begin(self):
         return [self._delta({"role": "assistant", "content": ""})]
+
+    def begin_text(self):
+        return []
 
     def text(self, piece):
         return self._delta({"content": piece})
@@ -65,6 +68,9 @@ class Bedrock:
     def begin(self):
         return [self._event("messageStart", role="assistant")]
 
+    def begin_text(self):
+        return []
+
     def text(self, piece):
         return self._block("Delta", delta={"text": piece})
 
@@ -92,6 +98,55 @@ class Bedrock:
         return _summed(_summed(struct.pack("!II", len(rest) + 16, len(headers))) + rest)
 
 
+class Anthropic:
+    media_type = "text/event-stream"
+
+    def read(self, messages):
+        contents = [it["content"] for it in messages]
+        blocks = [block for it in contents if isinstance(it, list) for block in it]
+        asked = [it["id"] for it in blocks if it["type"] == "tool_use"]
+        answered = [it["tool_use_id"] for it in blocks if it["type"] == "tool_result"]
+        prompt = contents[0] if isinstance(contents[0], str) else contents[0][0]["text"]
+        return prompt, asked, answered
+
+    def begin(self):
+        usage = {"input_tokens": 100, "output_tokens": 1}
+        message = {"id": "msg_1", "type": "message", "role": "assistant", "content": []}
+        return [self._event("message_start", message=message | {"usage": usage})]
+
+    def begin_text(self):
+        return [self._block("start", content_block={"type": "text", "text": ""})]
+
+    def text(self, piece):
+        return self._block("delta", delta={"type": "text_delta", "text": piece})
+
+    def call(self, id, arguments):
+        call = {"type": "tool_use", "id": id, "name": "add", "input": {}}
+        return [
+            self._block("start", content_block=call),
+            self._block("delta", delta={"type": "input_json_delta", "partial_json": arguments}),
+        ]
+
+    def end(self, called):
+        delta = {"stop_reason": "tool_use" if called else "end_turn", "stop_sequence": None}
+        finish = self._event("message_delta", delta=delta, usage={"output_tokens": 10})
+        return [self._block("stop"), finish, self._event("message_stop")]
+
+    def _block(self, part, **fields):
+        return self._event(f"content_block_{part}", index=0, **fields)
+
+    def _event(self, kind, **fields):
+        return f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n".encode()
+
+
+def wire_of(head):
+    """`head` is a request's line and headers, in lower case."""
+    if b"/converse-stream " in head:
+        assert b"authorization: aws4-hmac-sha256 " in head, "signing is part of what is timed"
+        return Bedrock()
+    return Anthropic() if b"/v1/messages" in head else OpenAI()
+
+
 def _summed(data):
     return data + struct.pack("!I", zlib.crc32(data))
 
@@ -104,8 +159,8 @@ async def frames(wire, messages):
     first, called = wire.begin(), len(asked) < int(rounds)
     if called:
         first += wire.call(f"call_{uuid.uuid4().hex[:20]}", json.dumps({"a": len(asked), "b": 1}))
-    elif not paced:
-        first += [wire.text("word ")] * 50
+    else:
+        first += wire.begin_text() + ([] if paced else [wire.text("word ")] * 50)
     for frame in first:
         yield frame
     start = time.monotonic()
@@ -130,7 +185,7 @@ async def answer(reader, writer):
         send(json.dumps(arrivals).encode())
     else:
         body = await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
-        wire = Bedrock() if b"/converse-stream " in head else OpenAI()
+        wire = wire_of(head)
         begin(wire.media_type)
         async for frame in frames(wire, json.loads(body)["messages"]):
             send(frame)

@@ -24,7 +24,8 @@ from stepwell_infra.local.postgres import embedded_postgres
 HERE = Path(__file__).parent
 KEY = "only-for-this-benchmark"
 HEADERS = {"authorization": f"Bearer {KEY}"}
-AGENTS = {"ours": "adder", "litellm": "bridged"}  # By the column that each fills.
+# By the column that each fills.
+AGENTS = {"ours": "adder", "bedrock": "bedrock", "litellm": "bridged"}
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,10 @@ class Rig:
             "HOME": str(folder),
             "LANGSMITH_TRACING": "false",
             "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_BEARER_TOKEN_BEDROCK": "unused",
+            "AWS_ACCESS_KEY_ID": "unused",
+            "AWS_SECRET_ACCESS_KEY": "unused",
+            "AWS_REGION": "us-east-1",
+            "ANTHROPIC_API_KEY": "unused",
             "OPENAI_API_KEY": "unused",
             "OPENAI_BASE_URL": f"{model_url}/v1",
             "SCRIPTED_MODEL_URL": model_url,

@@ -9,7 +9,7 @@ from statistics import median
 import httpx
 
 from tests.benchmarks.speed.rig import AGENTS, query
-from tests.benchmarks.speed.table import AtMost, Ratio, Row, Under
+from tests.benchmarks.speed.table import AtMost, Ratio, Row, Under, bedrock_ratio
 
 _PEERS = {"theirs": "langgraph", "bare": "bare"}
 _SIZE = "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
@@ -43,14 +43,18 @@ def measure(rig):
         none, ten, many = (_series(rig, sides, *pair) for pair in repeats.items())
         most = _series(rig, {name: sides[name] for name in ("ours", "bare")}, longest, 1)
     growth = {name: it.kb / longest / (many[name].kb / long) for name, it in most.items()}
+    ten_ms = _row("10 rounds, ms", ten, Series.ms, Ratio(0.6))
+    many_ms = _row(f"{long} rounds, ms", many, Series.ms, Ratio(0.4))
     return [
         _row("First token, ms", none, Series.first_ms, Ratio(1.5)),
-        _row("10 rounds, ms", ten, Series.ms, Ratio(0.6)),
-        _row(f"{long} rounds, ms", many, Series.ms, Ratio(0.4)),
+        ten_ms,
+        many_ms,
         _row("Its last ten rounds over its first ten", many, Series.slowing, AtMost(2)),
         _row(f"Stored for {long} rounds, kB", many, lambda it: it.kb, Under(200, "kB")),
         _row(f"Stored for {longest:,} rounds, kB", most, lambda it: it.kb, None),
         Row(f"Stored a round, at {longest:,} over at {long}", **growth, target=AtMost(1.1)),
+        bedrock_ratio("10 rounds", ten_ms),
+        bedrock_ratio(f"{long} rounds", many_ms),
     ]
 
 

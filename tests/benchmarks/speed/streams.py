@@ -12,7 +12,8 @@ import uvloop
 from tests.benchmarks.speed.rig import AGENTS, HEADERS
 from tests.benchmarks.speed.table import AtMost, Row, Under
 
-_STREAMS = {"ours": 200, "litellm": 20}  # One core cannot parse many more through litellm.
+# One core cannot parse many more than 20 through litellm.
+_STREAMS = {"ours": 200, "bedrock": 200, "litellm": 20}
 _RAMP_SECONDS = 4  # The streams start evenly over this long.
 _DELTA = re.compile(rb"^event: text\.delta\ndata: (.*)$", re.MULTILINE)
 

@@ -2,7 +2,17 @@
 
 from dataclasses import dataclass
 
-_HEAD = ["", "Stepwell", "Through litellm", "LangGraph", "Bare loop", "Ratio", "Target", ""]
+_HEAD = [
+    "",
+    "Stepwell",
+    "On Bedrock",
+    "Through litellm",
+    "LangGraph",
+    "Bare loop",
+    "Ratio",
+    "Target",
+    "",
+]
 
 
 @dataclass(frozen=True)
@@ -48,13 +58,20 @@ class Row:
     theirs: float | None = None
     bare: float | None = None
     target: Ratio | Under | AtMost | None = None
+    bedrock: float | None = None
     litellm: float | None = None
 
     def cells(self):
         ratio = f"{self.ours / self.theirs:.2f}" if self.theirs else ""
         verdict = self.target and ("met" if self.target.is_met(self) else "**missed**")
-        figures = map(_figure, [self.ours, self.litellm, self.theirs, self.bare])
+        figures = map(_figure, [self.ours, self.bedrock, self.litellm, self.theirs, self.bare])
         return [self.name, *figures, ratio, str(self.target or ""), verdict or ""]
+
+
+def bedrock_ratio(what, row):
+    """A row that holds Bedrock's figure in `row` to the OpenAI wire's."""
+    name = f"{what}, on Bedrock over on OpenAI's wire"
+    return Row(name, row.bedrock / row.ours, target=AtMost(1.2))
 
 
 def table(rows):
