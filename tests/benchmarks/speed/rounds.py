@@ -34,7 +34,8 @@ class Series:
 
 
 def measure(rig):
-    long, longest = (12, 120) if rig.small else (100, 1000)
+    # Even a small run stores more than a page, since tables grow by whole pages.
+    long, longest = (40, 120) if rig.small else (100, 1000)
     with ExitStack() as stack:
         sides = _sides(rig, stack)
         for run, _ in sides.values():
