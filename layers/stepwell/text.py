@@ -1,10 +1,12 @@
 """Text is cleaned once, where it enters, so that Postgres and every provider can hold it."""
 
+import json
 import math
 import re
 from typing import Any
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL)
 
 
 def clean(text: str) -> str:
@@ -26,3 +28,12 @@ def clean_json(value: Any) -> Any:
         case float() if not math.isfinite(value):
             return None
     return value
+
+
+def parse_json(text: str) -> Any:
+    """The JSON value in a model's reply, which may be in a code fence."""
+    fenced = None if text.lstrip().startswith(("{", "[", '"')) else _FENCED.search(text)
+    try:
+        return clean_json(json.loads(fenced[1] if fenced else text))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is not JSON ({error})") from None

@@ -143,7 +143,8 @@ async def test_a_5_mb_result_is_stored_whole_and_read_a_page_at_a_time(lab):
     lab.model.respond = respond
     assert (await lab.run("go", session="s", user="ann")).output == "56789"
     first, second, _ = lab.model.requests
-    assert ("read_result" in first.tools, "read_result" in second.tools) == (False, True)
+    assert "read_result" in first.tools
+    assert second.tools == first.tools
     assert len(second.results[0]) <= 16_000
     assert sql(lab.database_url, "SELECT length(content) FROM results") == [{"length": 5_000_000}]
     assert (await lab.run("later", session="s", user="ann")).output == "56789"

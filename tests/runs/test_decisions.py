@@ -101,6 +101,8 @@ async def test_the_session_goes_on_while_a_run_waits(lab, ledger):
     await lab.run("so?", session="s")
     texts = [message["content"] for message in lab.model.requests[-1].messages]
     said = ["anything else?", "meanwhile", "go", None, "wired 7", "wired it", "so?"]
+    note, _, texts[1] = texts[1].partition("\n\n")
+    assert "pending" in note
     assert texts == ["Use the tools.", *said]
 
 

@@ -72,7 +72,7 @@ def go_cold(shop):
 async def test_a_few_tools_are_all_shown(shop):
     shop.model.script("ok")
     await shop.run("Hello", agent="few")
-    assert set(shop.model.requests[-1].tools) == TOOLS.keys() - {"secret_payroll"}
+    assert set(shop.model.requests[-1].tools) == TOOLS.keys() - {"secret_payroll"} | {"read_result"}
 
 
 async def test_found_tools_stay_in_order_on_a_cold_worker_and_in_the_next_turn(shop):
@@ -84,10 +84,11 @@ async def test_found_tools_stay_in_order_on_a_cold_worker_and_in_the_next_turn(s
     await shop.decide(run, approve=True, answer="yes")
     await shop.run("And my delivery?", agent="many", session="s")
     first, *rest, next_turn = shop.model.requests[-5:]
-    assert first.tools == [*ALWAYS, "shop_weather"]
-    assert [it.tools for it in rest] == [[*first.tools, "shop_refund"]] * 3
+    assert first.tools == [*ALWAYS, "shop_weather", "read_result"]
+    found = [*ALWAYS, "shop_weather", "shop_refund", "read_result"]
+    assert [it.tools for it in rest] == [found] * 3
     assert rest[-1].results == ["shop_refund: Give money back.", "yes", "ok"]
-    assert next_turn.tools == [*ALWAYS, "shop_refund", "shop_track"]
+    assert next_turn.tools == [*ALWAYS, "shop_refund", "shop_track", "read_result"]
 
 
 async def test_search_finds_only_the_agents_own_tools(shop):
@@ -103,7 +104,7 @@ async def test_keywords_serve_when_the_model_fails(shop, server, monkeypatch):
     monkeypatch.setattr(server, "reply", (500, {}))
     shop.model.script(Say(calls=[Call("search_tools", {"query": "parcels"})]), "ok")
     assert (await shop.run("Where are my parcels?", agent="many")).output == "ok"
-    assert shop.model.requests[-1].tools == [*ALWAYS, "shop_track"]
+    assert shop.model.requests[-1].tools == [*ALWAYS, "shop_track", "read_result"]
     assert "Only keywords could be compared" in shop.model.requests[-1].results[0]
     go_cold(shop)
 

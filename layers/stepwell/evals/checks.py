@@ -9,7 +9,7 @@ from typing import Any
 from stepwell.evals.cases import Case
 from stepwell.memory.sessions import as_text
 from stepwell.project.schemas import schema_problems
-from stepwell.runs.tasks import parse_json
+from stepwell.text import parse_json
 
 
 def answer_problems(case: Case, output: Any) -> Iterator[str]:

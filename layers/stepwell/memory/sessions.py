@@ -13,10 +13,12 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from stepwell.errors import NotFound
+from stepwell.memory.turns import Turn, as_sent, results_of, with_results, with_supplied
 from stepwell.models.marks import with_marks
 from stepwell.models.messages import Message, Reply, ToolCall, ToolMessage, UserMessage
 from stepwell.store.database import Row, Scope
 from stepwell.store.pages import Page, newest_first
+from stepwell.text import parse_json
 
 MAX_TURNS = 200  # Offered to a model, which then takes as many as fit.
 
@@ -85,18 +87,14 @@ class MessageView(BaseModel):
     is_error: bool = False
 
 
-async def history(
-    scope: Scope, user: str, session: str, after: int, through: int
-) -> list[list[Message]]:
+async def history(scope: Scope, user: str, session: str, after: int, through: int) -> list[Turn]:
     """The latest of these turns. The oldest go a hundred at a time, to keep a prompt's prefix."""
     step = MAX_TURNS // 2
     after += max(0, math.ceil((through - after - MAX_TURNS) / step)) * step
     return list((await turns(scope, user, session, after, through)).values())
 
 
-async def turns(
-    scope: Scope, user: str, session: str, after: int, through: int
-) -> dict[int, list[Message]]:
+async def turns(scope: Scope, user: str, session: str, after: int, through: int) -> dict[int, Turn]:
     """By their numbers, as a model should see them."""
     if through <= after:
         return {}
@@ -174,17 +172,45 @@ def shown_arguments(call: ToolCall) -> Any:
 
 def _transcript(run: Row) -> Iterator[Message]:
     yield UserMessage(run["input"])
-    results = {out["call_id"]: ToolMessage(**out) for out in run["outcomes"] if "call_id" in out}
+    results = results_of(run["outcomes"])
     for reply in (Reply.from_json(out["reply"]) for out in run["outcomes"] if "reply" in out):
         if reply.calls:
-            yield reply
-            for call in reply.calls:
-                yield results.get(call.id) or ToolMessage(call.id, "This call was not made.", True)
+            yield from with_results(reply, results)
     if run["output"] is not None:
         yield Reply(as_text(run["output"]))
 
 
-def _for_model(run: Row, suspect: bool) -> list[Message]:
+def _for_model(run: Row, suspect: bool) -> Turn | None:
+    words = _words(run, suspect)
+    if not words:
+        return None
+    records = [outcome["sent"] for outcome in run["outcomes"] if "sent" in outcome]
+    tools = next((sent["tools"] for sent in reversed(records) if "tools" in sent), ())
+    exchange = None if suspect else as_sent(words[0], run["outcomes"])
+    if not exchange:
+        return Turn(words, messages=words, tools=tools)
+    messages = exchange.messages
+    if run["status"] != "succeeded":
+        messages = _ending_with(words[-1], messages)
+    elif run["output"] is not None and not _is_answer(messages[-1], run["output"]):
+        messages = _ending_with(words[-1], messages)  # A guardrail or the strategy changed it.
+    return Turn(words, with_supplied(messages, exchange.after_input), exchange.notes, tools)
+
+
+def _ending_with(answer: Message, messages: list[Message]) -> list[Message]:
+    return [*(messages[:-1] if isinstance(messages[-1], Reply) else messages), answer]
+
+
+def _is_answer(reply: Message, output: Any) -> bool:
+    if not isinstance(reply, Reply):
+        return False
+    try:
+        return bool(reply.text == output or parse_json(reply.text) == output)
+    except ValueError:
+        return False
+
+
+def _words(run: Row, suspect: bool) -> list[Message]:
     """What a provider refused once is left out, or it would spoil every later turn."""
     turn = list(_transcript({**run, "input": with_marks(run["input"], run["attachments"])}))
     if run["status"] == "succeeded":

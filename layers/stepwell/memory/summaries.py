@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from stepwell.memory import sessions
+from stepwell.memory.turns import thinking_size
 from stepwell.models.marks import MARK
 from stepwell.models.messages import Message, Reply, ToolMessage, UserMessage
 from stepwell.store.database import Scope
@@ -54,7 +55,7 @@ def is_crowded(turns: Sequence[Sequence[Message]], room: int) -> bool:
 
 
 def size(turn: Sequence[Message]) -> int:
-    return sum(_length(_line(message)) + _FRAME for message in turn)
+    return sum(_length(_line(message)) + _FRAME for message in turn) + thinking_size(turn)
 
 
 async def backlog(scope: Scope, user: str, session: str, room: int) -> Backlog | None:
@@ -64,12 +65,13 @@ async def backlog(scope: Scope, user: str, session: str, room: int) -> Backlog |
         return None
     after, last = row["summarised"], row["turns"]
     turns = await sessions.turns(scope, user, session, max(after, last - MAX_BACKLOG), last)
-    if not is_crowded(list(turns.values()), room // 2):
+    sent = [turn.sent() for turn in turns.values()]
+    if not is_crowded(sent, room // 2):
         return None
-    if not (old := list(turns)[: len(turns) - _kept(list(turns.values()), room)]):
+    if not (old := list(turns)[: len(turns) - _kept(sent, room)]):
         return None
     limit = min(room * 2 // 3, MAX_PIECE)
-    texts = _oldest((_passage(turns[n]) for n in old), limit * PIECES_AT_ONCE)
+    texts = _oldest((_passage(turns[n].words) for n in old), limit * PIECES_AT_ONCE)
     pieces = list(_pieces(await _unmarked(scope, user, session, texts), limit))
     return Backlog(await summary(scope, user, session, after), after, old[len(texts) - 1], pieces)
 

@@ -61,8 +61,13 @@ def compose(request: Request, model: str, room: float) -> Prompt:
     base = prompt.compose(request, model, max(0, room - sum(it.tokens for it in forms.values())))
     unsent = dict(forms)
     messages = [_filled(message, unsent) for message in base.messages]
-    tokens = sum(form.tokens for id, form in forms.items() if id not in unsent)
-    return replace(base, messages=messages, tokens=base.tokens + tokens)
+    sent = sum(form.tokens for id, form in forms.items() if id not in unsent)
+    return replace(base, messages=messages, tokens=base.tokens + sent)
+
+
+def tokens(attachments: Sequence[Attachment]) -> int:
+    """What these take if there is room for all of them."""
+    return sum(_form(it, math.inf).tokens for it in attachments)
 
 
 def _is_needed(attachment: Attachment) -> bool:

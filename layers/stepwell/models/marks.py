@@ -1,7 +1,7 @@
 """An attachment is a mark in a user's message, so no journal or fingerprint holds its bytes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from stepwell.models.messages import Message, UserMessage
 
@@ -12,7 +12,32 @@ def with_marks(text: str, ids: Sequence[str]) -> str:
     return "\n\n".join(filter(None, [*(f"[Attachment {id}]" for id in ids), text]))
 
 
-def marked(history: Iterable[Iterable[Message]]) -> list[str]:
-    """The ids of the attachments in these turns, newest first."""
-    said = (it.text for turn in history for it in turn if isinstance(it, UserMessage))
-    return [id for text in said for id in MARK.findall(text)][::-1]
+def marked(turn: Iterable[Message]) -> list[str]:
+    """The ids of the attachments in a turn, in order."""
+    return [id for it in turn if isinstance(it, UserMessage) for id in MARK.findall(it.text)]
+
+
+def latest(
+    batches: Iterable[Sequence[str]], sizes: Mapping[str, int], *, count: float, size: float
+) -> list[str]:
+    """The ids of the latest files that are within both limits, newest first.
+
+    Dropping a file changes the prompt's prefix. So when a batch passes a limit, older files go
+    until half of the limit is free, and the next batches drop nothing.
+    """
+    kept: dict[str, int] = {}
+
+    def is_within(share: float) -> bool:
+        return len(kept) <= count * share and sum(kept.values()) <= size * share
+
+    for batch in batches:
+        for id in (id for id in batch if id in sizes):
+            kept.pop(id, None)
+            kept[id] = sizes[id]
+        if is_within(1):
+            continue
+        for id in list(kept):
+            if is_within(1 if id in batch else 0.5):
+                break
+            del kept[id]
+    return list(reversed(kept))

@@ -71,8 +71,10 @@ class Asking:
         """The journal's outcome. Its entry must be appended before anything else is awaited."""
         platform, progress = self._within.platform, self._within.progress
         opening = self._within.opening
+        ask = replace(self._ask, aloud=self._aloud)
+        requesting = Requesting(platform, progress, self._journal, ask)
         try:
-            request = await Requesting(platform, progress, self._journal, self._ask).request()
+            request = await requesting.request()
             reply = await complete(request, self, platform.host, can_return=opening.background)
         except RunError as error:
             self._take_back()
@@ -90,6 +92,7 @@ class Asking:
         return {
             "reply": _compact(reply),
             "aloud": self._aloud,
+            **({"sent": requesting.record()} if self._aloud else {}),
             "model": self._attempt and self._attempt.model,
             "usage": [self._usage.input_tokens, self._usage.output_tokens, self._usage.usd],
         }

@@ -1,11 +1,108 @@
-"""What an agent is told before it starts on a task, whichever strategy it has."""
+"""What an agent is told before it starts on a task, whichever strategy it has.
 
+A turn's notes stay in the session's history. So a later turn need not repeat a fact or a passage,
+and one that has been deleted must be taken out of the notes that quote it.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from stepwell.host import Json
+from stepwell.memory.facts.places import readable
+from stepwell.memory.facts.views import facts_where
+from stepwell.memory.facts.wording import digest
+from stepwell.memory.turns import Note, paragraphs
+from stepwell.project.config import Agent
 from stepwell.runs.context import Run
 from stepwell.runs.recall import recalled
 from stepwell.runs.retrieving import retrieved
 from stepwell.runs.tasks import Task
+from stepwell.store.database import Scope, as_json
+
+Key = tuple[str | int | None, ...]  # Identifies a fact or a passage, and what it says.
+Render = Callable[..., str]  # Takes a prompt's name and its variables.
+
+_PASSAGE_FIELDS = ("base", "document", "page", "heading", "text")
+_LIVE_PASSAGES = """
+    SELECT w.base, w.document, w.page, w.heading, w.text
+    FROM json_to_recordset(%s::json)
+        AS w (base text, document text, page integer, heading text, text text)
+    JOIN documents d ON (d.base, d.name) = (w.base, w.document)
+    JOIN chunks c ON (c.document, c.version) = (d.id, d.live)
+        AND coalesce(c.page, 0) = coalesce(w.page, 0)
+        AND coalesce(c.heading, '') = coalesce(w.heading, '')
+    JOIN passages p ON p.id = c.passage
+    WHERE p.text = concat(nullif(w.heading, '') || chr(10), w.text)
+"""
 
 
-async def briefing(run: Run, task: Task) -> str:
+async def briefed(run: Run, task: Task) -> Task:
     """An agent with no memory and no knowledge has no effect made for it here."""
-    return "\n\n".join(filter(None, [await recalled(run, task), await retrieved(run, task)]))
+    notes = [*await recalled(run, task), *await retrieved(run, task)]
+    briefing = paragraphs(*(note.text for note in notes), task.briefing)
+    return replace(task, briefing=briefing, notes=(*notes, *task.notes))
+
+
+def split(briefing: str, notes: Iterable[Note]) -> list[Note]:
+    """The briefing as those of the notes that a strategy has left in it, and the text between."""
+    parts: list[Note] = []
+    for note in notes:
+        if note.text.strip() and note.text.strip() in briefing:
+            before, _, briefing = briefing.partition(note.text.strip())
+            parts += [Note(before.strip()), note]
+    return [part for part in (*parts, Note(briefing.strip())) if part.text]
+
+
+def keys(notes: Iterable[Note]) -> set[Key]:
+    return {_key(note, item) for note in notes for item in note.items}
+
+
+def without(notes: Iterable[Note], unwanted: set[Key], render: Render) -> list[Note]:
+    """A note that loses nothing keeps its bytes. One that has nothing left to say is left out."""
+    kept = []
+    for note in notes:
+        items = [item for item in note.items if _key(note, item) not in unwanted]
+        if len(items) == len(note.items):
+            kept.append(note)
+        elif note.kind == "facts" and (items or note.partial):
+            text = render("recalled_facts", facts=items, partial=note.partial)
+            kept.append(replace(note, text=text, items=items))
+        elif items:
+            kept.append(replace(note, text=render("knowledge", passages=items), items=items))
+    return kept
+
+
+async def withdrawn(
+    scope: Scope, agent: Agent, user: str | None, notes: Sequence[Note]
+) -> set[Key]:
+    """What the notes quote that has since been deleted or changed, or is not for this agent."""
+    facts = keys(note for note in notes if note.kind == "facts")
+    passages = keys(note for note in notes if note.kind == "passages")
+    live = await _live_facts(scope, agent, user, facts)
+    return (facts | passages) - live - await _live_passages(scope, agent, passages)
+
+
+async def _live_facts(scope: Scope, agent: Agent, user: str | None, wanted: set[Key]) -> set[Key]:
+    if not wanted or not agent.memory:
+        return set()
+    facts = await facts_where(
+        scope,
+        "shelf = ANY(%s) AND digest = ANY(%s) AND status <> 'superseded'",
+        [place.shelf for place in readable(agent, user)],
+        [digest(str(text)) for _, text in wanted],
+    )
+    return {(fact.scope, fact.text) for fact in facts}
+
+
+async def _live_passages(scope: Scope, agent: Agent, wanted: set[Key]) -> set[Key]:
+    passages = [dict(zip(_PASSAGE_FIELDS, key, strict=True)) for key in wanted]
+    passages = [passage for passage in passages if passage["base"] in agent.knowledge]
+    rows = await scope.rows(_LIVE_PASSAGES, as_json(passages)) if passages else []
+    return {tuple(row[name] for name in _PASSAGE_FIELDS) for row in rows}
+
+
+def _key(note: Note, item: Json) -> Key:
+    if note.kind == "facts":
+        return item["scope"], json.loads(item["quoted"])
+    return tuple(item[name] for name in _PASSAGE_FIELDS)

@@ -77,6 +77,7 @@ class Run:
                 briefing=task.briefing,
                 attachments=task.attachments,
                 served=tuple(served),
+                notes=task.notes,
             )
         )
         return reply

@@ -22,10 +22,10 @@ from stepwell.runs.matching import Choice, Matter
 from stepwell.runs.platform import Platform
 from stepwell.runs.routing import assign, matter_of
 from stepwell.runs.sampling import complete_for_run
-from stepwell.runs.tasks import parse_json
 from stepwell.store.database import Row, Scope, as_json
 from stepwell.store.definitions import Revision
 from stepwell.store.prompts import pinned
+from stepwell.text import parse_json
 from stepwell.world import Contact
 
 log = logging.getLogger(__name__)

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from stepwell.errors import LimitExceeded, ModelError, RunError
+from stepwell.memory.turns import Note
 from stepwell.models.messages import Message, Reply, ToolCall, ToolMessage, UserMessage
 from stepwell.project.config import Agent
 from stepwell.tools.spec import ToolSpec
@@ -69,6 +70,7 @@ class Ask(Effect):
     briefing: str = ""
     attachments: tuple[str, ...] = ()
     served: tuple[ToolSpec, ...] = ()  # Tools whose calls the strategy answers itself.
+    notes: tuple[Note, ...] = ()  # Their texts are in `briefing`, and so in the fingerprint.
 
     def identity(self) -> Any:
         return [

@@ -19,11 +19,11 @@ from stepwell.project.guardrails import GuardrailChoice
 from stepwell.runs.effects import Ask, Screen
 from stepwell.runs.platform import Platform
 from stepwell.runs.replay import Work
-from stepwell.runs.tasks import Answer, Task, parse_json
+from stepwell.runs.tasks import Answer, Task
 from stepwell.store import audit
 from stepwell.store.database import Scope, as_json
 from stepwell.store.definitions import Revision
-from stepwell.text import clean_json
+from stepwell.text import clean_json, parse_json
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Any
 
 from stepwell.errors import LimitExceeded, RunError, nearest
 from stepwell.project.config import StrategyChoice
-from stepwell.runs.briefing import briefing
+from stepwell.runs.briefing import briefed
 from stepwell.runs.context import Run
 from stepwell.runs.replay import Work
 from stepwell.runs.tasks import Answer, Standing, Task, as_answer
@@ -23,9 +23,8 @@ class Nest:
 
     async def assign(self, run: Run, task: Task, choice: StrategyChoice) -> Answer:
         """Brief the task's agent first."""
-        notes = await briefing(run, replace(task, strategy=choice.name))
-        notes = "\n\n".join(filter(None, [notes, task.briefing]))
-        return await self.solve(run, replace(task, briefing=notes), choice)
+        task = await briefed(run, replace(task, strategy=choice.name))
+        return await self.solve(run, task, choice)
 
     async def solve(self, run: Run, task: Task, choice: StrategyChoice) -> Answer:
         own = replace(task, strategy=choice.name, standing=Standing(whole=task.standing))

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 from stepwell.errors import RunError
+from stepwell.memory.turns import Note, Turn
 from stepwell.project.config import Agent, Limits, StrategyChoice
 from stepwell.runs.context import Run
 from stepwell.runs.effects import Entry
@@ -50,6 +51,8 @@ class Progress:
     last_spoken: str | None = None
     reported: set[str] = field(default_factory=set)
     best_tools: dict[tuple[tuple[str, ...], str, int], list[str]] = field(default_factory=dict)
+    sent_notes: list[Note] | None = None  # As of the last model call that spoke to the user.
+    sent_tools: list[str] = field(default_factory=list)  # As of the same call.
     _past: Past | None = None
 
     @classmethod
@@ -78,6 +81,10 @@ class Progress:
             self.model_calls += 1
             if entry.outcome.get("aloud") and self.task.output_schema is None:
                 self.last_spoken = entry.outcome["reply"].get("text")
+            sent = entry.outcome.get("sent", {})
+            if "notes" in sent:
+                self.sent_notes = [Note(**note) for note in sent["notes"]]
+            self.sent_tools = sent.get("tools", self.sent_tools)
         self.replay.feed(entry)
 
     async def past(self, scope: Scope) -> Past:
@@ -118,5 +125,6 @@ def _solver(
 def _known_past(supplied: Supplied, alone: bool) -> Past | None:
     """None if it must be read from the session."""
     if supplied.history is not None:
-        return Past(turns=supplied.turns(), crowded=True)  # So no summary is asked for.
+        turns = [Turn(words=turn, messages=turn) for turn in supplied.turns()]
+        return Past(turns=turns, crowded=True)  # So no summary is asked for.
     return Past() if alone else None

@@ -8,19 +8,23 @@ from stepwell.host import Json
 from stepwell.memory.facts import decay
 from stepwell.memory.facts.finding import Index, quotation
 from stepwell.memory.facts.places import readable
+from stepwell.memory.turns import Note
 from stepwell.models.embeddings import embed
 from stepwell.runs.context import Run
 from stepwell.runs.lookups import Reach
 from stepwell.runs.tasks import Task
 
 
-async def recalled(run: Run, task: Task) -> str:
+async def recalled(run: Run, task: Task) -> list[Note]:
     """The task's note in the briefing."""
     memory = task.agent.memory
     if not memory or not memory.recall or task.strategy.startswith("_"):
-        return ""
+        return []
     found = await run.look_up(task, recall_facts, query=task.input, limit=memory.recall)
-    return run.prompt(task, "recalled_facts", **found) if any(found.values()) else ""
+    if not any(found.values()):
+        return []
+    text = run.prompt(task, "recalled_facts", **found)
+    return [Note(text, kind="facts", items=found["facts"], partial=found["partial"])]
 
 
 async def recall_facts(reach: Reach, query: str, limit: int) -> Json:

@@ -1,31 +1,39 @@
 """What one model call of a run is given.
 
-What changes from turn to turn goes last, with the turn's own input, so that the system prompt and
-the history are a prefix that providers can cache.
+The prompt only grows: a request begins with the request before it and the reply to that. Providers
+cache such a prefix, and Claude accepts its earlier thinking only behind the same prefix. So what is
+new in a turn goes with the turn's input, and is recorded for later turns to send again.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import chain
+from dataclasses import asdict, replace
+from itertools import chain, takewhile
 from typing import Any
 
+from stepwell.host import Json
 from stepwell.memory.attachments.store import for_model
+from stepwell.memory.turns import Note, paragraphs, with_notes, with_supplied
 from stepwell.models.marks import with_marks
 from stepwell.models.messages import Message, Reply, UserMessage
 from stepwell.models.request import Request
+from stepwell.models.toolspecs import alias
 from stepwell.project.skills import READ_SKILL
+from stepwell.runs.briefing import keys, split, without
 from stepwell.runs.effects import Ask
 from stepwell.runs.journal import Journal
-from stepwell.runs.offering import History, offered
-from stepwell.runs.past import Past
+from stepwell.runs.offering import in_order, offered
+from stepwell.runs.past import Past, fits
 from stepwell.runs.platform import Platform
 from stepwell.runs.progress import Progress
 from stepwell.runs.supplied import Supplied
+from stepwell.text import clean_json
 from stepwell.tools.catalog import Offer
 from stepwell.tools.images import latest_images
-from stepwell.tools.results import READ_RESULT, has_previews
+from stepwell.tools.results import READ_RESULT
 from stepwell.tools.skills import skills_note
 from stepwell.tools.spec import ToolSpec
+
+MAX_TOOLS = 128  # OpenAI refuses a request with more.
 
 
 class Requesting:
@@ -35,48 +43,97 @@ class Requesting:
         self._journal = journal
         self._ask = ask
         self._supplied = progress.supplied if ask.with_history else Supplied()
+        self._model = platform.swap_model(progress.revision.model_of(ask.agent))
+        # The local model makes one call in a turn, and is then shown that turn alone.
+        self._is_local = self._model.name.startswith("local/")
+        self._notes: list[Note] = []
+        self._offered: list[ToolSpec] = []
 
     async def request(self) -> Request:
         ask, progress, run = self._ask, self._progress, self._progress.run
         scope = self._platform.database.tenant(run.tenant)
         past = await progress.past(scope) if ask.with_history else Past()
-        history = past.turns
-        tools = self._required() or await self._tools(history)
-        pending = self._prompt("pending_calls", calls=past.pending) if past.pending else ""
-        ahead = _paragraphs(pending, ask.briefing, with_marks("", ask.attachments))
+        history = await past.history(scope, ask.agent, run.user, self._prompt)
+        self._offered = await self._tools(past)
+        tools, forced = self._forced(self._offered)
+        supplied = self._supplied.model_dump(include={"temperature"}, exclude_none=True)
+        self._notes = self._all_notes(past)
         request = Request(
-            model=self._platform.swap_model(progress.revision.model_of(ask.agent)),
-            messages=_briefed(self._messages(), ahead),
+            model=self._model,
+            messages=self._messages(),
             instructions=await self._instructions(),
             history=history,
             summary=past.summary and self._prompt("summary", summary=past.summary),
             tools=tools,
             output_schema=ask.output_schema,
-            parameters=self._parameters(),
+            # The strategy's come last, since it may rely on its temperature.
+            parameters=supplied | forced | ask.parameters,
             images=await latest_images(scope, run.user, run.session, chain(*history, ask.messages)),
             attachments=await for_model(
                 scope, run.user, run.session, ask.attachments, history, ask.agent.tools
             ),
         )
+        # A cut could drop the turn that holds a fact or a passage, so then it is sent again.
+        repeated = keys(self._notes) & keys(note for turn in past.turns for note in turn.notes)
+        if repeated and not self._is_local and fits(request):
+            self._notes = without(self._notes, repeated, self._prompt)
+            request = replace(request, messages=self._messages())
         await past.measure(scope, run.id, request, ask.agent.history)
         return request
 
+    def record(self) -> Json:
+        """What the request had that the journal lacks. `memory.turns` reads it back."""
+        progress, messages = self._progress, self._ask.messages
+        sent: Json = {}
+        names = [tool.name for tool in self._offered]
+        if names != progress.sent_tools:
+            sent["tools"] = names
+        if not self._ask.with_history or messages[:1] != (UserMessage(progress.task.input),):
+            return sent
+        sent["length"] = len(messages)
+        if self._notes != progress.sent_notes:
+            sent["notes"] = [note.stored() for note in self._notes]
+        last = takewhile(lambda it: isinstance(it, UserMessage), reversed(messages[1:]))
+        said = [it.text for it in last if isinstance(it, UserMessage)]
+        if said:
+            sent["said"] = said[::-1]
+        if len(messages) == 1 and self._supplied.after_input:
+            sent["after_input"] = [asdict(it.message()) for it in self._supplied.after_input]
+        return dict(clean_json(sent))
+
     def _messages(self) -> list[Message]:
-        own, after_input = self._ask.messages, self._supplied.after_input
-        return [*own[:1], *(it.message() for it in after_input), *own[1:]]
+        after_input = [it.message() for it in self._supplied.after_input]
+        marks = Note(with_marks("", self._ask.attachments))
+        return with_notes(with_supplied(self._ask.messages, after_input), [*self._notes, marks])
 
-    def _parameters(self) -> dict[str, Any]:
-        """The strategy's come last: it may rely on its temperature."""
-        supplied = self._supplied.model_dump(include={"temperature"}, exclude_none=True)
-        forced = {"tool_choice": "required"} if self._required() else {}
-        return supplied | forced | self._ask.parameters
+    def _all_notes(self, past: Past) -> list[Note]:
+        notes = [*self._pending(past), *split(self._ask.briefing, self._ask.notes)]
+        if self._required():
+            notes.append(Note(self._prompt("required_tools", tools=self._required())))
+        return notes
 
-    def _required(self) -> list[ToolSpec]:
-        """The client's tools that the model must choose from, until it has replied once."""
-        names = {tool.name for tool in self._supplied.client_tools if tool.required}
-        if not names or any(isinstance(it, Reply) for it in self._ask.messages):
+    def _pending(self, past: Past) -> list[Note]:
+        """A run keeps the note that it began with, though those calls are settled meanwhile."""
+        if self._ask.with_history and self._progress.sent_notes is not None:
+            return [note for note in self._progress.sent_notes if note.kind == "pending"]
+        if not past.pending:
             return []
-        return [spec for spec in self._ask.served if spec.name in names]
+        return [Note(self._prompt("pending_calls", calls=past.pending), "pending")]
+
+    def _required(self) -> list[str]:
+        """The client's tools that the model must begin with one of, by their names on the wire."""
+        names = {tool.name for tool in self._supplied.client_tools if tool.required}
+        return [alias(spec.name) for spec in self._ask.served if spec.name in names]
+
+    def _forced(self, tools: list[ToolSpec]) -> tuple[list[ToolSpec], Json]:
+        """The tools and the parameters that bind the model to those, until it has replied once."""
+        required = self._required()
+        if not required or any(isinstance(it, Reply) for it in self._ask.messages):
+            return tools, {}
+        if len(required) == 1:
+            return tools, {"tool_choice": {"type": "function", "function": {"name": required[0]}}}
+        # Providers can force one named tool or any tool, so a choice among some needs its own list.
+        return [it for it in tools if alias(it.name) in required], {"tool_choice": "required"}
 
     async def _instructions(self) -> str:
         ask, progress = self._ask, self._progress
@@ -85,20 +142,23 @@ class Requesting:
             parts.append(skills_note(progress.revision, ask.agent, progress.task.strategy))
         if ask.output_schema is not None:
             parts.append(self._prompt("output_schema", schema=ask.output_schema))
-        return _paragraphs(*parts)
+        return paragraphs(*parts)
 
     def _prompt(self, name: str, /, **variables: Any) -> str:
         prompts, strategy = self._progress.revision.prompts, self._progress.task.strategy
         return prompts.render(name, variables, agent=self._ask.agent.name, strategy=strategy)
 
-    async def _tools(self, history: History) -> Sequence[ToolSpec]:
-        offer = await self._offer(self._ask.tools)
-        tools = await offered(self._platform, self._progress, self._ask, offer.tools, history)
-        served = {spec.name: spec for spec in self._ask.served}
+    async def _tools(self, past: Past) -> list[ToolSpec]:
+        ask, progress = self._ask, self._progress
+        offer = await self._offer(ask.tools)
+        tools = await offered(self._platform, progress, ask, offer.tools, past)
+        served = {spec.name: spec for spec in ask.served}
         tools = [*(tool for tool in tools if tool.name not in served), *served.values()]
-        if tools and any(map(has_previews, [self._ask.messages, *history])):
-            return [*tools, READ_RESULT]
-        return tools
+        # Any tool's result may be long. A project's own `read_result` hides this one.
+        is_taken = any(tool.name == READ_RESULT.name for tool in tools)
+        if 0 < len(tools) < MAX_TOOLS and not is_taken and not self._is_local:
+            tools.append(READ_RESULT)
+        return in_order(tools, progress.sent_tools or past.tools)
 
     async def _resources(self) -> str:
         if not (entries := self._ask.agent.resources):
@@ -123,16 +183,3 @@ class Requesting:
         for source in reasons.keys() - reported:
             reported.add(source)
             self._journal.emit("tools.unavailable", source=source, reason=reasons[source])
-
-
-def _briefed(messages: Sequence[Message], briefing: str) -> Sequence[Message]:
-    """In the user's own message, since some models refuse two of theirs in a row."""
-    if not briefing:
-        return messages
-    if messages and isinstance(first := messages[0], UserMessage):
-        return [replace(first, text=_paragraphs(briefing, first.text)), *messages[1:]]
-    return [UserMessage(briefing), *messages]
-
-
-def _paragraphs(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))

@@ -3,6 +3,7 @@
 from typing import Any
 
 from stepwell.memory.knowledge.retrieval import RETRIEVED, Searcher
+from stepwell.memory.turns import Note
 from stepwell.models.embeddings import embed
 from stepwell.runs.context import Run
 from stepwell.runs.lookups import Reach
@@ -11,16 +12,18 @@ from stepwell.runs.tasks import Task
 PASSAGES = 4
 
 
-async def retrieved(run: Run, task: Task) -> str:
+async def retrieved(run: Run, task: Task) -> list[Note]:
     if not task.agent.knowledge:
-        return ""
+        return []
     found = await run.look_up(task, retrieve_knowledge, query=task.input)
     if isinstance(found, list):  # Some stored journals hold the passages alone.
         found = {"sources": found, "partial": False}
-    notes = [run.prompt(task, "knowledge", passages=found["sources"])] if found["sources"] else []
+    notes, passages = [], found["sources"]
+    if passages:
+        notes.append(Note(run.prompt(task, "knowledge", passages=passages), "passages", passages))
     if found["partial"]:
-        notes.append(run.prompt(task, "knowledge_partial"))
-    return "\n\n".join(notes)
+        notes.append(Note(run.prompt(task, "knowledge_partial")))
+    return notes
 
 
 async def retrieve_knowledge(reach: Reach, query: str) -> Any:

@@ -7,14 +7,13 @@ unless it returns a mapping with `reusable: true`.
 
 import hashlib
 import json
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 from stepwell.host import Json
 from stepwell.memory import sessions, summaries
 from stepwell.project.config import StrategyChoice
-from stepwell.runs.briefing import briefing
+from stepwell.runs.briefing import briefed
 from stepwell.runs.context import Run
 from stepwell.runs.lookups import Reach
 from stepwell.runs.nesting import Nest
@@ -62,7 +61,7 @@ _NOTE = """
 
 
 async def reuse_or_solve(nest: Nest, run: Run, task: Task, choice: StrategyChoice) -> Answer:
-    task = replace(task, briefing=await briefing(run, task))
+    task = await briefed(run, task)
     hit = await run.look_up(task, find_answer, briefing=task.briefing, strategy=choice.name)
     return Answer(hit["output"]) if hit else await nest.solve(run, task, choice)
 
@@ -93,9 +92,10 @@ async def _earlier(reach: Reach, digest: bytes) -> Row | None:
 
 async def _past(reach: Reach, request: Row) -> list[Any]:
     session = reach.scope, reach.user or "", reach.session
+    turns = await sessions.history(*session, request["summary_seen"], request["turns_seen"])
     return [
         await summaries.summary(*session, request["summary_seen"]),
-        await sessions.history(*session, request["summary_seen"], request["turns_seen"]),
+        [turn.words for turn in turns],
         await sessions.pending_calls(*session, reach.run),
     ]
 

@@ -1,7 +1,5 @@
 """What a strategy is given, and what it gives back."""
 
-import json
-import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,12 +7,11 @@ from pydantic_core import to_jsonable_python
 
 from stepwell.errors import LimitExceeded
 from stepwell.memory.sessions import as_text
+from stepwell.memory.turns import Note
 from stepwell.project.config import Agent
 from stepwell.project.schemas import schema_problems
-from stepwell.text import clean_json
+from stepwell.text import parse_json
 from stepwell.tools.spec import ToolSpec
-
-_FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -55,6 +52,7 @@ class Task:
     depth: int = 0  # How many strategies and agents it has been handed down through.
     standing: Standing = field(default_factory=Standing, compare=False, repr=False)
     client_tools: tuple[ToolSpec, ...] = ()  # Those that the run's caller makes the calls to.
+    notes: tuple[Note, ...] = ()  # The parts of the briefing that quote facts or passages.
 
     @property
     def reachable_client_tools(self) -> dict[str, ToolSpec]:
@@ -90,11 +88,3 @@ def as_answer(task: Task, returned: Any) -> Answer:
         return task.answer(returned)
     answer = returned if isinstance(returned, Answer) else Answer(returned)
     return task.check(replace(answer, output=to_jsonable_python(answer.output)))
-
-
-def parse_json(text: str) -> Any:
-    fenced = None if text.lstrip().startswith(("{", "[", '"')) else _FENCED.search(text)
-    try:
-        return clean_json(json.loads(fenced[1] if fenced else text))
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"it is not JSON ({error})") from None

@@ -7,7 +7,8 @@ from pydantic import BaseModel, ValidationError
 from stepwell.errors import RunError
 from stepwell.models.messages import Message, UserMessage
 from stepwell.runs.context import Run
-from stepwell.runs.tasks import Task, parse_json
+from stepwell.runs.tasks import Task
+from stepwell.text import parse_json
 
 Shape = TypeVar("Shape", bound=BaseModel)
 

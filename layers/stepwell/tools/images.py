@@ -2,13 +2,20 @@
 
 import base64
 from collections.abc import Iterable
+from itertools import chain, groupby
 
 from stepwell.models.images import marked
+from stepwell.models.marks import latest
 from stepwell.models.messages import Image, Message
 from stepwell.store.database import Scope
 
 MAX_SHOWN = 8
 MAX_SHOWN_BYTES = 12_000_000  # Providers refuse a request of 20 MB, and base64 adds a third.
+
+_IN_SESSION = """
+    FROM images JOIN runs ON runs.id = run
+    WHERE images.id = ANY(%s::text[]) AND user_id = %s AND session = %s
+"""
 
 
 async def keep_images(scope: Scope, run: str, images: Iterable[Image]) -> None:
@@ -23,19 +30,19 @@ async def keep_images(scope: Scope, run: str, images: Iterable[Image]) -> None:
 async def latest_images(
     scope: Scope, user: str | None, session: str, messages: Iterable[Message]
 ) -> dict[str, Image]:
-    if not (ids := marked(messages)[:MAX_SHOWN]):
+    rounds = [marked(results)[::-1] for _, results in groupby(messages, type)]
+    if not any(rounds):
         return {}
+    whose = user or "", session
     rows = await scope.rows(
-        """SELECT id, media_type, data FROM (
-               SELECT found.*, sum(length(data)) OVER (ORDER BY place) AS bytes
-               FROM unnest(%s::text[]) WITH ORDINALITY AS wanted (id, place), LATERAL (
-                   SELECT images.* FROM images JOIN runs ON runs.id = run
-                   WHERE images.id = wanted.id AND user_id = %s AND session = %s LIMIT 1
-               ) found
-           ) counted WHERE bytes <= %s ORDER BY bytes""",
-        *(ids, user or "", session, MAX_SHOWN_BYTES),
+        f"SELECT images.id, length(data) AS size {_IN_SESSION}", list(chain(*rounds)), *whose
+    )
+    sizes = {row["id"]: row["size"] for row in rows}
+    ids = latest(rounds, sizes, count=MAX_SHOWN, size=MAX_SHOWN_BYTES)
+    rows = await scope.rows(
+        f"SELECT DISTINCT ON (images.id) images.id, media_type, data {_IN_SESSION}", ids, *whose
     )
     return {
         row["id"]: Image(row["id"], row["media_type"], base64.b64encode(row["data"]).decode())
-        for row in rows
+        for row in sorted(rows, key=lambda row: ids.index(row["id"]))
     }

@@ -108,12 +108,11 @@ async def test_a_forced_choice_binds_only_the_first_call(stepwell, chat):
     stepwell.model.script(Say(calls=[Call("paint", {"colour": "red"})]), "Done.")
     tools = {"tools": [PAINT], "tool_choice": {"type": "function", "function": {"name": "paint"}}}
     message = (await chat(user("go"), **tools)).choices[0].message
-    assert (len(last_sent(stepwell)["tools"]), last_sent(stepwell)["tool_choice"]) == (
-        1,
-        "required",
-    )
+    first = last_sent(stepwell)
+    assert first["tool_choice"] == tools["tool_choice"]
     await chat(user("go"), message, result(message.tool_calls[0], "ok"), **tools)
-    assert (len(last_sent(stepwell)["tools"]), last_sent(stepwell).get("tool_choice")) == (3, None)
+    assert last_sent(stepwell)["tools"] == first["tools"]
+    assert "tool_choice" not in last_sent(stepwell)
 
 
 async def test_a_run_whose_client_never_answers_fails(stepwell, api):

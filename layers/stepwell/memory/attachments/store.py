@@ -1,18 +1,22 @@
 """An attachment is stored once, goes with its run, and is only seen within that run's session."""
 
 import base64
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal
 
 from stepwell.errors import NotFound
-from stepwell.models.marks import marked
+from stepwell.models.marks import latest, marked
 from stepwell.models.messages import Attachment, Message
 from stepwell.project.attachments import MAX_ATTACHMENTS, MAX_BYTES
 from stepwell.store.database import Row, Scope
 from stepwell.store.ids import new_id
 
 _IN_SESSION = "attachments a JOIN runs r ON r.id = a.run AND r.user_id = %s AND r.session = %s"
+# Of documents that have text, only a PDF can go to a model as the file itself.
+_FILE = "CASE WHEN a.text IS NULL OR a.pages IS NOT NULL THEN a.data END"
 
 
 @dataclass(frozen=True)
@@ -65,19 +69,26 @@ async def for_model(
     tools: Collection[str],
 ) -> list[Attachment]:
     """A turn's own, then the latest of earlier turns, up to what one run may bring."""
-    if not (ids := list(dict.fromkeys([*own, *marked(history)]))[:MAX_ATTACHMENTS]):
+    turns = [*map(marked, history), own]
+    if not any(turns):
         return []
+    whose = user or "", session
     rows = await scope.rows(
-        f"""SELECT id, name, media_type, text, pages, problem,
-                CASE WHEN sum(length(data)) OVER (ORDER BY place) <= %s THEN data END AS data
-            FROM (
-                SELECT a.id, a.name, a.media_type, a.text, a.pages, a.problem, place,
-                    CASE WHEN a.text IS NULL OR a.pages IS NOT NULL THEN a.data END AS data
-                FROM {_IN_SESSION}
-                JOIN unnest(%s::text[]) WITH ORDINALITY AS wanted (id, place) ON wanted.id = a.id
-                WHERE NOT a.unread
-            ) found ORDER BY place""",
-        *(MAX_BYTES, user or "", session, ids),
+        f"""SELECT a.id, coalesce(length({_FILE}), 0) AS size FROM {_IN_SESSION}
+            WHERE a.id = ANY(%s::text[]) AND NOT a.unread""",
+        *(*whose, list(chain(*turns))),
+    )
+    sizes = {row["id"]: row["size"] for row in rows}
+    shown = latest(turns, sizes, count=MAX_ATTACHMENTS, size=math.inf)
+    as_files = latest(turns, sizes, count=math.inf, size=MAX_BYTES)
+    ids = list(dict.fromkeys(id for id in (*own, *shown) if id in shown))
+    rows = await scope.rows(
+        f"""SELECT a.id, a.name, a.media_type, a.text, a.pages, a.problem,
+                CASE WHEN a.id = ANY(%s::text[]) THEN {_FILE} END AS data
+            FROM {_IN_SESSION}
+            JOIN unnest(%s::text[]) WITH ORDINALITY AS wanted (id, place) ON wanted.id = a.id
+            ORDER BY place""",
+        *(as_files, *whose, ids),
     )
     return [_attachment(row, row["id"] in own, "transcribe" in tools) for row in rows]
 

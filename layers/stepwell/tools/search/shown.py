@@ -1,7 +1,6 @@
 """Which of an agent's many tools its model sees.
 
-What stays on offer is read from the transcript, so a cold worker needs no state of its own. Within
-a turn, tools are only added, and at the end, so that a provider's prompt cache keeps hitting.
+What stays on offer is read from the journal, so a cold worker needs no state of its own.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -62,6 +61,25 @@ def shown(
     recent = set(list(dict.fromkeys(reversed(earlier + now)))[:MAX_KEPT])
     kept = recent.__contains__
     names = chain(always, filter(kept, earlier), sorted(best), filter(kept, now))
+    return _with_search(tools, names)
+
+
+def extended(
+    tools: Mapping[str, ToolSpec],
+    settings: ToolSearch,
+    earlier: Sequence[str],
+    turn: Sequence[Message],
+) -> list[ToolSpec]:
+    """The tools that were on offer earlier, and those that this turn has found or called."""
+    always = [name for name, tool in tools.items() if _is_pinned(tool, settings)]
+    used = list(_used(turn, tools))
+    names = [it for it in dict.fromkeys([*earlier, *used]) if it in tools and it not in always]
+    recent = list(dict.fromkeys([*reversed(used), *reversed(names)]))
+    kept = set(recent[: MAX_KEPT + settings.show + settings.show // 2])
+    return _with_search(tools, [*always, *(name for name in names if name in kept)])
+
+
+def _with_search(tools: Mapping[str, ToolSpec], names: Iterable[str]) -> list[ToolSpec]:
     # A project's own `search_tools` hides this one.
     search = tools.get(SEARCH_TOOLS.name, SEARCH_TOOLS)
     return [

@@ -1,0 +1,124 @@
+"""A turn as its model was sent it, so that later requests can begin with the same bytes.
+
+The journal holds replies and results but no requests. So each model call that speaks to the user
+records, in its outcome's `sent`, what else its request had that the call before it did not:
+
+- `length`: how many messages the strategy passed. A call with one message begins the turn anew.
+- `notes`: the texts that stood ahead of the user's input.
+- `said`: the messages that the strategy added in the user's role, such as a request for a repair.
+- `after_input`: the messages that the client supplied to follow the input.
+- `tools`: the names on offer, in order.
+
+A call has no `length` if its conversation did not begin with the user's input, or if it was stored
+without `sent`. Such a turn is shown as the user's words, the calls and the answer.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from stepwell.host import Json
+from stepwell.models.messages import Message, Reply, ToolMessage, UserMessage
+
+_CONTINUE = UserMessage("Continue.")
+
+
+@dataclass(frozen=True)
+class Note:
+    """A text that is shown ahead of the user's input."""
+
+    text: str
+    kind: Literal["facts", "passages", "pending", "other"] = "other"
+    items: list[Json] = field(default_factory=list)  # The facts or passages that the text quotes.
+    partial: bool = False  # The text says that memory could not be searched in full.
+
+    def stored(self) -> Json:
+        return {name: value for name, value in vars(self).items() if value}
+
+
+@dataclass(frozen=True)
+class Turn:
+    words: list[Message]  # The user's own words, the calls and the answer. Summaries read these.
+    messages: list[Message]  # As the model was sent them, apart from the notes.
+    notes: Sequence[Note] = ()
+    tools: Sequence[str] = ()  # Those on offer at its last model call.
+
+    def sent(self) -> list[Message]:
+        return with_notes(self.messages, self.notes)
+
+
+@dataclass
+class Exchange:
+    """One conversation of a run with its model. A handoff begins another."""
+
+    messages: list[Message]
+    notes: Sequence[Note] = ()
+    after_input: list[Message] = field(default_factory=list)
+
+
+def as_sent(first: Message, outcomes: Sequence[Json]) -> Exchange | None:
+    """The run's last conversation, or None if it can't stand for the whole turn."""
+    results = results_of(outcomes)
+    notes: Sequence[Note] = ()
+    exchange, earlier = None, list[Message]()
+    for outcome in (it for it in outcomes if "reply" in it):
+        sent = outcome.get("sent", {})
+        if sent.get("length") == 1:
+            earlier += exchange.messages if exchange else []
+            supplied = [_decode(message) for message in sent.get("after_input", ())]
+            exchange = Exchange([first], after_input=supplied)
+        if exchange is None:
+            return None
+        exchange.messages += [UserMessage(text) for text in sent.get("said", ())]
+        if len(exchange.messages) != sent.get("length"):
+            return None
+        if "notes" in sent:
+            notes = [Note(**note) for note in sent["notes"]]
+        exchange.notes = notes
+        exchange.messages += with_results(Reply.from_json(outcome["reply"]), results)
+    # A handoff's note repeats the calls that came before it. Any other call would be lost.
+    told = "".join(note.text for note in notes)
+    if any(isinstance(it, ToolMessage) and it.content not in told for it in earlier):
+        return None
+    return exchange
+
+
+def results_of(outcomes: Iterable[Json]) -> dict[str, ToolMessage]:
+    return {it["call_id"]: ToolMessage(**it) for it in outcomes if "call_id" in it}
+
+
+def with_results(reply: Reply, results: dict[str, ToolMessage]) -> list[Message]:
+    """The reply, and then a result for each of its calls."""
+    missing = "This call was not made."
+    return [reply, *(results.get(it.id) or ToolMessage(it.id, missing, True) for it in reply.calls)]
+
+
+def with_supplied(messages: Sequence[Message], after_input: Sequence[Message]) -> list[Message]:
+    """A client's messages follow the input. Models refuse to go on from an answer of their own."""
+    unfinished = after_input and isinstance(after_input[-1], Reply) and not after_input[-1].calls
+    return [*messages[:1], *after_input, *([_CONTINUE] if unfinished else []), *messages[1:]]
+
+
+def with_notes(messages: Sequence[Message], notes: Iterable[Note]) -> list[Message]:
+    """The notes go in the user's own message, since some models refuse two of those in a row."""
+    if not (ahead := paragraphs(*(note.text for note in notes))):
+        return list(messages)
+    if messages and isinstance(messages[0], UserMessage):
+        return [replace(messages[0], text=paragraphs(ahead, messages[0].text)), *messages[1:]]
+    return [UserMessage(ahead), *messages]
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def thinking_size(messages: Iterable[Message]) -> int:
+    """The bytes of signed thinking, which goes back to the model with these messages."""
+    return sum(len(json.dumps(it.extra)) for it in messages if isinstance(it, Reply) and it.extra)
+
+
+def _decode(message: dict[str, Any]) -> Message:
+    if "call_id" in message:
+        return ToolMessage(**message)
+    return Reply.from_json(message) if "calls" in message else UserMessage(**message)
