@@ -54,13 +54,14 @@ assert all(family.router().routes for family in FAMILIES)
     "toolbox": f"{MCP}, boto3; from stepwell import tool",
     "step": """
 import asyncio, boto3, stepwell.runs.step, stepwell.strategies.react
-from stepwell.models import bridge, prices
+from stepwell.models import prices
+from stepwell.models.providers import litellm
 from stepwell.project.config import Model
 name = "bedrock/global.amazon.nova-2-lite-v1:0"
 assert prices.terms(Model(name=name)).rates
-assert asyncio.run(bridge.provider_of(name)) == "bedrock"
+assert asyncio.run(litellm.provider_of(name)) == "bedrock"
 said = [{"role": "user", "content": "Hi"}]
-assert bridge.load_litellm().completion(name, said, mock_response="Hello").choices
+assert litellm.load_litellm().completion(name, said, mock_response="Hello").choices
 import os, types, stepwell_functions.aws.snapshot as snapshot
 os.environ["AWS_DEFAULT_REGION"] = "us-east-1"
 sys.modules["snapshot_restore_py"] = types.SimpleNamespace(register_after_restore=id)

@@ -52,6 +52,9 @@ class Caller:
     def reasoning(self, piece):
         self.thoughts.append(piece)
 
+    def discard(self):
+        self.pieces.clear()
+
     def retrying(self, model, reason, delay):
         assert len(self.settled) == len(self.attempts)
         self.retries.append((model, reason, delay))

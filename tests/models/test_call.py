@@ -27,7 +27,8 @@ async def failure(caller, **model):
 
 async def test_a_reply_is_streamed_and_charged(model, caller):
     model.script(Say("one two", chunks=2, reasoning="hm"))
-    assert await caller.ask(model=PRICED, instructions="Be brief.") == Reply("one two")
+    reply = await caller.ask(model=PRICED, instructions="Be brief.")
+    assert (reply.text, reply.calls, reply.stop) == ("one two", (), "done")
     assert (caller.pieces, caller.thoughts) == (["one", " two"], ["hm"])
     [attempt] = caller.attempts
     assert attempt == Attempt(
@@ -209,7 +210,7 @@ async def test_where_the_base_url_and_key_come_from(model):
 
 
 async def test_openai_itself_wants_max_completion_tokens():
-    endpoint = await locate(Model(name="openai/gpt-5"), Caller(OPENAI_API_KEY="sk-1"))
+    endpoint = await locate(Model(name="openai/gpt-4o"), Caller(OPENAI_API_KEY="sk-1"))
     assert endpoint.max_tokens_field == "max_completion_tokens"
     assert "sk-1" not in repr(endpoint)
 

@@ -148,7 +148,10 @@ async def test_bedrock(provider, caller):
     assert caller.settled[0] == Usage(471, 91, pytest.approx(471 * 0.035e-6 + 91 * 0.14e-6))
     _, said, result = provider.requests[1].messages
     use = {"toolUseId": call.provider_id, "name": "get_temperature", "input": {"city": "Paris"}}
-    assert said["content"] == [{"text": first.text}, {"toolUse": use}]
+    # Nova wrote its reasoning in <thinking> tags. It goes back, but it is no part of the answer.
+    thought = "".join(caller.thoughts)
+    assert (first.text, bool(thought)) == ("", True)
+    assert said["content"] == [{"text": f"<thinking>{thought}</thinking>\n"}, {"toolUse": use}]
     assert result["content"][0]["toolResult"]["toolUseId"] == call.provider_id
 
 

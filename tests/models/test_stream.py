@@ -51,7 +51,6 @@ async def test_parallel_calls_are_told_apart(provider, caller, deltas):
     [
         b"",
         stream({"content": "a"}, finish=None) + b"data: [DONE]\n\n",
-        stream({"content": "a"}, finish="error"),
         stream({"content": 5}),
         b'data: {"error": {"message": "overloaded"}}\n\n',
         b"data: {oops\n\n",
@@ -87,7 +86,7 @@ async def test_signatures_on_the_openai_wire_are_sent_back(provider, caller):
         )
     )
     provider.play(stream({"content": "ok"}))
-    reply = reloaded(await caller.ask())
+    reply = reloaded(await caller.ask(tools=[Tool("f")]))
     await caller.ask(
         UserMessage("Hi"), reply, ToolMessage(reply.calls[0].id, "1"), tools=[Tool("f")]
     )

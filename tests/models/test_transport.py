@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from stepwell.models import direct
-from stepwell.models.transport import Transport
+from stepwell.models.providers.http import client
+from stepwell.models.providers.transport import Transport
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 
@@ -92,5 +92,5 @@ async def test_a_proxy_in_the_environment_is_used(monkeypatch):
             monkeypatch.delenv(name, raising=False)
         answering = asyncio.create_task(answer(listener, OK, hang_up=True))
         url = httpx.URL("http://127.0.0.2:9/v1")
-        assert (await direct._client(url).post(url, content=b"body")).text == "ok"
+        assert (await client(url).post(url, content=b"body")).text == "ok"
         assert (await answering)[1].startswith(b"POST http://127.0.0.2:9/v1 ")

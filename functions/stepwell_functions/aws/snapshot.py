@@ -9,10 +9,10 @@ from importlib import import_module
 from pkgutil import walk_packages
 
 from stepwell import strategies
-from stepwell.models.bridge import load_litellm
+from stepwell.models.providers.litellm import load_litellm
 from stepwell_functions.aws.services import read_description
 
-_OURS = ("stepwell.runs.step", "stepwell.models.transport", "stepwell_functions.aws.host")
+_OURS = ("stepwell.runs.step", "stepwell.models.providers.transport", "stepwell_functions.aws.host")
 _IN_A_FIRST_CALL = ("litellm.proxy._types", "boto3", "httpcore", "anyio._backends._asyncio")
 
 

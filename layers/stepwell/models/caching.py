@@ -1,21 +1,22 @@
-"""Cache markers, for Claude, which caches nothing unasked, whichever provider serves it."""
+"""Cache markers, for the models that cache only what is marked: Claude, and Amazon's own."""
 
 from stepwell.host import Json
+from stepwell.models.capabilities import Capabilities
 from stepwell.models.prompt import Prompt
 
-LEAST_TOKENS = 1024  # Nothing shorter is cached.
+_MARKER = {"cache_control": {"type": "ephemeral"}}
 
 
-def marked(prompt: Prompt, model: str) -> list[Json]:
+def marked(prompt: Prompt, able: Capabilities) -> list[Json]:
     """Marks each prefix that a later call will send again. Writing one to the cache costs extra."""
     messages = prompt.messages
-    if "claude" not in model.lower() or prompt.tokens < LEAST_TOKENS:
+    if able.cache_minimum is None or prompt.tokens < able.cache_minimum:
         return messages
     ends = [n for n, message in enumerate(messages) if _is_answer(message)][-1:]  # Of the history.
     if messages[0]["role"] == "system":
         ends.append(0)
     if prompt.tools:
-        ends.append(len(messages) - 1)
+        ends += [n for n, message in enumerate(messages) if _can_mark(message, able)][-1:]
     return [_mark(message) if n in ends else message for n, message in enumerate(messages)]
 
 
@@ -23,8 +24,18 @@ def _is_answer(message: Json) -> bool:
     return message["role"] == "assistant" and not message.get("tool_calls")
 
 
+def _can_mark(message: Json, able: Capabilities) -> bool:
+    """Nova refuses a marker after a tool's call or result, and Bedrock one after a document."""
+    content = message["content"]
+    if isinstance(content, list) and content[-1]["type"] == "file":
+        return False
+    return bool(
+        message["role"] == "user" or (message["role"] == "tool" and able.family == "claude")
+    )
+
+
 def _mark(message: Json) -> Json:
-    marker, content = {"cache_control": {"type": "ephemeral"}}, message["content"]
+    content = message["content"]
     if isinstance(content, list):
-        return message | {"content": [*content[:-1], content[-1] | marker]}
-    return message | marker
+        return message | {"content": [*content[:-1], content[-1] | _MARKER]}
+    return message | _MARKER

@@ -5,33 +5,39 @@ reserved between attempts.
 """
 
 import asyncio
+import json
 import math
 import random
+import re
 from collections.abc import Iterator
 from contextlib import aclosing
 from dataclasses import replace
 
 from stepwell.errors import ModelError
 from stepwell.host import Host, Json
-from stepwell.models import bridge, caching, direct, plugged
+from stepwell.models import caching, reasoning
 from stepwell.models.attachments import compose, plainer, suited
+from stepwell.models.capabilities import capabilities
 from stepwell.models.endpoint import Endpoint, locate
 from stepwell.models.failures import TRANSIENT, Cause, Failure
 from stepwell.models.messages import Reply
+from stepwell.models.parameters import DEFAULT_MAX_TOKENS, REASONING_MAX_TOKENS, Parameters
 from stepwell.models.prices import terms
-from stepwell.models.prompt import BYTES_PER_TOKEN
+from stepwell.models.prompt import BYTES_PER_TOKEN, Prompt
+from stepwell.models.providers import provider_for
 from stepwell.models.request import Attempt, Observer, Request, Usage
 from stepwell.models.stream import Accumulator
 from stepwell.project.config import Model
 from stepwell.text import clean
 
-DEFAULT_MAX_TOKENS = 4096
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 20
 LONGEST_RETRY_AFTER = 60
 LONGEST_IDLE_WAIT = 2  # For a throttled caller that can come back later.
 MAX_SHRINKS = 4
 USUAL_WINDOW = 128_000
+# These may be reported inside a stream. If nothing came before them, no work was done.
+_TURNED_AWAY = {Cause.RATE_LIMITED, Cause.QUOTA, Cause.REJECTED, Cause.UNAVAILABLE}
 
 
 class Throttled(ModelError):
@@ -93,16 +99,22 @@ class _Call:
     def __init__(self, request: Request, model: Model, endpoint: Endpoint, observer: Observer):
         self.request, self.model, self.endpoint, self.observer = request, model, endpoint, observer
         self.terms = terms(model)
+        self.able = capabilities(model.name)
         if not self.terms.images:
             self.request = replace(request, images={})
         self.request = suited(self.request, self.terms)
-        self.parameters = _renamed(model.parameters) | _renamed(request.parameters)
+        self.parameters = Parameters(request, model, endpoint)
+        # Reasoning goes back only to the model that wrote it, and on the API that it came by.
+        self.signer = f"{model.name} (responses)" if endpoint.wire == "responses" else model.name
+        self.marks_cache = endpoint.wire in ("bedrock", "litellm")
+        self.reasoning_was_refused = False
+        self.reasoning_is_demanded = False
         self.retries = self.shrinks = 0
         window = self.terms.context_window or math.inf
-        wanted = min(_take_max_tokens(self.parameters), self.terms.max_output or math.inf)
+        wanted = min(self.parameters.max_tokens, self.terms.max_output or math.inf)
         least = min(wanted, max(1, window / 4))  # A long prompt may squeeze the reply this far.
         self.room = window - least
-        self.prompt = compose(self.request, model.name, self.room)
+        self.prompt = self._compose(self.room)
         self.max_tokens = int(min(wanted, max(least, window - self.prompt.tokens)))
 
     async def run(self, *, has_fallback: bool, can_return: bool) -> Reply:
@@ -110,53 +122,65 @@ class _Call:
             try:
                 return await self._attempt()
             except Failure as failure:
-                failure.reason = self._explain(failure)
+                said, failure.reason = failure.reason, self._explain(failure)
                 if failure.cause is Cause.TIMEOUT and has_fallback:
                     raise  # Waiting it out again would leave the fallback no time.
-                if (delay := self._recover(failure)) is None:
+                delay = self._recover(failure, said)
+                if delay is None:
                     raise
                 if can_return and delay > LONGEST_IDLE_WAIT and _is_throttling(failure):
                     raise
                 self.observer.retrying(self.model.name, failure.reason, delay)
             await asyncio.sleep(delay)
 
+    def _compose(self, room: float) -> Prompt:
+        prompt = compose(self.request, self.signer, room)
+        if self.reasoning_was_refused:
+            return reasoning.without(prompt)
+        # The models that think on a budget bind nothing, and need their thinking within a turn.
+        return reasoning.still_valid(prompt, is_bound=not self.able.thinks_on_a_budget)
+
     async def _attempt(self) -> Reply:
         model, tokens = self.model, self.prompt.tokens
         attempt = await self.observer.reserve(
             Attempt(model.name, self.terms.price(tokens), tokens, self.max_tokens, model.timeout)
         )
+        received = Accumulator(self.request)
         usage: Usage | None = None
         try:
-            received = await self._stream(attempt)
-            reply = received.reply(self.request, model.name)
-            usage = self._usage(received)
-            return reply
+            await self._stream(attempt, received)
+            usage = self._usage(received) if received.finish else None
+            return self._reply(attempt, received)
         except Failure as failure:
-            usage = Usage() if failure.free else None
+            if failure.free or (failure.cause in _TURNED_AWAY and not received.characters):
+                usage = Usage()
             raise
         finally:
             self.observer.settle(usage)
 
-    async def _stream(self, attempt: Attempt) -> Accumulator:
-        received = Accumulator()
+    async def _stream(self, attempt: Attempt, received: Accumulator) -> None:
         try:
             await self._receive(attempt, received)
         except Failure:
             if not received.finish:  # After that, only the usage can have been lost.
                 raise
-        if received.finish and received.text.rest:
-            self.observer.text(received.text.rest)
-        return received
+        rest = received.close()
+        thought = received.take_out_reasoning()
+        if thought is not None:
+            self.observer.discard()
+            self.observer.reasoning(thought)
+            rest = received.text
+        if received.finish and rest:
+            self.observer.text(rest)
 
     async def _receive(self, attempt: Attempt, received: Accumulator) -> None:
-        path = direct if self.endpoint.direct else plugged if self.endpoint.plugin else bridge
-        stream = path.chunks(self.endpoint, self._body(attempt))
+        stream = provider_for(self.endpoint).stream(self.endpoint, self._body(attempt))
         try:
             async with asyncio.timeout(attempt.timeout), aclosing(stream):
                 async for chunk in stream:
-                    text, reasoning = received.add(chunk)
-                    if reasoning:
-                        self.observer.reasoning(reasoning)
+                    text, thought = received.add(chunk)
+                    if thought:
+                        self.observer.reasoning(thought)
                     if text:
                         self.observer.text(text)
         except TimeoutError as error:
@@ -164,29 +188,39 @@ class _Call:
             raise Failure(Cause.TIMEOUT, reason) from error
 
     def _body(self, attempt: Attempt) -> Json:
-        body = {"stream_options": {"include_usage": True}, **self._json_mode(), **self.parameters}
-        if self.prompt.tools:
-            body["tools"] = self.prompt.tools
-        else:
-            body |= {"tool_choice": None, "parallel_tool_calls": None}
-        return {key: value for key, value in body.items() if value is not None} | {
+        prompt = self.prompt
+        messages = caching.marked(prompt, self.able) if self.marks_cache else prompt.messages
+        return {
+            **self.parameters.body(attempt.max_tokens),
+            **({"tools": prompt.tools} if prompt.tools else {}),
             "model": self.endpoint.name,
-            "messages": self._messages(),
+            "messages": reasoning.on_every_reply(messages, demanded=self.reasoning_is_demanded),
             "stream": True,
-            self.endpoint.max_tokens_field: attempt.max_tokens,
         }
 
-    def _messages(self) -> list[Json]:
-        if self.endpoint.direct or self.endpoint.plugin:
-            return self.prompt.messages
-        return caching.marked(self.prompt, self.model.name)
+    def _reply(self, attempt: Attempt, received: Accumulator) -> Reply:
+        """The reply, unless it was cut off for want of room that another attempt can have."""
+        reply = received.reply(self.signer)
+        if received.is_window_full and self._shrink(""):
+            raise _NeedsRoom(Cause.OVERFLOW, "its reply filled the context window")
+        if reply.stop == "length" and received.has_reasoned and self._make_room_to_think(attempt):
+            raise _NeedsRoom(
+                Cause.BROKEN, f"it was still at work after {attempt.max_tokens} tokens"
+            )
+        extra = dict(reply.extra)
+        if extra and any(key in json.loads(extra["fields"]) for key in reasoning.BOUND_FIELDS):
+            extra["prefix"] = reasoning.digest(self.prompt)
+        if self.reasoning_was_refused:
+            extra = {"model": self.signer, "fields": "{}", **extra, "follows_refusal": True}
+        return replace(reply, extra=extra)
 
-    def _json_mode(self) -> Json:
-        """Hosted models' JSON modes each refuse some schemas, or tools beside them."""
-        if self.request.output_schema is None or not self.model.name.startswith("local/"):
-            return {}
-        schema = {"name": "output", "schema": self.request.output_schema}
-        return {"response_format": {"type": "json_schema", "json_schema": schema}}
+    def _make_room_to_think(self, attempt: Attempt) -> bool:
+        """The table doesn't know every model that reasons, so one may have had the usual limit."""
+        if self.parameters.has_own_limit or attempt.max_tokens != DEFAULT_MAX_TOKENS:
+            return False
+        window = (self.terms.context_window or math.inf) - self.prompt.tokens
+        self.max_tokens = int(min(REASONING_MAX_TOKENS, self.terms.max_output or math.inf, window))
+        return self.max_tokens > attempt.max_tokens
 
     def _usage(self, received: Accumulator) -> Usage:
         if received.usage and (usage := self.terms.charge(received.usage)).input_tokens:
@@ -196,23 +230,19 @@ class _Call:
 
     def _explain(self, failure: Failure) -> str:
         reason = clean(self.endpoint.redact(failure.reason))[:600]
-        if failure.cause is Cause.AUTH and self.endpoint.secret:
-            return f"{_sentence(reason)} Check the secret {self.endpoint.secret}"
-        if failure.retry_after > LONGEST_RETRY_AFTER:
-            return f"{_sentence(reason)} It asks for a wait of {failure.retry_after:.0f} seconds"
-        return reason
+        advice = self.endpoint.advice(failure)
+        if not advice and failure.retry_after > LONGEST_RETRY_AFTER:
+            advice = f"It asks for a wait of {failure.retry_after:.0f} seconds"
+        return f"{_sentence(reason)} {advice}" if advice else reason
 
-    def _recover(self, failure: Failure) -> float | None:
+    def _recover(self, failure: Failure, said: str) -> float | None:
         """Prepare another attempt and return the wait before it, or None if there is to be none."""
+        if isinstance(failure, _NeedsRoom):
+            return 0
         if failure.cause is Cause.OVERFLOW:
-            return 0 if self._shrink(failure.reason) else None
-        if failure.cause is Cause.REJECTED and self.prompt.images:  # One may be damaged, or huge.
-            self.request = replace(self.request, images={})
-            self.prompt = compose(self.request, self.model.name, self.room)
-            return 0
-        if failure.cause is Cause.REJECTED and (spared := plainer(self.request)):
-            self.request, self.prompt = spared, compose(spared, self.model.name, self.room)
-            return 0
+            return 0 if self._shrink(said) else None
+        if failure.cause is Cause.REJECTED:
+            return 0 if self._leave_out_named(said) or self._leave_out_files() else None
         if failure.cause not in TRANSIENT or failure.retry_after > LONGEST_RETRY_AFTER:
             return None
         if self.retries == self.model.retries:
@@ -221,15 +251,41 @@ class _Call:
         self.retries += 1
         return max(failure.retry_after + random.uniform(0, FIRST_BACKOFF / 2), _jitter(backoff))
 
+    def _leave_out_named(self, said: str) -> bool:
+        """Change what a refusal names. Each change is made once, so the attempts end."""
+        if reasoning.is_missing(said) and not self.reasoning_is_demanded:
+            self.reasoning_is_demanded = True
+        elif reasoning.is_refused(said) and reasoning.is_in(self.prompt):
+            self.reasoning_was_refused = True
+            self.prompt = reasoning.without(self.prompt)
+        elif self.marks_cache and re.search(r"cache.?(point|control)|prompt caching", said, re.I):
+            self.marks_cache = False
+        else:
+            return self.parameters.drop_named(said)
+        return True
+
+    def _leave_out_files(self) -> bool:
+        """An image or a document may be damaged or huge, which refusals seldom say."""
+        spared = replace(self.request, images={}) if self.prompt.images else plainer(self.request)
+        if spared is None:
+            return False
+        self.request = spared
+        self.prompt = self._compose(self.room)
+        return True
+
     def _shrink(self, reason: str) -> bool:
         """Halve the prompt. The last try cuts all that can be, so history never fails a turn."""
         before = self.prompt.tokens, self.max_tokens
         self.shrinks += 1
-        room = self.prompt.tokens / 2 if self.shrinks < MAX_SHRINKS else 0
-        self.prompt = compose(self.request, self.model.name, room)
+        self.room = self.prompt.tokens / 2 if self.shrinks < MAX_SHRINKS else 0
+        self.prompt = self._compose(self.room)
         if self.prompt.tokens >= before[0] and str(self.max_tokens) in reason:
             self.max_tokens = max(1, self.max_tokens // 2)  # The reply's share is what overflows.
         return self.shrinks <= MAX_SHRINKS and (self.prompt.tokens, self.max_tokens) < before
+
+
+class _NeedsRoom(Failure):
+    """The reply was cut off, and the next attempt has already been given more room."""
 
 
 def _sentence(text: str) -> str:
@@ -238,19 +294,3 @@ def _sentence(text: str) -> str:
 
 def _jitter(seconds: float) -> float:
     return random.uniform(seconds / 2, seconds)
-
-
-def _renamed(parameters: Json) -> Json:
-    """The reply's limit has two names, and one must be able to override the other."""
-    return {key.replace("max_completion_", "max_"): value for key, value in parameters.items()}
-
-
-def _take_max_tokens(parameters: Json) -> int:
-    limit = parameters.pop("max_tokens", None)
-    if limit is None:
-        thinking = parameters.get("thinking")
-        budget = thinking.get("budget_tokens") if isinstance(thinking, dict) else None
-        return DEFAULT_MAX_TOKENS + (budget if isinstance(budget, int) else 0)
-    if not isinstance(limit, int) or limit < 1:
-        raise Failure(Cause.REJECTED, f"max_tokens must be a whole number above 0, not {limit!r}")
-    return limit

@@ -13,10 +13,10 @@ from typing import Any
 
 from stepwell.errors import ModelError
 from stepwell.host import Host, Json
-from stepwell.models import bridge, direct
 from stepwell.models.endpoint import Endpoint, locate
 from stepwell.models.failures import Cause, Failure
-from stepwell.models.vectors import BATCH, REFUSALS, Embedded, Vector, embed_with_retries
+from stepwell.models.providers import provider_for
+from stepwell.models.vectors import REFUSALS, Embedded, Vector, embed_with_retries
 from stepwell.project.config import Model
 from stepwell.text import clean
 
@@ -35,7 +35,7 @@ async def embed(model: Model, texts: Sequence[str], host: Host) -> list[Vector]:
 async def embed_batch(model: Model, texts: Sequence[str], host: Host) -> Embedded:
     """One attempt at up to `BATCH` texts. The time that a local model takes to load is free."""
     try:
-        endpoint = await _locate(model, host)
+        endpoint = await locate(model, host, "embedding")
     except Failure as failure:
         error = _message(model, failure.reason)
         return Embedded([None] * len(texts), error=error, code=failure.cause.value)
@@ -52,7 +52,7 @@ class _Batch:
         self._outcome = Embedded([None] * len(texts))
         self._began = time.monotonic()
         self._is_stopped = False
-        size, positions = BATCH, range(len(texts))
+        size, positions = endpoint.embedding_batch, range(len(texts))
         self._unsent = deque(positions[start : start + size] for start in positions[::size])
 
     async def run(self) -> Embedded:
@@ -105,7 +105,7 @@ class _Batch:
         model, endpoint = self._model, self._endpoint
         inputs = [clean(text) or " " for text in texts]  # Providers refuse an empty one.
         body = {**model.parameters, "model": endpoint.name, "input": inputs}
-        request = direct.embeddings if endpoint.direct else bridge.embeddings
+        request = provider_for(endpoint).embed
         seconds = min(model.timeout, self._began + BATCH_SECONDS - time.monotonic())
         try:
             async with asyncio.timeout(seconds):
@@ -117,13 +117,6 @@ class _Batch:
 
 def _message(model: Model, reason: str) -> str:
     return f"The embedding model {model.name} failed: {clean(reason)[:600].rstrip('.')}."
-
-
-async def _locate(model: Model, host: Host) -> Endpoint:
-    if model.name.startswith("local/"):
-        repo = model.name.removeprefix("local/")
-        return Endpoint(repo, True, await host.local_embedder(repo))
-    return await locate(model, host)
 
 
 def _vectors(reply: Json, count: int) -> list[Vector]:

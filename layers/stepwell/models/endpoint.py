@@ -1,14 +1,14 @@
 """Where a model is served, and with what key. A key never appears in a message."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import httpx
 
-from stepwell import plugins
 from stepwell.errors import ProjectError
 from stepwell.host import Host
+from stepwell.models.capabilities import BEDROCK_NAME, Use, Wire, capabilities, wire_of
 from stepwell.models.failures import Cause, Failure
 from stepwell.project.config import Model
 from stepwell.project.variables import expand
@@ -24,18 +24,51 @@ _USUAL_SECRETS = {
 
 @dataclass(frozen=True)
 class Endpoint:
+    model: str  # As the project names the model.
     name: str  # As the server, or litellm, knows the model.
-    direct: bool  # On the OpenAI wire, with no need of litellm.
+    wire: Wire
     base_url: str | None = field(repr=False)
     key: str | None = field(default=None, repr=False)
-    secret: str | None = None  # The key's name.
-    plugin: str | None = None  # The provider's name, if a plug-in serves it.
+    secret: str | None = None  # The name of the secret to check if the provider refuses the key.
+    region: str | None = None  # Bedrock's, if the model's settings name one.
+
+    @property
+    def azure(self) -> bool:
+        return self.model.startswith("azure/")
+
+    @property
+    def embedding_batch(self) -> int:
+        """How many texts one embeddings request may hold."""
+        return 1 if self.wire == "bedrock" else 64
 
     @property
     def max_tokens_field(self) -> str:
-        host = parse_url(self.base_url).host if self.direct and self.base_url else ""
-        is_openai = host.endswith(("api.openai.com", ".openai.azure.com"))
-        return "max_completion_tokens" if is_openai else "max_tokens"
+        """OpenAI has renamed the field, and its reasoning models refuse the old name."""
+        if self.wire != "chat":
+            return "max_tokens"
+        able = capabilities(self.model)
+        host = parse_url(self.base_url).host
+        is_openai = self.azure or host.endswith(("api.openai.com", ".openai.azure.com"))
+        is_renamed = is_openai or (able.family == "gpt" and able.can_reason)
+        return "max_completion_tokens" if is_renamed else "max_tokens"
+
+    def advice(self, failure: Failure) -> str | None:
+        """What the project's author can do about a failure, where its own words don't say."""
+        if failure.cause is Cause.AUTH and self.secret:
+            return f"Check the secret {self.secret}"
+        if failure.cause is Cause.QUOTA and self.wire == "bedrock":
+            return (
+                "The account's quota for this model is spent, and a new account's may be zero. Ask"
+                " for more in the Service Quotas console or from AWS Support, or add `fallbacks`"
+            )
+        if failure.cause is Cause.QUOTA:
+            return "Add credit or raise the quota with the provider, or add `fallbacks`"
+        if self.wire == "chat" and "/responses" in failure.reason:
+            return "Set `api: responses` on the model"
+        is_elsewhere = self.wire == "responses" and self.base_url != _OPENAI
+        if is_elsewhere and failure.reason.startswith(("HTTP 404", "HTTP 405")):
+            return "If the server has no Responses API, set `api: chat` on the model"
+        return None
 
     def redact(self, text: str) -> str:
         if not self.key:
@@ -45,34 +78,65 @@ class Endpoint:
         return scrub(re.sub(pattern, "[key]", text))
 
 
-async def locate(model: Model, host: Host) -> Endpoint:
+async def locate(model: Model, host: Host, use: Use = "chat") -> Endpoint:
+    """Raises Failure if a setting or a secret that the model needs is missing or wrong."""
     provider, slash, name = model.name.partition("/")
     if slash and provider == "local":
-        return Endpoint(name, True, await host.local_model(name))
+        url = await (host.local_model(name) if use == "chat" else host.local_embedder(name))
+        return Endpoint(model=model.name, name=name, wire="chat", base_url=url)
+    wire = wire_of(model, use)
     base_url = await _base_url(model, host)
-    if slash and provider == "openai":
-        return await _openai(name, base_url, model, host)
-    if base_url and not slash:
-        return Endpoint(model.name, True, base_url, await _key(model, None, host), model.secret)
-    if slash and provider in plugins.names("providers"):
-        usual = f"{provider.upper()}_API_KEY"
-        key = await _key(model, usual, host)
-        return Endpoint(name, False, base_url, key, model.secret or usual, provider)
-    from stepwell.models.bridge import provider_of
+    endpoint = Endpoint(model=model.name, name=name or model.name, wire=wire, base_url=base_url)
+    if wire == "bedrock":
+        return await _on_bedrock(endpoint, model, host)
+    if wire == "litellm":
+        from stepwell.models.providers.litellm import provider_of
 
-    provider = await provider_of(model.name)
+        provider = await provider_of(model.name)
+        endpoint = replace(endpoint, name=model.name)
+    elif not slash:
+        return replace(endpoint, key=await _key(model, None, host), secret=model.secret)
     usual = _USUAL_SECRETS.get(provider, f"{provider.upper()}_API_KEY")
-    key = await _key(model, usual, host)
-    return Endpoint(model.name, False, base_url, key, model.secret or usual)
+    endpoint = replace(endpoint, key=await _key(model, usual, host), secret=model.secret or usual)
+    if wire in ("litellm", "plugin"):
+        return endpoint
+    return await (_on_azure if endpoint.azure else _on_openai)(endpoint, host)
 
 
-async def _openai(name: str, base_url: str | None, model: Model, host: Host) -> Endpoint:
-    if not base_url and (base_url := await host.secret("OPENAI_BASE_URL")):
-        base_url = _checked(base_url, "OPENAI_BASE_URL")
-    key = await _key(model, "OPENAI_API_KEY", host)
-    if not key and not base_url:
+async def _on_openai(endpoint: Endpoint, host: Host) -> Endpoint:
+    base_url = endpoint.base_url or await _url_in_secret("OPENAI_BASE_URL", host)
+    if not endpoint.key and not base_url:
         raise Failure(Cause.AUTH, "the secret OPENAI_API_KEY is not set")
-    return Endpoint(name, True, base_url or _OPENAI, key, model.secret or "OPENAI_API_KEY")
+    return replace(endpoint, base_url=base_url or _OPENAI)
+
+
+async def _on_azure(endpoint: Endpoint, host: Host) -> Endpoint:
+    base_url = endpoint.base_url or await _url_in_secret("AZURE_API_BASE", host)
+    if not base_url:
+        example = "https://RESOURCE.openai.azure.com"
+        raise Failure(Cause.NOT_FOUND, f"it needs a base_url, such as {example}")
+    if not endpoint.key:
+        raise Failure(Cause.AUTH, "the secret AZURE_API_KEY is not set")
+    return replace(endpoint, base_url=base_url)
+
+
+async def _on_bedrock(endpoint: Endpoint, model: Model, host: Host) -> Endpoint:
+    """With no key, requests are signed with AWS credentials, and no secret is to blame."""
+    named = BEDROCK_NAME.fullmatch(model.name)
+    assert named, "wire_of chose Bedrock by this pattern"
+    in_arn = re.match(r"arn:[^:]*:[^:]*:([^:]+)", named["id"])
+    region = model.parameters.get("aws_region_name") or named["region"] or (in_arn and in_arn[1])
+    if region and not re.fullmatch(r"[a-z0-9-]+", str(region)):
+        raise Failure(Cause.NOT_FOUND, f"{region!r} is not the name of an AWS region")
+    usual = _USUAL_SECRETS["bedrock"]
+    key = await _key(model, usual, host)
+    secret = (model.secret or usual) if key else None
+    return replace(endpoint, name=named["id"], key=key, secret=secret, region=region or None)
+
+
+async def _url_in_secret(secret: str, host: Host) -> str | None:
+    url = await host.secret(secret)
+    return _checked(url, secret) if url else None
 
 
 async def _key(model: Model, usual: str | None, host: Host) -> str | None:

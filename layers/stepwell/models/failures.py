@@ -10,6 +10,8 @@ from typing import Any
 
 import httpx
 
+from stepwell.host import Json
+
 
 class Cause(StrEnum):
     """Each value is the `code` of a ModelError."""
@@ -23,9 +25,10 @@ class Cause(StrEnum):
     UNAVAILABLE = "model_unavailable"
     TIMEOUT = "model_timeout"
     BROKEN = "model_stream_broken"
+    MALFORMED = "model_malformed_reply"
 
 
-TRANSIENT = {Cause.RATE_LIMITED, Cause.UNAVAILABLE, Cause.TIMEOUT, Cause.BROKEN}
+TRANSIENT = {Cause.RATE_LIMITED, Cause.UNAVAILABLE, Cause.TIMEOUT, Cause.BROKEN, Cause.MALFORMED}
 
 _BY_STATUS = {
     401: Cause.AUTH,
@@ -40,6 +43,9 @@ _BY_STATUS = {
 }
 # Providers disagree on the status of these, so their words come first.
 _BY_WORDS = {
+    # This one is first because the body also holds what the model wrote, which may be any words.
+    Cause.MALFORMED: "tool_use_failed|output_parse_failed|json_validate_failed"
+    "|invalid sequence as part of ToolUse|error parsing tool call",
     Cause.QUOTA: "insufficient_quota|credit balance is too low",
     Cause.AUTH: "api key not valid|invalid_api_key|unable to locate credentials",
     Cause.NOT_FOUND: "model_not_found|model identifier is invalid|invalid model",
@@ -47,6 +53,9 @@ _BY_WORDS = {
     "|input token count.*exceeds|too many input tokens|maximum (sequence|model|prompt) length"
     "|string_above_max_length|request too large for",
 }
+_DAILY_QUOTA = re.compile(r"per[ _-]?day|daily (limit|quota)", re.I)
+_THROTTLING = re.compile(r"rate[ _]?limit|throttl|too many requests|resource_exhausted", re.I)
+_RETRY_DELAY = re.compile(r"retryDelay\W+([\d.]+)s")  # Gemini's, which is in the body.
 
 
 class Failure(Exception):
@@ -64,13 +73,19 @@ class Failure(Exception):
 
 def refusal(status: int, body: str, retry_after: str | None = None) -> Failure:
     reason = f"HTTP {status}: {_message(body)}"
-    return Failure(cause_of(status, body), reason, free=True, retry_after=_seconds(retry_after))
+    wait = _seconds(retry_after or _retry_delay(body))
+    return Failure(cause_of(status, body), reason, free=True, retry_after=wait)
 
 
-def interruption(error: Any) -> Failure:
-    """An error that came inside a stream, after its 200."""
+def interruption(error: Any, status: int | None = None) -> Failure:
+    """An error that came inside a stream, after its 200. `status` is the one that it stands for."""
     body = error if isinstance(error, str) else json.dumps(error)
-    return Failure(_by_words(body) or Cause.BROKEN, _message(body))
+    if status is None and isinstance(error, dict) and error.get("code") in range(400, 600):
+        status = error["code"]
+    if status is None and _THROTTLING.search(body):
+        status = 429
+    cause = cause_of(status, body) if status else _by_words(body) or Cause.BROKEN
+    return Failure(cause, _message(body), retry_after=_seconds(_retry_delay(body)))
 
 
 def disconnection(error: httpx.HTTPError) -> Failure:
@@ -81,6 +96,8 @@ def disconnection(error: httpx.HTTPError) -> Failure:
 
 
 def cause_of(status: int, body: str) -> Cause:
+    if status == 429 and _DAILY_QUOTA.search(body):
+        return Cause.QUOTA
     default = Cause.UNAVAILABLE if status >= 500 else Cause.REJECTED
     return _by_words(body) or _BY_STATUS.get(status, default)
 
@@ -90,13 +107,35 @@ def _by_words(body: str) -> Cause | None:
 
 
 def _message(body: str) -> str:
+    """The words of an error body, with those of the provider behind a gateway."""
     found: Any = body
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         found = json.loads(body)
-    for key in ("error", "message", "detail"):
-        if isinstance(found, dict):
-            found = found.get(key) or found
-    return " ".join(str(found).split()) or "no reason given"
+    if isinstance(found, list) and len(found) == 1:  # Gemini wraps its error in a list.
+        [found] = found
+    if isinstance(found, dict) and isinstance(found.get("error"), dict):
+        found = found["error"]
+    if not isinstance(found, dict):
+        return " ".join(str(found).split()) or "no reason given"
+    keys = ("message", "Message", "detail", "error")
+    words = " ".join(str(next(filter(None, map(found.get, keys)), found)).split())
+    causes = [_message(inner) for inner in _inner_errors(found)]
+    if isinstance(found.get("param"), str) and found["param"] not in words:
+        causes.append(f"the parameter is {found['param']}")
+    return ": ".join([words.rstrip("."), *causes]) if causes else words
+
+
+def _inner_errors(error: Json) -> list[str]:
+    """Where OpenRouter, Bedrock and Azure put the error that they pass on."""
+    metadata = error.get("metadata")
+    raw = metadata.get("raw") if isinstance(metadata, dict) else None
+    inner = filter(None, [raw, error.get("originalMessage"), error.get("innererror")])
+    return [it if isinstance(it, str) else json.dumps(it) for it in inner]
+
+
+def _retry_delay(body: str) -> str | None:
+    found = _RETRY_DELAY.search(body)
+    return found[1] if found else None
 
 
 def _seconds(retry_after: str | None) -> float:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from stepwell.errors import ModelError
 from stepwell.host import Host, Json
-from stepwell.models import bridge
 from stepwell.models.endpoint import Endpoint, locate
 from stepwell.models.failures import Cause, Failure
+from stepwell.models.providers import litellm
 from stepwell.project.config import Model
 from stepwell.text import clean
 
@@ -23,14 +23,14 @@ class Made:
 
 
 async def draw(model: Model, prompt: str, host: Host) -> Made:
-    by, reply, usd = await _ask(model, host, bridge.image, {"prompt": prompt, "n": 1})
+    by, reply, usd = await _ask(model, host, litellm.image, {"prompt": prompt, "n": 1})
     [image, *_] = reply.get("data") or [{}]
     return Made(image.get("b64_json") or image.get("url") or "", by, usd)
 
 
 async def transcribe(model: Model, name: str, audio: bytes, host: Host) -> Made:
     """Providers take the format from the name's ending."""
-    by, reply, usd = await _ask(model, host, bridge.transcription, {"file": (name, audio)})
+    by, reply, usd = await _ask(model, host, litellm.transcription, {"file": (name, audio)})
     return Made(clean(reply.get("text") or ""), by, usd)
 
 
@@ -44,7 +44,7 @@ async def _ask(
         endpoint = None
         try:
             endpoint = await _locate(it, host)
-            name = f"openai/{endpoint.name}" if endpoint.direct else endpoint.name
+            name = f"openai/{it.name}" if it.base_url and "/" not in it.name else it.name
             async with asyncio.timeout_at(deadline), asyncio.timeout(it.timeout):
                 return it, *await send(endpoint, {**it.parameters, "model": name}, **given)
         except TimeoutError:
@@ -59,5 +59,5 @@ async def _ask(
 async def _locate(model: Model, host: Host) -> Endpoint:
     if model.name.startswith("local/"):
         raise Failure(Cause.NOT_FOUND, "a local model only writes text. Name a hosted one")
-    await asyncio.to_thread(bridge.load_litellm)
+    await asyncio.to_thread(litellm.load_litellm)
     return await locate(model, host)

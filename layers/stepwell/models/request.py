@@ -62,5 +62,8 @@ class Observer(Protocol):
 
     def reasoning(self, piece: str) -> None: ...
 
+    def discard(self) -> None:
+        """The text so far was reasoning after all, so it is void. The answer follows."""
+
     def retrying(self, model: str, reason: str, delay: float) -> None:
         """The last attempt failed, so its text is void. `model` is next, after `delay`."""

@@ -1,18 +1,53 @@
-"""Chunks in OpenAI's shape become one Reply. Only a stream that finished yields a call."""
+"""Chunks in OpenAI's shape become one Reply. Only a stream that ended well yields a call."""
 
 import json
 import secrets
 from dataclasses import dataclass, field
+from typing import Any
 
 from stepwell.host import Json
+from stepwell.models import reasoning
 from stepwell.models.failures import Cause, Failure, interruption
-from stepwell.models.messages import Reply, ToolCall
+from stepwell.models.messages import Reply, ToolCall, UserMessage
 from stepwell.models.request import Request
 from stepwell.models.toolspecs import alias
 from stepwell.models.transcript import SIGNATURE_MARK
 from stepwell.text import clean, clean_json
 
 _CALL_SIGNATURES = ("provider_specific_fields", "extra_content")
+
+# Providers' stop reasons, in lower case. One that is in none of these is not taken for a success.
+_ENDED = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed", "end"}
+_CALLED = {"tool_calls", "tool_call", "tool_use", "function_call"}
+_CUT_OFF = {
+    "length",
+    "max_tokens",
+    "max_output_tokens",
+    "model_length",
+    "model_context_window_exceeded",
+}
+_FILTERED = {
+    "content_filter",
+    "content_filtered",
+    "guardrail_intervened",
+    "refusal",
+    "sensitive",
+    "error_toxic",
+    "safety",
+    "recitation",
+    "blocklist",
+    "prohibited_content",
+    "spii",
+}
+_MALFORMED = {
+    "malformed_tool_use",
+    "malformed_model_output",
+    "malformed_function_call",
+    "malformed_response",
+    "unexpected_tool_call",
+    "too_many_tool_calls",
+}
+_FAILED = {"error", "network_error", "finish_reason_unspecified", "missing_thought_signature"}
 
 
 class _Text:
@@ -56,14 +91,20 @@ class _Call:
 
 
 class Accumulator:
-    def __init__(self) -> None:
-        self.text = _Text()
+    """Collects one attempt's chunks."""
+
+    def __init__(self, request: Request) -> None:
         self.usage: Json | None = None
-        self.finish: str | None = None
+        self.finish: str | None = None  # The stop reason, in the provider's own word.
+        self._request = request
+        self._content = _Text()
+        self._tags = reasoning.TagSplitter(_asked_for(request))
+        self._answer: list[str] = []
         self._reasoning = _Text()
         self._calls: list[_Call] = []
         self._by_index: dict[int | None, _Call] = {}
         self._signed: Json = {}  # Fields of the assistant's message that its model wants back.
+        self._has_refused = False
 
     def add(self, chunk: Json) -> tuple[str, str]:
         """Take a chunk, and return the text and the reasoning that it adds."""
@@ -72,20 +113,65 @@ class Accumulator:
         except (AttributeError, LookupError, TypeError) as error:
             raise Failure(Cause.BROKEN, "the stream held a malformed chunk") from error
 
+    def close(self) -> str:
+        """Return the end of the text, which was held back in case more would follow."""
+        rest = self._tags.add(self._content.rest)[0] + self._tags.finish()
+        self._answer.append(rest)
+        return rest
+
+    def take_out_reasoning(self) -> str | None:
+        """If the text turns out to have begun with reasoning, remove that and return it."""
+        parts = None if self.has_reasoned else reasoning.split_unopened(self.text)
+        if parts is None:
+            return None
+        self._answer = [parts[1]]
+        return self._reasoning.add(parts[0])
+
+    @property
+    def text(self) -> str:
+        return "".join(self._answer)
+
+    @property
+    def has_reasoned(self) -> bool:
+        return bool(str(self._reasoning))
+
+    @property
+    def is_window_full(self) -> bool:
+        return self.finish == "model_context_window_exceeded"
+
     def _add(self, chunk: Json) -> tuple[str, str]:
-        if chunk.get("error"):
-            raise interruption(chunk["error"])
         self.usage = chunk.get("usage") or self.usage
-        if not chunk.get("choices"):
-            return "", ""
-        choice = chunk["choices"][0]
-        self.finish = choice.get("finish_reason") or self.finish
+        choice = chunk["choices"][0] if chunk.get("choices") else {}
+        if chunk.get("error") or choice.get("error"):
+            raise interruption(chunk.get("error") or choice["error"])
+        self._add_finish(choice)
         delta = choice.get("delta") or {}
         for call in delta.get("tool_calls") or ():
             self._add_call(call)
         self._add_signed(delta)
-        text = self.text.add(delta.get("content") or delta.get("refusal"))
-        return text, self._reasoning.add(delta.get("reasoning_content") or delta.get("reasoning"))
+        self._has_refused |= bool(delta.get("refusal"))
+        content, in_parts = self._parts(delta.get("content") or delta.get("refusal"))
+        text, in_tags = self._tags.add(self._content.add(content))
+        self._answer.append(text)
+        in_field = delta.get("reasoning_content") or delta.get("reasoning") or delta.get("thought")
+        return text, self._reasoning.add((in_field or "") + in_parts + in_tags)
+
+    def _add_finish(self, choice: Json) -> None:
+        """A gateway may call any ending `stop`, and give the provider's own word beside it."""
+        native = str(choice.get("native_finish_reason") or "").lower()
+        if native in _FAILED or native in _MALFORMED:
+            self.finish = native
+        elif choice.get("finish_reason") and self.finish not in (*_FAILED, *_MALFORMED):
+            self.finish = str(choice["finish_reason"]).lower()
+
+    def _parts(self, content: Any) -> tuple[str | None, str]:
+        """The text and the reasoning in a delta's content, which Mistral sends as a list."""
+        if not isinstance(content, list):
+            return content, ""
+        thought = "".join(_text_of(it["thinking"]) for it in content if it["type"] == "thinking")
+        if thought:
+            self._signed["in_parts"] = self._signed.get("in_parts", "") + thought
+        return _text_of(content), thought
 
     def _add_call(self, delta: Json) -> None:
         function = delta.get("function") or {}
@@ -104,41 +190,82 @@ class Accumulator:
     def _add_signed(self, delta: Json) -> None:
         for block in delta.get("thinking_blocks") or ():
             _add_thinking(self._signed.setdefault("thinking_blocks", []), block)
-        for key in ("reasoning_details", "reasoning_items"):
+        for detail in delta.get("reasoning_details") or ():
+            _add_detail(self._signed.setdefault("reasoning_details", []), detail)
+        for key in ("response_items", "reasoning_items"):
             if delta.get(key):
                 self._signed.setdefault(key, []).extend(delta[key])
-        if piece := delta.get("reasoning_content"):
-            self._signed["reasoning_content"] = self._signed.get("reasoning_content", "") + piece
-        if signatures := (delta.get("provider_specific_fields") or {}).get("thought_signatures"):
+        key = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
+        if delta.get(key):
+            self._signed[key] = self._signed.get(key, "") + delta[key]
+        signatures = (delta.get("provider_specific_fields") or {}).get("thought_signatures")
+        if signatures:
             self._signed["provider_specific_fields"] = {"thought_signatures": signatures}
 
     @property
     def characters(self) -> int:
         calls = sum(len(call.name) + len(call.arguments) for call in self._calls)
-        return len(str(self.text)) + len(str(self._reasoning)) + calls
+        return len(self.text) + len(str(self._reasoning)) + calls
 
-    def reply(self, request: Request, model: str) -> Reply:
-        if self.finish in (None, "error", "abort"):
+    def reply(self, signer: str) -> Reply:
+        """Raises Failure unless the provider said that the reply ended in a way that we know."""
+        if self.finish is None:
             raise Failure(Cause.BROKEN, "the stream ended before the reply did")
-        if self.finish in ("length", "max_tokens", "model_length"):
-            return Reply(str(self.text), stop="length")
-        if self.finish == "content_filter":
-            return Reply(str(self.text), stop="filtered")
-        names = {alias(tool.name): tool.name for tool in request.tools}
+        if self.finish in _CUT_OFF:
+            return Reply(self.text, stop="length")
+        if self.finish in _FILTERED or self._has_refused:
+            return Reply(self.text, stop="filtered")
+        if self.finish in _MALFORMED:
+            raise Failure(Cause.MALFORMED, f"it wrote a malformed reply or call ({self.finish})")
+        if self.finish not in _ENDED and self.finish not in _CALLED:
+            raise Failure(Cause.BROKEN, f"the reply stopped for the reason {self.finish!r:.60}")
+        if self.finish in _CALLED and not self._calls:
+            raise Failure(Cause.MALFORMED, "it stopped to call a tool, but sent no call")
+        names = {alias(tool.name): tool.name for tool in self._request.tools}
         calls = tuple(_finished(call, names) for call in self._calls)
-        return Reply(str(self.text), calls, extra=self._extra(model))
+        return Reply(self.text, calls, extra=self._extra(signer))
 
-    def _extra(self, model: str) -> Json:
+    def _extra(self, signer: str) -> Json:
         fields = dict(self._signed)
-        blocks = fields.pop("thinking_blocks", ())
-        if blocks := [block for block in blocks if block.get("signature") or block.get("data")]:
+        blocks = [
+            it for it in fields.pop("thinking_blocks", ()) if it.get("signature") or it.get("data")
+        ]
+        if blocks:
             fields["thinking_blocks"] = blocks
-        if blocks or not self._calls:
-            fields.pop("reasoning_content", None)
+        if any(key in fields for key in reasoning.BOUND_FIELDS):  # These hold the same words.
+            fields = {
+                k: v for k, v in fields.items() if k not in ("reasoning_content", "reasoning")
+            }
+        if self._tags.before_answer:
+            fields["in_tags"] = self._tags.before_answer
         if fields or any(call.extra or SIGNATURE_MARK in call.id for call in self._calls):
             # As ASCII text, which no store reorders and no cleaning alters.
-            return {"model": model, "fields": json.dumps(fields)}
+            return {"model": signer, "fields": json.dumps(fields)}
         return {}
+
+
+def _asked_for(request: Request) -> str:
+    """The words that could have asked for a tag in the answer."""
+    said = (message.text for message in request.messages if isinstance(message, UserMessage))
+    return "".join([request.instructions, *said])
+
+
+def _text_of(parts: str | list[Json]) -> str:
+    if isinstance(parts, str):
+        return parts
+    return "".join(part["text"] for part in parts if part["type"] == "text")
+
+
+def _add_detail(details: list[Json], piece: Json) -> None:
+    """OpenRouter streams a block of reasoning in pieces, but wants it back whole."""
+    key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
+    last = details[-1] if details else {}
+    is_same = all(last.get(it) == piece.get(it) for it in ("type", "index"))
+    if key is None or not is_same or last.get("signature"):
+        details.append(dict(piece))
+        return
+    text = (last.get(key) or "") + (piece.get(key) or "")
+    last |= {name: value for name, value in piece.items() if value} | {key: text}
 
 
 def _add_thinking(blocks: list[Json], piece: Json) -> None:

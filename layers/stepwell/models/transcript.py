@@ -46,13 +46,15 @@ class Transcript:
         if reply.calls and not self._has_tools:
             return _flattened(reply, results)
         signed = reply.extra.get("model") == self._model
-        message = {"role": "assistant", "content": _unless_blank(reply.text, None)}
-        if signed:
-            message |= json.loads(reply.extra["fields"])
+        text = _unless_blank(reply.text, None if reply.calls else "(no reply)")
+        message: Json = (
+            SignedReply(text, reply.extra) if signed else {"role": "assistant", "content": text}
+        )
         if not reply.calls:
-            return [message | {"content": message["content"] or "(no reply)"}]
+            return [message]
         calls: list[Json] = []
-        group: list[Json] = [message | {"tool_calls": calls}]
+        message["tool_calls"] = calls
+        group: list[Json] = [message]
         for call in reply.calls:
             wire_id = self._id(call, signed)
             function = {"name": alias(call.tool), "arguments": _arguments(call.arguments)}
@@ -108,6 +110,32 @@ def _flattened(reply: Reply, results: dict[str, ToolMessage]) -> list[Json]:
             for call in reply.calls
         ),
     ]
+
+
+class SignedReply(Json):
+    """An assistant's message with the reasoning that its own model wants back."""
+
+    def __init__(self, text: str | None, extra: Json) -> None:
+        fields = json.loads(extra["fields"])
+        content = _after_reasoning(text, fields)
+        super().__init__(role="assistant", content=content, **fields)
+        self.text = text
+        self.prefix: str | None = extra.get("prefix")  # The digest that its thinking is bound to.
+        # The provider refused the reasoning before this reply, so that must not be sent again.
+        self.follows_refusal = bool(extra.get("follows_refusal"))
+
+
+def _after_reasoning(text: str | None, fields: Json) -> str | list[Json] | None:
+    """Some servers put reasoning in the content itself. Takes that reasoning out of `fields`."""
+    if "in_tags" in fields:
+        return f"{fields.pop('in_tags')}{text or ''}"
+    if "in_parts" in fields:
+        thinking = {
+            "type": "thinking",
+            "thinking": [{"type": "text", "text": fields.pop("in_parts")}],
+        }
+        return [thinking, {"type": "text", "text": text}] if text else [thinking]
+    return text
 
 
 class FlatResult(Json):

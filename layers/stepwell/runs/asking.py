@@ -77,7 +77,7 @@ class Asking:
             request = await requesting.request()
             reply = await complete(request, self, platform.host, can_return=opening.background)
         except RunError as error:
-            self._take_back()
+            self.discard()
             if isinstance(error, Throttled) and opening.background and await self._may_wait():
                 deferral = Deferral.throttled(error.retry_after, opening.deferrals)
                 raise self._within.put_off(deferral) from None
@@ -132,10 +132,15 @@ class Asking:
         if self._aloud and piece and not self._held:
             self._journal.stream("reasoning.delta", piece)
 
+    def discard(self) -> None:
+        if self._shown:
+            self._shown = False
+            self._journal.emit("text.reset")
+
     def retrying(self, model: str, reason: str, delay: float) -> None:
         self._failure = reason
         self.retries.append((round(time.time(), 4), model, reason))
-        self._take_back()
+        self.discard()
         self._journal.emit("model.retrying", model=model, reason=reason, delay=round(delay, 3))
         self._journal.hurry()
 
@@ -174,11 +179,6 @@ class Asking:
         if left < min(timeout / 2, 60):
             raise ModelError(f"No time is left to try again: {self._failure}", code="model_timeout")
         return left
-
-    def _take_back(self) -> None:
-        if self._shown:
-            self._shown = False
-            self._journal.emit("text.reset")
 
 
 def _compact(reply: Reply) -> dict[str, Any]:

@@ -79,5 +79,8 @@ class _Meter:
 
     reasoning = text
 
+    def discard(self) -> None:
+        """Nothing was shown, so there is nothing to take back."""
+
     def retrying(self, model: str, reason: str, delay: float) -> None:
         """Nothing was shown, so there is nothing to take back."""

@@ -1,5 +1,9 @@
-"""Every provider that is not on the OpenAI wire, through litellm. It only translates: it retries
-nothing, prints nothing, and reaches nobody but the provider.
+"""Every other provider, through litellm. It only translates: it retries nothing, prints nothing,
+and reaches nobody but the provider.
+
+litellm turns a stop reason that it does not know into `stop`, and has no public way to ask for the
+original. So this module reads attributes of its stream and one of its log messages, which is why
+pyproject.toml bounds its version.
 """
 
 import asyncio
@@ -10,7 +14,9 @@ import re
 import warnings
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import httpx
@@ -23,10 +29,18 @@ from stepwell.text import clean_json
 
 _MAX_WRAPPERS = 10
 _providers: dict[str, str] = {}
+_unmapped_reasons: ContextVar[list[str]] = ContextVar("unmapped_reasons")
 
 
 @cache
 def load_litellm() -> Any:
+    if not find_spec("litellm"):
+        raise Failure(
+            Cause.NOT_FOUND,
+            "it needs litellm, which this deployment does not carry, because none of the models in"
+            " the project's files does. Add the model to `models` in stepwell.yaml, and deploy",
+            free=True,
+        )
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
     os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
     os.environ["LITELLM_MODE"] = "PRODUCTION"  # Or else it loads any .env that it finds.
@@ -38,8 +52,17 @@ def load_litellm() -> Any:
     litellm.suppress_debug_info = True
     litellm.disable_hf_tokenizer_download = True
     litellm.disable_aiohttp_transport = True
-    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
+    logger = logging.getLogger("LiteLLM")
+    logger.setLevel(logging.WARNING)
+    logger.addFilter(_note_unmapped_reason)
     return litellm
+
+
+def _note_unmapped_reason(record: logging.LogRecord) -> bool:
+    """Keep the stop reason that litellm says it does not know. No record is ever printed."""
+    if str(record.msg).startswith("Unmapped finish_reason") and isinstance(record.args, tuple):
+        _unmapped_reasons.get([]).append(str(record.args[0]))
+    return False
 
 
 @contextmanager
@@ -72,19 +95,21 @@ def _provider_of(name: str) -> str:
         ) from error
 
 
-async def chunks(endpoint: Endpoint, body: Json) -> AsyncGenerator[Json, None]:
-    stream = await _open(endpoint, body)
+async def stream(endpoint: Endpoint, body: Json) -> AsyncGenerator[Json, None]:
+    unmapped: list[str] = []
+    _unmapped_reasons.set(unmapped)
+    chunks = await _open(endpoint, body)
     try:
-        async for chunk in stream:
-            yield _plain(chunk, stream)
+        async for chunk in chunks:
+            yield _plain(chunk, chunks, unmapped)
     except Exception as error:
         raise _from_the_wire(error) or interruption(_reason(error)) from error
     finally:
         with suppress(Exception):
-            await stream.aclose()
+            await chunks.aclose()
 
 
-async def embeddings(endpoint: Endpoint, body: Json) -> Json:
+async def embed(endpoint: Endpoint, body: Json) -> Json:
     try:
         reply = await load_litellm().aembedding(**_arguments(endpoint, body))
     except Exception as error:
@@ -128,12 +153,17 @@ def _arguments(endpoint: Endpoint, body: Json) -> Json:
     return dict(arguments)
 
 
-def _plain(chunk: Any, stream: Any) -> Json:
+def _plain(chunk: Any, chunks: Any, unmapped: list[str]) -> Json:
+    """The chunk as a dict, with the stop reason that the provider itself gave."""
     plain: Json = chunk.model_dump(exclude_none=True, warnings=False)
-    if not (stream.received_finish_reason or stream.intermittent_finish_reason):
-        # litellm makes up a finish reason for a stream that ended without one.
-        for choice in plain.get("choices", ()):
-            choice.pop("finish_reason", None)
+    received = chunks.received_finish_reason or chunks.intermittent_finish_reason
+    for choice in plain.get("choices", ()):
+        fields = choice.get("provider_specific_fields") or {}
+        if "native_finish_reason" in fields:
+            choice["native_finish_reason"] = fields["native_finish_reason"]
+        # litellm also makes up a reason for a stream that ended without one.
+        if choice.pop("finish_reason", None) and received:
+            choice["finish_reason"] = unmapped[0] if unmapped else received
     return plain
 
 
@@ -153,9 +183,10 @@ def _from_the_wire(error: BaseException | None) -> Failure | None:
 
 
 def _unsent(error: Exception) -> Failure:
-    return Failure(
-        cause_of(getattr(error, "status_code", 400), str(error)), _reason(error), free=True
-    )
+    status = getattr(error, "status_code", 400)
+    if type(error).__name__ == "UnsupportedParamsError":
+        status = 400  # litellm sometimes calls its own refusal of a parameter a 500.
+    return Failure(cause_of(status, str(error)), _reason(error), free=True)
 
 
 def _reason(error: Exception) -> str:

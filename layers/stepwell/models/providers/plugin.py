@@ -12,13 +12,12 @@ from stepwell.models.failures import Cause, Failure, disconnection, refusal
 from stepwell.text import clean_json
 
 
-async def chunks(endpoint: Endpoint, body: Json) -> AsyncGenerator[Json, None]:
-    assert endpoint.plugin
+async def stream(endpoint: Endpoint, body: Json) -> AsyncGenerator[Json, None]:
     try:
-        provider = plugins.load("providers", endpoint.plugin)
-        stream = provider(clean_json(body), key=endpoint.key, base_url=endpoint.base_url)
-        async with aclosing(stream):
-            async for chunk in stream:
+        provider = plugins.load("providers", endpoint.model.partition("/")[0])
+        chunks = provider(clean_json(body), key=endpoint.key, base_url=endpoint.base_url)
+        async with aclosing(chunks):
+            async for chunk in chunks:
                 yield chunk
     except httpx.HTTPStatusError as error:
         retry_after = error.response.headers.get("retry-after")
@@ -27,3 +26,7 @@ async def chunks(endpoint: Endpoint, body: Json) -> AsyncGenerator[Json, None]:
         raise disconnection(error) from error
     except Exception as error:
         raise Failure(Cause.REJECTED, f"{type(error).__name__}: {error}") from error
+
+
+async def embed(endpoint: Endpoint, body: Json) -> Json:
+    raise Failure(Cause.NOT_FOUND, "a plug-in's provider makes no embeddings", free=True)

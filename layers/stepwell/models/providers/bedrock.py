@@ -1,0 +1,126 @@
+"""Amazon Bedrock: ConverseStream for chat, and InvokeModel for Titan's embeddings.
+
+botocore signs the requests and parses the event stream. Its client is not used, because it blocks
+a thread for the length of a reply, and loading it would double a cold start.
+"""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.eventstream import EventStreamBuffer, ParserError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.session import Session
+
+from stepwell.host import Json
+from stepwell.models.capabilities import capabilities
+from stepwell.models.endpoint import Endpoint, parse_url
+from stepwell.models.failures import Cause, Failure, interruption
+from stepwell.models.fitting import encode
+from stepwell.models.providers import converse, http
+
+DEFAULT_REGION = "us-west-2"
+_ENDPOINT_VARIABLES = (
+    "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+    "AWS_BEDROCK_RUNTIME_ENDPOINT",
+    "AWS_ENDPOINT_URL",
+)
+# The HTTP status that each exception has when it comes before the stream rather than inside it.
+_STATUS_OF_EXCEPTION = {
+    "throttlingException": 429,
+    "serviceUnavailableException": 503,
+    "internalServerException": 500,
+    "validationException": 400,
+}
+
+
+async def stream(endpoint: Endpoint, body: Json) -> AsyncGenerator[Json, None]:
+    request = converse.request_body(body, capabilities(endpoint.model))
+    buffer = EventStreamBuffer()
+    async with _post(endpoint, "converse-stream", request, body.get("extra_headers")) as response:
+        async for data in response.aiter_bytes():
+            buffer.add_data(data)
+            for chunk in _chunks(buffer):
+                yield chunk
+
+
+async def embed(endpoint: Endpoint, body: Json) -> Json:
+    [text] = body["input"]
+    left_out = ("model", "input", "encoding_format", "aws_region_name")
+    request = {key: value for key, value in body.items() if key not in left_out}
+    async with _post(endpoint, "invoke", request | {"inputText": text}) as response:
+        reply = http.parse(await response.aread())
+    return {"data": [{"index": 0, "embedding": reply.get("embedding")}]}
+
+
+def _chunks(buffer: EventStreamBuffer) -> Iterator[Json]:
+    try:
+        for message in buffer:
+            headers = message.headers
+            if headers[":message-type"] != "event":
+                name = headers.get(":exception-type") or headers.get(":error-code")
+                said = headers.get(":error-message") or message.payload.decode(errors="replace")
+                raise interruption(said, status=_STATUS_OF_EXCEPTION.get(name))
+            yield converse.chunk(headers[":event-type"], http.parse(message.payload))
+    except (ParserError, AttributeError, LookupError, TypeError) as error:
+        raise Failure(Cause.BROKEN, "the stream held a malformed event") from error
+
+
+@asynccontextmanager
+async def _post(
+    endpoint: Endpoint, operation: str, request: Json, extra_headers: dict[str, str] | None = None
+) -> AsyncIterator[httpx.Response]:
+    content = encode(request)
+    headers = {"content-type": "application/json", **(extra_headers or {})}
+    try:
+        region = endpoint.region or _default_region()
+        url = _url(endpoint, region, operation)
+        if endpoint.key:
+            headers["authorization"] = f"Bearer {endpoint.key}"
+        else:
+            signed = AWSRequest("POST", url, headers, content)
+            # Finding or renewing credentials may wait on the network, so a thread does it.
+            credentials = await asyncio.to_thread(_credentials)
+            SigV4Auth(credentials, "bedrock", region).add_auth(signed)
+            headers = dict(signed.headers.items())
+    except (BotoCoreError, ClientError) as error:
+        _session.cache_clear()
+        advice = "Sign in to AWS, or set the secret AWS_BEARER_TOKEN_BEDROCK"
+        raise Failure(Cause.AUTH, f"{str(error).rstrip('.')}. {advice}", free=True) from error
+    try:
+        async with http.post(parse_url(url), headers, content) as response:
+            yield response
+    except Failure as failure:
+        if failure.cause is Cause.AUTH:
+            _session.cache_clear()  # The profile's keys may have changed since they were read.
+        raise
+
+
+def _url(endpoint: Endpoint, region: str, operation: str) -> str:
+    chosen = (endpoint.base_url, *map(os.environ.get, _ENDPOINT_VARIABLES))
+    base_url = next(filter(None, chosen), f"https://bedrock-runtime.{region}.amazonaws.com")
+    return f"{base_url.rstrip('/')}/model/{quote(endpoint.name, safe='')}/{operation}"
+
+
+def _default_region() -> str:
+    named = os.environ.get("AWS_REGION_NAME") or os.environ.get("AWS_REGION")
+    return str(named or _session().get_config_variable("region") or DEFAULT_REGION)
+
+
+def _credentials() -> Any:
+    credentials = _session().get_credentials()
+    if credentials is None:
+        raise NoCredentialsError
+    return credentials.get_frozen_credentials()
+
+
+@cache
+def _session() -> Any:
+    return Session()

@@ -1,0 +1,109 @@
+"""The HTTP that Stepwell's own providers share. Streams are read to their end, so that their
+connections can be used again.
+"""
+
+import asyncio
+import json
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from importlib.util import find_spec
+from urllib.request import getproxies
+
+import httpx
+
+from stepwell.host import Json
+from stepwell.models.failures import Cause, Failure, disconnection, refusal
+
+_CONNECT_SECONDS = 10
+_DRAIN_SECONDS = 1
+_clients: dict[tuple[asyncio.AbstractEventLoop, bool], httpx.AsyncClient] = {}
+
+
+@asynccontextmanager
+async def post(
+    url: httpx.URL, headers: dict[str, str], content: bytes
+) -> AsyncIterator[httpx.Response]:
+    """Give a successful response with its body unread. Anything else raises Failure."""
+    try:
+        async with client(url).stream("POST", url, content=content, headers=headers) as response:
+            await _check(response)
+            yield response
+    except httpx.HTTPError as error:
+        raise disconnection(error) from error
+
+
+async def events(stream: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]:
+    """The JSON of each server-sent event.
+
+    It splits bytes, since `aiter_lines` also splits at U+2028, which JSON may hold unescaped.
+    """
+    rest = b""
+    async for data in stream:
+        *lines, rest = (rest + data).split(b"\n")
+        for line in lines:
+            payload = line[5:].strip() if line.startswith(b"data:") else b""
+            if payload == b"[DONE]":
+                await drain(stream)
+                return
+            if payload:
+                yield parse(payload)
+
+
+def parse(payload: bytes) -> Json:
+    try:
+        chunk: Json = json.loads(payload.decode(errors="replace"))
+    except ValueError as error:
+        raise Failure(Cause.BROKEN, "the stream held a chunk that is not JSON") from error
+    return chunk
+
+
+async def drain(stream: AsyncIterator[bytes]) -> None:
+    """Read what follows a reply's last event, without waiting long for a server to close."""
+    with suppress(TimeoutError, httpx.HTTPError):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            async for _ in stream:
+                pass
+
+
+def client(url: httpx.URL) -> httpx.AsyncClient:
+    """A connection belongs to its event loop, so each loop has its own clients."""
+    is_loopback = url.scheme == "http" and url.host in ("127.0.0.1", "localhost", "::1")
+    key = asyncio.get_running_loop(), is_loopback
+    if key not in _clients:
+        for old in list(_clients):
+            if old[0].is_closed():
+                _clients.pop(old, None)
+        _clients[key] = httpx.AsyncClient(
+            verify=_tls(is_loopback),
+            trust_env=not is_loopback,  # A proxy could not reach this machine's own ports.
+            transport=_transport(is_loopback),
+            timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
+        )
+    return _clients[key]
+
+
+async def _check(response: httpx.Response) -> None:
+    if not response.is_success:
+        await response.aread()
+        raise refusal(response.status_code, response.text, response.headers.get("retry-after"))
+    kind = response.headers.get("content-type", "")
+    if kind.startswith("text/html"):
+        raise Failure(Cause.NOT_FOUND, "its base URL serves a web page, not a model", free=True)
+
+
+def _transport(is_loopback: bool) -> httpx.AsyncBaseTransport | None:
+    """None for httpx's own, which knows every kind of proxy. On AWS, only `step` has aiohttp."""
+    if not find_spec("aiohttp") or (not is_loopback and getproxies().keys() - {"no"}):
+        return None
+    from stepwell.models.providers.transport import Transport
+
+    return Transport(_tls(is_loopback), _CONNECT_SECONDS)
+
+
+@cache
+def _tls(is_loopback: bool) -> ssl.SSLContext:
+    """Loading certificates is slow, and plain HTTP needs none."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_loopback else httpx.create_ssl_context()
