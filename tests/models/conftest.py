@@ -1,10 +1,12 @@
 import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from stepwell.models import call
+from stepwell.models.providers import bedrock
 from stepwell.testing.model import ScriptedModel
 from stepwell.testing.wire import ModelRequest
 from tests.models.fixtures import Caller
@@ -13,6 +15,25 @@ from tests.models.fixtures import Caller
 @pytest.fixture(autouse=True)
 def quick_backoff(monkeypatch):
     monkeypatch.setattr(call, "FIRST_BACKOFF", 0.002)
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    asked, resolve = [], socket.getaddrinfo
+
+    def guarded(host, *args, **kwargs):
+        if host not in ("127.0.0.1", b"127.0.0.1"):
+            asked.append(host)
+            raise OSError("tests reach loopback alone")
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "testing")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    bedrock._session.cache_clear()
+    yield
+    assert not asked
 
 
 @pytest.fixture
@@ -33,7 +54,7 @@ class Replayer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Replay)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.answers, self.requests = [], []
+        self.answers, self.requests, self.paths = [], [], []
 
     def play(self, body, status=200, **headers):
         self.answers.append((status, body, headers))
@@ -44,9 +65,12 @@ class Replay(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
-        sent = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        content = self.rfile.read(int(self.headers["content-length"]))
+        sent = json.loads(content)
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.server.requests.append(ModelRequest(sent, headers))
+        self.server.paths.append(self.path)
+        self.server.content = content
         status, body, headers = self.server.answers.pop(0)
         self.send_response(status)
         for name, value in {"content_length": len(body), **headers}.items():

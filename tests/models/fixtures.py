@@ -62,3 +62,16 @@ class Caller:
 
 def reloaded(reply):
     return Reply.from_json(json.loads(json.dumps(asdict(reply), sort_keys=True)))
+
+
+NOVA = {"name": "bedrock/global.amazon.nova-2-lite-v1:0"}
+BEDROCK_CLAUDE = {"name": "bedrock/global.anthropic.claude-sonnet-5-5"}
+BEDROCK_HAIKU = {"name": "bedrock/global.anthropic.claude-haiku-4-5-20251001-v1:0"}
+CLAUDE = {"name": "anthropic/claude-sonnet-5-5"}
+GPT = {"name": "openai/gpt-6-sol"}
+GEMINI = {"name": "gemini/gemini-3.1-pro-preview"}
+
+
+def with_keys(url):
+    providers = ("ANTHROPIC", "AZURE", "DEEPSEEK", "GEMINI", "OPENAI", "OPENROUTER")
+    return Caller(url, **{f"{name}_API_KEY": "key-0123456789" for name in providers})

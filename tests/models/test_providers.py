@@ -50,24 +50,6 @@ def with_a_call(name):
     return "".join(frames).encode()
 
 
-@pytest.fixture(autouse=True)
-def only_loopback(monkeypatch):
-    asked, resolve = [], socket.getaddrinfo
-
-    def guarded(host, *args, **kwargs):
-        if host not in ("127.0.0.1", b"127.0.0.1"):
-            asked.append(host)
-            raise OSError("tests reach loopback alone")
-        return resolve(host, *args, **kwargs)
-
-    monkeypatch.setattr(socket, "getaddrinfo", guarded)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "testing")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
-    monkeypatch.setenv("AWS_REGION", "us-east-1")
-    yield
-    assert not asked
-
-
 @pytest.fixture
 def caller(provider):
     return Caller(provider.url, OPENAI_API_KEY=KEY, ANTHROPIC_API_KEY=KEY, GEMINI_API_KEY=KEY)

@@ -1,18 +1,11 @@
 """The many ways in which compatible servers stream."""
 
-import json
-
 import pytest
 
 from stepwell.errors import ModelError
 from stepwell.models.messages import ToolMessage, UserMessage
 from tests.models.fixtures import Caller, Tool, reloaded
-
-
-def stream(*deltas, finish="stop"):
-    choices = [*({"delta": delta} for delta in deltas), {"finish_reason": finish}]
-    lines = (json.dumps({"choices": [choice]}, ensure_ascii=False) for choice in choices)
-    return "".join(f": ping\r\n\r\ndata:{line}\r\n\r\n" for line in lines).encode()
+from tests.models.streams import chat
 
 
 def call(name=None, arguments=None, **fields):
@@ -25,7 +18,7 @@ def caller(provider):
 
 
 async def test_unicode_line_separators_are_text(provider, caller):
-    provider.play(stream({"content": "a\u2028b\x85c"}))
+    provider.play(chat({"content": "a\u2028b\x85c"}))
     assert (await caller.ask()).text == "a\u2028b\x85c"
 
 
@@ -41,7 +34,7 @@ async def test_unicode_line_separators_are_text(provider, caller):
     ids=["interleaved", "one index", "no index", "objects", "repeated name"],
 )
 async def test_parallel_calls_are_told_apart(provider, caller, deltas):
-    provider.play(stream(*deltas))
+    provider.play(chat(*deltas))
     reply = await caller.ask()
     assert [(c.tool, c.arguments) for c in reply.calls] == [("f", '{"a": 1}'), ("f", "{}")]
 
@@ -50,8 +43,8 @@ async def test_parallel_calls_are_told_apart(provider, caller, deltas):
     "body",
     [
         b"",
-        stream({"content": "a"}, finish=None) + b"data: [DONE]\n\n",
-        stream({"content": 5}),
+        chat({"content": "a"}, finish=None) + b"data: [DONE]\n\n",
+        chat({"content": 5}),
         b'data: {"error": {"message": "overloaded"}}\n\n',
         b"data: {oops\n\n",
         b"data: [1]\n\n",
@@ -65,7 +58,7 @@ async def test_a_bad_stream_is_broken(provider, caller, body):
 
 
 async def test_a_break_after_the_finish_loses_nothing(provider, caller):
-    provider.play(stream({"content": "all"}), content_length=9999)
+    provider.play(chat({"content": "all"}), content_length=9999)
     assert (await caller.ask()).text == "all"
     assert caller.settled[0].output_tokens == 1
 
@@ -80,12 +73,12 @@ async def test_signatures_on_the_openai_wire_are_sent_back(provider, caller):
     signature = {"google": {"thought_signature": "c2ln"}}
     block = {"type": "thinking", "thinking": "odd \x00 thought", "signature": "c2ln"}
     provider.play(
-        stream(
+        chat(
             {"thinking_blocks": [block]},
             call("f", "{}", id="a__thought__c2/n", extra_content=signature),
         )
     )
-    provider.play(stream({"content": "ok"}))
+    provider.play(chat({"content": "ok"}))
     reply = reloaded(await caller.ask(tools=[Tool("f")]))
     await caller.ask(
         UserMessage("Hi"), reply, ToolMessage(reply.calls[0].id, "1"), tools=[Tool("f")]

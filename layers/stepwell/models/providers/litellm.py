@@ -54,7 +54,7 @@ def load_litellm() -> Any:
     litellm.disable_aiohttp_transport = True
     logger = logging.getLogger("LiteLLM")
     logger.setLevel(logging.WARNING)
-    logger.addFilter(_note_unmapped_reason)
+    logger.filters.insert(0, _note_unmapped_reason)  # Its own filter rewrites the arguments.
     return litellm
 
 
