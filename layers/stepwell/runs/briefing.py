@@ -18,22 +18,21 @@ from stepwell.runs.context import Run
 from stepwell.runs.recall import recalled
 from stepwell.runs.retrieving import retrieved
 from stepwell.runs.tasks import Task
-from stepwell.store.database import Scope, as_json
+from stepwell.store.database import Scope
 
 Key = tuple[str | int | None, ...]  # Identifies a fact or a passage, and what it says.
 Render = Callable[..., str]  # Takes a prompt's name and its variables.
 
 _PASSAGE_FIELDS = ("base", "document", "page", "heading", "text")
+# With lists rather than a join, each document is read once however many passages are wanted.
 _LIVE_PASSAGES = """
-    SELECT w.base, w.document, w.page, w.heading, w.text
-    FROM json_to_recordset(%s::json)
-        AS w (base text, document text, page integer, heading text, text text)
-    JOIN documents d ON (d.base, d.name) = (w.base, w.document)
+    SELECT d.base, d.name AS document, c.page, c.heading, p.text
+    FROM documents d
     JOIN chunks c ON (c.document, c.version) = (d.id, d.live)
-        AND coalesce(c.page, 0) = coalesce(w.page, 0)
-        AND coalesce(c.heading, '') = coalesce(w.heading, '')
     JOIN passages p ON p.id = c.passage
-    WHERE p.text = concat(nullif(w.heading, '') || chr(10), w.text)
+    WHERE d.base = ANY(%(bases)s) AND d.name = ANY(%(names)s)
+        AND coalesce(c.page, 0) = ANY(%(pages)s::integer[])
+        AND coalesce(c.heading, '') = ANY(%(headings)s) AND p.text = ANY(%(texts)s)
 """
 
 
@@ -96,10 +95,26 @@ async def _live_facts(scope: Scope, agent: Agent, user: str | None, wanted: set[
 
 
 async def _live_passages(scope: Scope, agent: Agent, wanted: set[Key]) -> set[Key]:
-    passages = [dict(zip(_PASSAGE_FIELDS, key, strict=True)) for key in wanted]
-    passages = [passage for passage in passages if passage["base"] in agent.knowledge]
-    rows = await scope.rows(_LIVE_PASSAGES, as_json(passages)) if passages else []
-    return {tuple(row[name] for name in _PASSAGE_FIELDS) for row in rows}
+    if not wanted or not agent.knowledge:
+        return set()
+    by_stored = {_as_indexed(key): key for key in wanted}
+    _, names, pages, headings, texts = zip(*by_stored, strict=True)
+    rows = await scope.rows(
+        _LIVE_PASSAGES,
+        bases=list(agent.knowledge),
+        names=list(set(names)),
+        pages=list({page or 0 for page in pages}),
+        headings=list({heading or "" for heading in headings}),
+        texts=list(texts),
+    )
+    found = {tuple(row[name] for name in _PASSAGE_FIELDS) for row in rows}
+    return {key for stored, key in by_stored.items() if stored in found}
+
+
+def _as_indexed(passage: Key) -> Key:
+    """A passage is stored with its heading as the first line of its text."""
+    *place, heading, text = passage
+    return *place, heading, f"{heading}\n{text}" if heading else text
 
 
 def _key(note: Note, item: Json) -> Key:

@@ -14,6 +14,7 @@ from stepwell.testing import Call, Fail, Say, harness
 from stepwell.tools import catalog
 from stepwell.tools.mcp import connection
 from tests.observe import sql
+from tests.runs.test_prefix import assert_only_grows
 from tests.tools.servers import studio
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -31,16 +32,18 @@ AGENTS = {
     },
     "strict": {"tools": ["vital/*"]},
     "trusting": {"tools": ["frail/*"]},
+    "steady": {"tools": ["local/draw", "flaky/*"], "model": MODEL | {"images": True}},
 }
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def shared(tmp_path_factory):
     root = tmp_path_factory.mktemp("project")
-    with ExitStack() as servers, ExitStack() as frail:
+    with ExitStack() as servers, ExitStack() as frail, ExitStack() as flaky:
         url = servers.enter_context(studio.serving(studio.server.streamable_http_app())) + "/mcp"
         sse = servers.enter_context(studio.serving(studio.server.sse_app())) + "/sse"
         frail_url = frail.enter_context(studio.serving(studio.server.streamable_http_app()))
+        flaky_url = flaky.enter_context(studio.serving(studio.server.streamable_http_app()))
         bind = {"arguments": {"customer": "context.customer"}, "headers": {"X-User": "user"}}
         mcp = {
             "web": {"url": url},
@@ -51,6 +54,7 @@ async def shared(tmp_path_factory):
             "dead": {"url": "${UNSET_SERVER}"},
             "vital": {"url": "${VITAL_SERVER}", "required": True},
             "frail": {"url": f"{frail_url}/mcp", "required": True},
+            "flaky": {"url": f"{flaky_url}/mcp"},
         }
         settings = {"model": MODEL, "default_agent": "main", "mcp": mcp}
         (root / "stepwell.yaml").write_text(yaml.safe_dump(settings))
@@ -60,6 +64,7 @@ async def shared(tmp_path_factory):
             (root / "agents" / f"{name}.yaml").write_text(yaml.safe_dump(agent))
         async with harness(root) as running:
             running.root, running.url, running.stop_frail = root, url, frail.close
+            running.stop_flaky = flaky.close
             yield running
 
 
@@ -202,6 +207,19 @@ async def test_a_server_that_is_down_costs_only_its_own_tools(app):
     assert (result(app), warning["source"]) == ("worked", "dead")
     assert "UNSET_SERVER is not set" in warning["reason"]
     assert any("lists no 'web/wrok'. Did you mean 'web/work'?" in it for it in app.host.warnings)
+
+
+async def test_the_prompt_only_grows_with_an_image_and_when_a_server_goes_down(app):
+    await call(app, "local/draw", agent="steady", session="steady")
+    await connection.close_all()
+    app.stop_flaky()
+    runtime = app.host.runtime
+    assert await runtime.catalog.list_server(await runtime.definitions.latest("default"), "flaky")
+    run = await call(app, "local/draw", agent="steady", session="steady")
+    assert [it["source"] for it in await events(app, run, "tools.unavailable")] == ["flaky"]
+    assert app.model.requests[-1].images == [PICTURE]
+    assert "flaky__work" in app.model.requests[-1].tools
+    assert_only_grows(app.model.requests[-4:])
 
 
 async def test_a_required_server_fails_runs_until_it_is_back(app, monkeypatch):
