@@ -20,6 +20,7 @@ from tests.models.embedding_server import embedding_server
 from tests.observe import eventually
 from tests.project.folders import write
 
+TITAN = "amazon.titan-embed-text-v2:0"
 KEY = "sk-very-secret"
 RAIN = pytest.approx([2 / math.sqrt(5), 0, 0, 1 / math.sqrt(5)])
 
@@ -33,6 +34,8 @@ class Host:
 def server():
     with embedding_server() as running:
         running.model = Model(name="openai/small", base_url=f"{running.url}/v1", retries=0)
+        region = {"aws_region_name": "us-east-1"}
+        running.titan = Model(name=f"bedrock/{TITAN}", base_url=running.url, parameters=region)
         yield running
 
 
@@ -96,12 +99,20 @@ async def test_a_model_that_never_answers_is_given_up_on(server, monkeypatch):
     assert (await embed_batch(server.model, ["a"], Host())).code == "model_timeout"
 
 
-@pytest.mark.interop  # Importing litellm takes seconds.
-async def test_titan_is_reached_through_litellm(server):
-    name, region = "amazon.titan-embed-text-v2:0", {"aws_region_name": "us-east-1"}
-    model = Model(name=f"bedrock/{name}", base_url=server.url, parameters=region)
-    assert await embed(model, ["umbrella", "other"], Host()) == [RAIN, [0, 0, 0, 1]]
-    assert server.requests[0][0].replace("%3A", ":") == f"/model/{name}/invoke"
+async def test_titan_gets_a_few_texts_at_once_and_one_in_each_request(server):
+    server.open.clear()
+    waiting = asyncio.create_task(embed(server.titan, ["umbrella", *["other"] * 5], Host()))
+    await eventually(lambda: len(server.requests) == embeddings.CONCURRENT_REQUESTS)
+    server.open.set()
+    assert await waiting == [RAIN, *[[0, 0, 0, 1]] * 5]
+    assert server.requests[0][0].replace("%3A", ":") == f"/model/{TITAN}/invoke"
+
+
+async def test_a_slow_batch_returns_what_it_has_and_the_rest_follows(server, monkeypatch):
+    monkeypatch.setattr(embeddings, "SENDING_SECONDS", 0)
+    batch = await embed_batch(server.titan, ["umbrella"] * 6, Host())
+    assert (batch.vectors, batch.error) == ([*[RAIN] * 4, None, None], "")
+    assert await embed(server.titan, ["umbrella"] * 6, Host()) == [RAIN] * 6
 
 
 async def test_on_aws_other_functions_ask_step(server, monkeypatch):
@@ -113,12 +124,13 @@ async def test_on_aws_other_functions_ask_step(server, monkeypatch):
     monkeypatch.setenv("STEPWELL_STEP", "step")
     monkeypatch.setattr(embedding, "_client", lambda: SimpleNamespace(invoke=invoke))
     assert await embed_in_step(server.model, ["umbrella"], AwsHost()) == [RAIN]
-    server.quota = 1
+    server.quota = 10
     monkeypatch.setattr(vectors, "RETRY_SECONDS", 0)
     with pytest.raises(EmbeddingError) as refused:
-        await embed_in_step(server.model, ["umbrella"] * 65, AwsHost())
+        await embed_in_step(server.titan, ["umbrella"] * 64, AwsHost())
     assert refused.value.code == "model_rate_limited"
-    assert refused.value.embedded.vectors == [*[RAIN] * 64, None]
+    assert [it for it in refused.value.embedded.vectors if it] == [RAIN] * 10
+    assert len(server.requests) <= 1 + 10 + embeddings.CONCURRENT_REQUESTS
 
 
 def test_the_variable_replaces_the_projects_model(tmp_path, monkeypatch):

@@ -103,7 +103,9 @@ async def test_search_finds_only_the_agents_own_tools(shop):
 async def test_keywords_serve_when_the_model_fails(shop, server, monkeypatch):
     monkeypatch.setattr(server, "reply", (500, {}))
     shop.model.script(Say(calls=[Call("search_tools", {"query": "parcels"})]), "ok")
-    assert (await shop.run("Where are my parcels?", agent="many")).output == "ok"
+    run = await shop.run("Where are my parcels?", agent="many")
+    [warning] = [it.data for it in await shop.events(run) if it.type == "tools.unavailable"]
+    assert (run.output, warning["source"]) == ("ok", "embedding_model")
     assert shop.model.requests[-1].tools == [*ALWAYS, "shop_track", "read_result"]
     assert "Only keywords could be compared" in shop.model.requests[-1].results[0]
     go_cold(shop)

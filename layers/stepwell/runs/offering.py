@@ -59,6 +59,6 @@ async def _best(
 ) -> list[str]:
     """Remembered, so that vectors which arrive in mid-run do not change the offer."""
     if (key := (ask.tools, query, limit)) not in progress.best_tools:
-        search = platform.finder.search(progress.revision, ask.tools, query, limit, embed)
-        progress.best_tools[key] = await search
-    return progress.best_tools[key]
+        ranking = platform.finder.rank(progress.revision, ask.tools, query, limit, embed)
+        progress.best_tools[key] = await ranking
+    return progress.best_tools[key].names

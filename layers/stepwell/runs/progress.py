@@ -22,6 +22,7 @@ from stepwell.runs.tasks import Task
 from stepwell.store.database import Row, Scope
 from stepwell.store.definitions import Revision
 from stepwell.store.prompts import pinned
+from stepwell.tools.search.finder import Ranking
 
 _RUN = """
     SELECT revision, agent, agents, strategy, model, pinned_prompts, limits, chore,
@@ -50,7 +51,7 @@ class Progress:
     model_calls: int = 0
     last_spoken: str | None = None
     reported: set[str] = field(default_factory=set)
-    best_tools: dict[tuple[tuple[str, ...], str, int], list[str]] = field(default_factory=dict)
+    best_tools: dict[tuple[tuple[str, ...], str, int], Ranking] = field(default_factory=dict)
     sent_notes: list[Note] | None = None  # As of the last model call that spoke to the user.
     sent_tools: list[str] = field(default_factory=list)  # As of the same call.
     _past: Past | None = None

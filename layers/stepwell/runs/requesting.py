@@ -152,6 +152,8 @@ class Requesting:
         ask, progress = self._ask, self._progress
         offer = await self._offer(ask.tools)
         tools = await offered(self._platform, progress, ask, offer.tools, past)
+        if any(ranking.partial for ranking in progress.best_tools.values()):
+            self._warn({"embedding_model": "Tools were chosen by their keywords alone."})
         served = {spec.name: spec for spec in ask.served}
         tools = [*(tool for tool in tools if tool.name not in served), *served.values()]
         # Any tool's result may be long. A project's own `read_result` hides this one.

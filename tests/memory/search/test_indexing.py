@@ -77,6 +77,21 @@ async def test_an_outage_or_a_refused_text_loses_nothing(tmp_path, server):
         assert await best(running, "unembeddable") == "Something unembeddable"
 
 
+async def test_indexing_finishes_under_a_quota_smaller_than_a_batch(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", "made-up")
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
+    titan = f"{{name: 'bedrock/amazon.titan-embed-text-v2:0', base_url: '{server.url}'}}"
+    embedded = "SELECT count(embedding) FROM passage_vectors"
+    async with harness(project(tmp_path, titan)) as running:
+        server.quota = 0
+        await shelve(running, [f"Parcel {number}" for number in range(100)])
+        for total in (60, 100):  # Two minutes, at 60 requests in each.
+            server.quota = 60
+            done = [{"count": total}]
+            await eventually(lambda done=done: sql(running.database_url, embedded) == done)
+        assert server.quota == 20  # No text was paid for twice.
+
+
 @pytest.mark.parametrize("status", [400, 401, 402])
 async def test_a_lasting_failure_lets_the_database_pause(tmp_path, server, status):
     resting = "SELECT holder FROM indexing_leases WHERE expires_at > now() + '1 hour'"

@@ -113,6 +113,8 @@ def _describe(kind: str, data: Json) -> tuple[str, str] | None:
         case "knowledge.retrieved" if data["sources"]:
             cited = dict.fromkeys(source["citation"] for source in data["sources"])
             line, style = f"§ {'; '.join(cited)}", "dim"
+        case "tools.unavailable" if data["source"] == "embedding_model":
+            line, style = f"! {data['reason']}", "yellow"
         case "tools.unavailable":
             return f"! The tools of {data['source']} are unavailable: {data['reason']}", "yellow"
         case _:
