@@ -340,6 +340,7 @@ def test_claude_binds_its_thinking_on_bedrock_too(http):
         ("gpt-6-sol", {"tools": [TOOL], "reasoning_effort": "none", "temperature": 0}, None),
         ("gpt-6-astra", {"reasoning_effort": "none"}, "does not support 'none'"),
         ("gpt-6-sol", {"temperature": 0.7}, "'temperature'"),
+        ("gpt-6-sol", {"max_tokens": 9}, "Use 'max_completion_tokens'"),
         ("gpt-5.4", {"tools": [TOOL], "temperature": 0.7}, None),
         ("gpt-5.3-codex", {}, "only supported in v1/responses"),
         ("gpt-4o", {"reasoning_effort": "low"}, "'reasoning_effort'"),

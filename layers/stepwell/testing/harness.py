@@ -1,6 +1,7 @@
 """Runs a project for real, on the local host and a fresh database, with only its model scripted."""
 
 import asyncio
+import os
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
@@ -8,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from stepwell.host import Json
 from stepwell.memory.sessions import MessageView, list_messages
+from stepwell.models.capabilities import BEDROCK_NAME, wire_of
 from stepwell.models.prices import terms
 from stepwell.project.config import Model
 from stepwell.runs import decisions, lifecycle
@@ -21,6 +24,7 @@ from stepwell.testing.model import ScriptedModel
 from stepwell_infra.local.host import LocalHost, local_host
 
 TENANT = "default"
+_KEY_SECRET = "SCRIPTED_MODEL_API_KEY"
 
 
 @dataclass
@@ -103,13 +107,12 @@ async def harness(
 
 
 def scripted(real: Model, url: str) -> Model:
-    """Keeps what a test can observe of the real model: its price, limits, retries and fallbacks."""
+    """Keeps what a test can observe of the real model: its wire, price, limits and fallbacks."""
     known = terms(real)
     return real.model_copy(
         update={
-            "name": f"openai/{real.name.removeprefix('openai/')}",
+            **_route(real),
             "base_url": url,
-            "secret": None,
             "price": known.price(0),
             "context_window": known.context_window,
             "images": known.images,
@@ -118,3 +121,33 @@ def scripted(real: Model, url: str) -> Model:
             "fallbacks": [scripted(fallback, url) for fallback in real.fallbacks],
         }
     )
+
+
+def _route(real: Model) -> Json:
+    """The settings that send a model to the scripted one, on its own wire where that is spoken."""
+    wire = wire_of(real)
+    if wire != "plugin" and BEDROCK_NAME.fullmatch(real.name):
+        # With a bearer token and a region, and no role or profile, nothing of AWS's is looked up.
+        parameters = {
+            name: value
+            for name, value in real.parameters.items()
+            if not name.startswith("aws_") and name != "model_id"
+        }
+        return {
+            "secret": _key_secret(),
+            "parameters": parameters | {"aws_region_name": "us-east-1"},
+        }
+    is_anthropic = wire == "litellm" and real.name.startswith(("anthropic/", "claude-"))
+    if is_anthropic or real.name.startswith("azure/"):
+        name = real.name if "/" in real.name else f"anthropic/{real.name}"
+        return {"name": name, "secret": _key_secret()}
+    # litellm takes a bare `gpt-…` for OpenAI's, so the model table chooses its API too.
+    is_bare = wire == "litellm" and "/" not in real.name
+    api = None if is_bare else "responses" if wire == "responses" else "chat"
+    return {"name": f"openai/{real.name.removeprefix('openai/')}", "api": api, "secret": None}
+
+
+def _key_secret() -> str:
+    """The name of a secret that holds a made-up key. The local host's secrets are variables."""
+    os.environ[_KEY_SECRET] = "key-of-the-scripted-model"
+    return _KEY_SECRET

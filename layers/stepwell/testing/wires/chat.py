@@ -30,6 +30,12 @@ class ChatCompletions(Wire):
                 "/v1/chat/completions. Please use /v1/responses instead."
             )
             yield Fail(400, message=message, param="reasoning_effort")
+        if model.can_reason and "max_tokens" in self.body:
+            message = (
+                "Unsupported parameter: 'max_tokens' is not supported with this model. "
+                "Use 'max_completion_tokens' instead."
+            )
+            yield Fail(400, message=message, code="unsupported_parameter", param="max_tokens")
         yield from model.complaints(self.body, effort_param="reasoning_effort")
 
     def error(self, failure: Fail) -> Json:

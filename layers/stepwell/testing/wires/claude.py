@@ -38,7 +38,7 @@ class Claude:
         """Whether the reply opens with thinking. From Claude 5 on, it does by default."""
         if self._thinking.get("type") is None:
             return self.version >= (5, 0)
-        return self._thinking["type"] != "disabled"
+        return bool(self._thinking["type"] != "disabled")
 
     def sign(self, text: str) -> str:
         """The signature of the reply's thinking."""
