@@ -75,7 +75,8 @@ def shop():
         model.respond = respond
         headers = {"authorization": f"Bearer {KEY}"}
         with httpx.Client(base_url=dev.url, headers=headers, timeout=PATIENCE) as api:
-            until(lambda: "Warranty" in api.get("/v1/knowledge/handbook/search?q=warranty").text)
+            search = "/v1/knowledge/handbook/search?query=warranty"
+            until(lambda: "two years" in api.get(search).raise_for_status().text)
             yield api, model
 
 
