@@ -102,6 +102,7 @@ def test_five_turns_with_no_request_refused(shop, agent):
             decision = {"id": run["pending"][0]["id"], "approve": True}
             api.post(f"/v1/runs/{run['id']}/decisions", json=decision).raise_for_status()
             run = settled(run)
+        model.verify()
         assert run["output"] == "Here you are.", run
         own = [it for it in model.requests if it.model == name.partition("/")[2] and it.tools]
         calling, answering = [it for it in own if words in it.prompt]
@@ -132,4 +133,3 @@ def test_five_turns_with_no_request_refused(shop, agent):
     assert introduction not in calling.text
     assert "UTC" in answering.results[0]
     assert len(answering.thinking) == len(calling.thinking) + thinks
-    model.verify()
