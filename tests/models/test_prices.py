@@ -58,3 +58,57 @@ def test_a_long_prompt_is_dearer():
 
 def test_a_reservation_assumes_the_worst():
     assert TERMS.price(10) == Price(input=3, output=20)
+
+
+@pytest.mark.parametrize("also", [{}, {"cache_creation_input_tokens": 300}])
+def test_a_cache_write_is_charged_once_under_either_name(also):
+    usage = {"prompt_tokens": 1000, "prompt_tokens_details": {"cache_write_tokens": 300}} | also
+    assert TERMS.charge(usage).usd == pytest.approx((700 * 2 + 300 * 3) / 1e6)
+
+
+def test_audio_has_its_own_rates():
+    audio = {"input_cost_per_audio_token": 30e-6, "output_cost_per_audio_token": 60e-6}
+    usage = {
+        "prompt_tokens": 100,
+        "prompt_tokens_details": {"audio_tokens": 80},
+        "completion_tokens": 50,
+        "completion_tokens_details": {"audio_tokens": 40},
+    }
+    micro = 20 * 2 + 80 * 30 + 10 * 10 + 40 * 60
+    assert Terms(RATES | audio, None, None).charge(usage).usd == pytest.approx(micro / 1e6)
+
+
+@pytest.mark.parametrize(
+    ("reported", "usd"),
+    [
+        ({"cost": 0.5}, 0.5),
+        ({"cost": 0}, 0),
+        ({"cost": 0.5, "cost_details": {"upstream_inference_cost": 0.5}}, 0.5),
+        ({"cost": 0.1, "is_byok": True, "cost_details": {"upstream_inference_cost": 2}}, 2.1),
+        *[({"cost": bad}, 0.002) for bad in (None, -1, "1", True, float("nan"), {"total": 1})],
+    ],
+)
+def test_the_cost_that_a_provider_reports_is_taken(reported, usd):
+    assert TERMS.charge({"prompt_tokens": 1000} | reported).usd == pytest.approx(usd)
+
+
+def test_a_reported_cost_prices_an_unlisted_model_but_yields_to_the_projects_price():
+    usage = {"prompt_tokens": 1_000_000, "cost": 0.5}
+    assert terms(Model(name="openrouter/a/b")).charge(usage).usd == 0.5
+    priced = Model(name="openrouter/a/b", price=Price(input=3, output=3))
+    assert terms(priced).charge(usage).usd == pytest.approx(3)
+
+
+def test_a_price_that_the_table_gives_in_bands_follows_the_prompts_length():
+    qwen = terms(Model(name="dashscope/qwen-flash"))
+    assert qwen.price(256_000) == Price(input=0.05, output=0.4)
+    assert qwen.price(256_001) == Price(input=0.25, output=2)
+
+
+@pytest.mark.parametrize(
+    ("tier", "per_million"), [("auto", 0.3), ("flex", 0.15), ("priority", 0.525)]
+)
+def test_a_service_tier_has_its_own_rates(tier, per_million):
+    name = "bedrock/global.amazon.nova-2-lite-v1:0"
+    nova = terms(Model(name=name, parameters={"service_tier": tier}))
+    assert nova.charge({"prompt_tokens": 1_000_000}).usd == pytest.approx(per_million)

@@ -1,5 +1,6 @@
 """What a model costs and how much it holds, by the model table."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -10,66 +11,160 @@ from stepwell.models.table import listed
 from stepwell.project.config import Model, Price
 
 _LOCAL = {"input_cost_per_token": 0, "output_cost_per_token": 0, "max_input_tokens": 8192}
-_TIER = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
+_LONG_PROMPT = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
+
+
+@dataclass(frozen=True)
+class _TokenRates:
+    """Dollars for one token of each kind."""
+
+    input: float
+    audio_input: float
+    cache_read: float
+    cache_write: float
+    output: float
+    audio_output: float
+    reasoning: float
 
 
 @dataclass(frozen=True)
 class Terms:
-    rates: Json  # In the table's own words. Empty if the price is unknown.
+    rates: Json  # With the table's keys. Empty if the price is unknown.
     context_window: int | None
     max_output: int | None
     images: bool = False
     pdfs: bool = False
     audio: bool = False
+    has_own_price: bool = False  # The project set the price, which then overrides the provider's.
 
     def price(self, input_tokens: int) -> Price | None:
-        """The dearest that a token of this request can be."""
+        """The most that a text token can cost in a request with a prompt of this length."""
         if not self.rates:
             return None
-        fresh, _, written, output, reasoning = self._per_token(input_tokens)
-        return Price(input=_millions(fresh, written), output=_millions(output, reasoning))
+        rates = self._token_rates(input_tokens)
+        return Price(
+            input=_per_million(max(rates.input, rates.cache_write)),
+            output=_per_million(max(rates.output, rates.reasoning)),
+        )
 
     def charge(self, usage: Json) -> Usage:
-        """Price OpenAI's `usage`, whose totals include the cached and the reasoning tokens."""
+        """Price a `usage` of Chat Completions, whose totals include the tokens in its details."""
         prompt = _count(usage, "prompt_tokens")
         # Gemini and xAI leave reasoning out of `completion_tokens`, but not out of the total.
         output = max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - prompt)
-        read = _count(usage.get("prompt_tokens_details"), "cached_tokens")
-        written = _count(usage, "cache_creation_input_tokens")
-        thought = min(output, _count(usage.get("completion_tokens_details"), "reasoning_tokens"))
-        counts = max(0, prompt - read - written), read, written, output - thought, thought
-        rates = self._per_token(prompt)
-        usd = sum(n * rate for n, rate in zip(counts, rates, strict=True))
-        heard = _count(usage.get("prompt_tokens_details"), "audio_tokens")
-        surcharge = max(0, self.rates.get("input_cost_per_audio_token", 0) - rates[0])
-        return Usage(prompt, output, usd + heard * surcharge)
+        reported = None if self.has_own_price else _reported_cost(usage)
+        if reported is not None:
+            return Usage(prompt, output, reported)
+        rates = self._token_rates(prompt)
+        usd = _input_cost(usage, prompt, rates) + _output_cost(usage, output, rates)
+        return Usage(prompt, output, usd)
 
-    def _per_token(self, input_tokens: int) -> tuple[float, float, float, float, float]:
-        """Dollars for fresh input, cache reads, cache writes, output and reasoning."""
-        tiers = [(int(found[2]), found[1]) for key in self.rates if (found := _TIER.fullmatch(key))]
-        _, tier = max((t for t in tiers if input_tokens > t[0] * 1000), default=(0, ""))
-
-        def rate(key: str, default: float) -> float:
-            return float(self.rates.get(key + tier) or self.rates.get(key, default))
-
-        fresh, output = rate("input_cost_per_token", 0), rate("output_cost_per_token", 0)
-        read = rate("cache_read_input_token_cost", fresh)
-        written = rate("cache_creation_input_token_cost", fresh)
-        return fresh, read, written, output, rate("output_cost_per_reasoning_token", output)
+    def _token_rates(self, input_tokens: int) -> _TokenRates:
+        table = _for_prompt_length(self.rates, input_tokens)
+        text_in = table.get("input_cost_per_token", 0)
+        text_out = table.get("output_cost_per_token", 0)
+        return _TokenRates(
+            input=text_in,
+            audio_input=table.get("input_cost_per_audio_token", text_in),
+            cache_read=table.get("cache_read_input_token_cost", text_in),
+            cache_write=table.get("cache_creation_input_token_cost", text_in),
+            output=text_out,
+            audio_output=table.get("output_cost_per_audio_token", text_out),
+            reasoning=table.get("output_cost_per_reasoning_token", text_out),
+        )
 
 
 def terms(model: Model) -> Terms:
     entry = _LOCAL if model.name.startswith("local/") else listed(model.name)
-    rates = entry if "input_cost_per_token" in entry else {}
+    stated = {"vision": model.images, "pdf_input": model.pdfs, "audio_input": model.audio}
+    images, pdfs, audio = (
+        bool(entry.get(f"supports_{kind}")) if takes is None else takes
+        for kind, takes in stated.items()
+    )
+    return Terms(
+        rates=_rates(model, entry),
+        context_window=model.context_window or entry.get("max_input_tokens"),
+        max_output=entry.get("max_output_tokens"),
+        images=images,
+        pdfs=pdfs,
+        audio=audio,
+        has_own_price=model.price is not None,
+    )
+
+
+def _rates(model: Model, entry: Json) -> Json:
     if model.price:
-        rates = {
+        return {
             "input_cost_per_token": model.price.input / 1e6,
             "output_cost_per_token": model.price.output / 1e6,
         }
-    window = model.context_window or entry.get("max_input_tokens")
-    stated = {"vision": model.images, "pdf_input": model.pdfs, "audio_input": model.audio}
-    takes = [bool(entry.get(f"supports_{k}")) if v is None else v for k, v in stated.items()]
-    return Terms(rates, window, entry.get("max_output_tokens"), *takes)
+    if "input_cost_per_token" not in _for_prompt_length(entry, input_tokens=0):
+        return {}
+    service_tier = model.parameters.get("service_tier")
+    return _with_variant(entry, suffix=f"_{service_tier}") if service_tier else entry
+
+
+def _for_prompt_length(rates: Json, input_tokens: int) -> Json:
+    """A long prompt raises the rates of its whole request. The table says so in two ways."""
+    for band in rates.get("tiered_pricing", ()):
+        start = band.get("range", [0])[0]
+        if start == 0 or input_tokens > start:
+            rates = rates | band
+    matches = filter(None, map(_LONG_PROMPT.fullmatch, rates))
+    for thousands, suffix in sorted((int(match[2]), match[1]) for match in matches):
+        if input_tokens > thousands * 1000:
+            rates = _with_variant(rates, suffix=suffix)
+    return rates
+
+
+def _with_variant(rates: Json, suffix: str) -> Json:
+    """Replace each rate by the one whose key adds `suffix`, where the table has that."""
+    variant = {key.removesuffix(suffix): it for key, it in rates.items() if key.endswith(suffix)}
+    return rates | variant
+
+
+def _input_cost(usage: Json, tokens: int, rates: _TokenRates) -> float:
+    details = usage.get("prompt_tokens_details")
+    read = _count(details, "cached_tokens")
+    # OpenAI and Anthropic have different names for this count, and a gateway may send both.
+    written = max(
+        _count(details, "cache_write_tokens"), _count(usage, "cache_creation_input_tokens")
+    )
+    uncached = max(0, tokens - read - written)
+    audio = min(uncached, _count(details, "audio_tokens"))
+    return (
+        (uncached - audio) * rates.input
+        + audio * rates.audio_input
+        + read * rates.cache_read
+        + written * rates.cache_write
+    )
+
+
+def _output_cost(usage: Json, tokens: int, rates: _TokenRates) -> float:
+    details = usage.get("completion_tokens_details")
+    reasoning = min(tokens, _count(details, "reasoning_tokens"))
+    audio = min(tokens - reasoning, _count(details, "audio_tokens"))
+    return (
+        (tokens - reasoning - audio) * rates.output
+        + audio * rates.audio_output
+        + reasoning * rates.reasoning
+    )
+
+
+def _reported_cost(usage: Json) -> float | None:
+    """What OpenRouter says that a call cost, in dollars."""
+    cost = _dollars(usage, "cost")
+    if cost is not None and usage.get("is_byok"):
+        # With the user's own provider key, `cost` is only OpenRouter's fee.
+        return cost + (_dollars(usage.get("cost_details"), "upstream_inference_cost") or 0)
+    return cost
+
+
+def _dollars(amounts: Any, key: str) -> float | None:
+    value = amounts.get(key) if isinstance(amounts, dict) else None
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return value if 0 <= value < math.inf else None
 
 
 def _count(counts: Any, key: str) -> int:
@@ -77,5 +172,5 @@ def _count(counts: Any, key: str) -> int:
     return value if isinstance(value, int) and value > 0 else 0
 
 
-def _millions(*rates: float) -> float:
-    return round(max(rates) * 1e6, 9)
+def _per_million(rate: float) -> float:
+    return round(rate * 1e6, 9)
