@@ -9,7 +9,7 @@ import pytest
 from stepwell.errors import ProjectError
 from stepwell_infra.aws.bundles.functions import LAYERS
 from tests.aws.reach import modules, reach
-from tests.aws.stacks import ACCOUNT, FUNCTIONS, listed, project, variant
+from tests.aws.stacks import ACCOUNT, FUNCTIONS, listed, project, synthesize, variant
 
 OWNER = "STEPWELL_DATABASE_OWNER_SECRET"
 OVERRIDES = {"STEPWELL_MODEL", "STEPWELL_EMBEDDING_MODEL"}
@@ -64,7 +64,7 @@ def test_a_function_may_make_exactly_the_calls_in_its_code(name):
     lambdas_own = POLLING if polled(stack, name) else set()
     actions = {it for it in allowed(stack, name) if not it.startswith(("logs:", "xray:", "ec2:"))}
     reached = reach(name).actions
-    if "models" not in LAYERS[name]:  # Without litellm, its way to Bedrock ends in an error.
+    if "models" not in LAYERS[name]:  # Only `step` calls models.
         reached = {it for it in reached if not it.startswith("bedrock:")}
     assert actions == reached | lambdas_own
 
@@ -175,6 +175,19 @@ def test_sandbox_can_only_write_its_log_and_only_tool_can_invoke_it(name):
 def test_sandbox_can_be_given_no_rights():
     with pytest.raises(ProjectError, match="no rights"):
         project("aws: {permissions: {sandbox: [{actions: a, resources: b}]}}")
+
+
+def test_step_may_subscribe_only_for_another_vendors_model_and_only_through_bedrock():
+    def marketplace(stack):
+        return [it for it in stack.statements("step") if "aws-marketplace" in str(it["Action"])]
+
+    claude = "models: {claude: bedrock/global.anthropic.claude-opus-5-5}"
+    [statement] = marketplace(synthesize(project(claude)))
+    assert statement["Action"] == ["aws-marketplace:Subscribe", "aws-marketplace:ViewSubscriptions"]
+    assert statement["Condition"] == {
+        "StringEquals": {"aws:CalledViaLast": "bedrock.amazonaws.com"}
+    }
+    assert not marketplace(variant("default"))
 
 
 def test_a_project_can_give_its_tools_more():

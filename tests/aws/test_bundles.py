@@ -12,12 +12,19 @@ from stepwell.project.load import load_project
 from stepwell.tools.uvx import Uvx, read_uvx
 from stepwell_infra.aws.bundles import check_deployable
 from stepwell_infra.aws.bundles.cache import cached
-from stepwell_infra.aws.bundles.functions import LAYERS, WITH_PLUGINS, _shipped_to
+from stepwell_infra.aws.bundles.functions import (
+    LAYERS,
+    STEP_WITH_LITELLM,
+    WITH_PLUGINS,
+    _shipped_to,
+    layer_names,
+)
 from stepwell_infra.aws.bundles.locks import layer_lock, project_lock
 from stepwell_infra.aws.bundles.packages import layer
 from stepwell_infra.aws.bundles.sizes import MB, check_size, files_in
 from stepwell_infra.aws.bundles.sources import project_files
 from stepwell_infra.aws.bundles.target import Target, find_interpreter
+from stepwell_infra.aws.functions import DEFAULT_EMBEDDING_MODEL, DEFAULT_MODEL
 
 ARM = Target("arm64", "3.13", None)
 
@@ -138,7 +145,7 @@ def test_a_failed_build_leaves_nothing_and_a_finished_one_is_reused(root):
 
 
 def test_layers_are_hashed_and_agree_on_every_version():
-    layers = {name for names in LAYERS.values() for name in names}
+    layers = set(STEP_WITH_LITELLM).union(*LAYERS.values())
     entries = "".join(map(layer_lock, layers)).replace("\\\n", "").splitlines()
     assert all("--hash=sha256:" in entry for entry in entries)
     pins = {entry.split()[0] for entry in entries}
@@ -195,3 +202,35 @@ def test_only_migrate_is_given_the_knowledge_folder(tmp_path):
     files = dict.fromkeys(["agents/a.yaml", "knowledge/handbook/a.pdf"], tmp_path)
     assert _shipped_to("migrate", files) == files
     assert list(_shipped_to("step", files)) == ["agents/a.yaml"]
+
+
+GEMINI = "gemini/gemini-3.5-flash-lite"
+
+
+@pytest.mark.parametrize(
+    ("settings", "agent", "is_needed"),
+    [
+        ("", "", False),
+        (f"model: {DEFAULT_MODEL}\nembedding_model: {DEFAULT_EMBEDDING_MODEL}", "", False),
+        ("model: openai/gpt-6-luna\nembedding_model: none\nrouting: {model: none}", "", False),
+        (f"stages: {{prod: {{model: {GEMINI}}}}}", "", False),
+        (f"stages: {{dev: {{model: {GEMINI}}}}}", "", True),
+        (f"model: {GEMINI}", "", True),
+        ("", f"model: {GEMINI}", True),
+        ("", f"model: {{name: openai/gpt-6-luna, fallbacks: [{GEMINI}]}}", True),
+        (f"models: {{rival: {GEMINI}}}", "", True),
+        (f"routing: {{model: {GEMINI}}}", "", True),
+        (f"tenant_agents: {{models: [{GEMINI}]}}", "", True),
+        ("embedding_model: cohere/embed-v4.0", "", True),
+        ("image_model: openai/gpt-image-2.6-sunburst", "", True),
+        ("transcription_model: openai/gpt-transcribe", "", True),
+        ("aws: {litellm: true}", "", True),
+    ],
+)
+def test_step_carries_litellm_only_for_a_model_that_needs_it(
+    tmp_path, monkeypatch, settings, agent, is_needed
+):
+    monkeypatch.setenv("STEPWELL_MODEL", "openai/gpt-6-luna")  # It does not reach the deployment.
+    write(tmp_path, {"stepwell.yaml": settings, "agents/a.yaml": f"description: A\n{agent}"})
+    layers = layer_names(load_project(tmp_path))
+    assert [name for name in layers if "litellm" in layers[name]] == (["step"] if is_needed else [])

@@ -12,13 +12,14 @@ import pytest
 
 import stepwell_infra
 from stepwell.errors import ProjectError
+from stepwell.models.table import listed
 from stepwell.project.load import load_project
 from stepwell.tools.sandbox import LIMITS
 from stepwell_infra.aws.bundles import build
 from stepwell_infra.aws.bundles.cache import digests
-from stepwell_infra.aws.bundles.functions import LAYERS
+from stepwell_infra.aws.bundles.functions import LAYERS, STEP_WITH_LITELLM, shared_layers
 from stepwell_infra.aws.bundles.sizes import MB, files_in
-from stepwell_infra.aws.bundles.target import find_interpreter
+from stepwell_infra.aws.bundles.target import Target, find_interpreter
 
 pytestmark = [pytest.mark.rehearsal, pytest.mark.timeout(900)]
 
@@ -40,6 +41,12 @@ EVERY_TOOL = """
 import pkgutil, markdownify, stepwell.tools.builtin as builtin, stepwell.tools.kinds as kinds
 assert builtin.specs() and all(map(pkgutil.resolve_name, kinds.ADAPTERS.values()))
 """
+SNAPSHOT = """
+import os, types, stepwell_functions.aws.snapshot as snapshot
+os.environ["AWS_DEFAULT_REGION"] = "us-east-1"
+sys.modules["snapshot_restore_py"] = types.SimpleNamespace(register_after_restore=id)
+snapshot.prepare()
+"""
 LAZY = {
     "api": """
 import uvicorn
@@ -52,22 +59,15 @@ assert all(family.router().routes for family in FAMILIES)
     "route": f"import {READERS}",
     "migrate": f"{MCP}, stepwell_functions.aws.deployment, stepwell.strategies.react",
     "toolbox": f"{MCP}, boto3; from stepwell import tool",
-    "step": """
-import asyncio, boto3, stepwell.runs.step, stepwell.strategies.react
-from stepwell.models import prices
-from stepwell.models.providers import litellm
-from stepwell.project.config import Model
-name = "bedrock/global.amazon.nova-2-lite-v1:0"
-assert prices.terms(Model(name=name)).rates
-assert asyncio.run(litellm.provider_of(name)) == "bedrock"
-said = [{"role": "user", "content": "Hi"}]
-assert litellm.load_litellm().completion(name, said, mock_response="Hello").choices
-import os, types, stepwell_functions.aws.snapshot as snapshot
-os.environ["AWS_DEFAULT_REGION"] = "us-east-1"
-sys.modules["snapshot_restore_py"] = types.SimpleNamespace(register_after_restore=id)
-snapshot.prepare()
+    "step": f"""
+import importlib.util, stepwell.runs.step
+from stepwell.models.table import listed
+assert not importlib.util.find_spec("litellm")
+assert listed("anthropic/claude-fable-5-2") == {listed("anthropic/claude-fable-5-2")!r}
+{SNAPSHOT}
 """,
 }
+NEEDS_LITELLM = "model: gemini/gemini-3.5-flash-lite"
 
 
 @pytest.fixture
@@ -100,6 +100,36 @@ def test_a_function_imports_all_that_it_uses(root, name):
     handler = "" if name == "api" else f"from stepwell_functions.{name} import handler"
     lazy = ON_FIRST_USE.format(", stepwell_functions.aws.".join(parts))
     run_in(built(root)[name], "\n".join([handler, lazy, LAZY.get(name, "")]))
+
+
+def test_the_default_step_is_small(root):
+    step = built(root)["step"]
+    files = [file for folder in (step.code, *step.layers) for _, file in files_in(folder)]
+    assert sum(file.stat().st_size for file in files) < 130 * MB
+
+
+def test_litellm_is_warmed_and_reads_the_developers_table(root):
+    (root / "stepwell.yaml").write_text(NEEDS_LITELLM)
+    newer = "claude-fable-5-2"  # The table that litellm-core ships lacks it.
+    code = f"{SNAPSHOT}print(sys.modules['litellm'].model_cost['{newer}']['input_cost_per_token'])"
+    assert float(run_in(built(root)["step"], code)) == listed(newer)["input_cost_per_token"]
+
+
+def test_the_model_tests_pass_on_the_deployed_packages(tmp_path):
+    """The packages are installed for this Python, which has the tests' own tools."""
+    to = Target(HERE, f"{sys.version_info.major}.{sys.version_info.minor}", Path(sys.executable))
+    layers = shared_layers(STEP_WITH_LITELLM, tmp_path, to).values()
+    path = os.pathsep.join(str(layer / "python") for layer in layers)
+    command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "tests.aws.deployed_imports"]
+    command += ["-o", f"cache_dir={tmp_path}", "-m", "not rehearsal", "-k", "not local_model"]
+    done = subprocess.run(
+        [*command, "tests/models"],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONPATH": path, "PYTEST_ADDOPTS": ""},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_sandbox_runs_code_with_nothing_but_its_own_layer(root):
@@ -151,7 +181,7 @@ def test_two_fresh_builds_give_the_same_bytes(root, tmp_path, monkeypatch):
 def test_a_big_file_is_named(root):
     with (root / "weights.bin").open("wb") as file:
         file.truncate(200 * MB)
-    with pytest.raises(ProjectError, match=r"step .* project/weights.bin \(200 MB\), litellm"):
+    with pytest.raises(ProjectError, match=r"step .* project/weights.bin \(200 MB\), botocore"):
         built(root)
 
 

@@ -26,6 +26,8 @@ def doctor(served):
         env = {"STEPWELL_API_KEY": KEY} | NO_AWS | env
         done = served.run("doctor", "--url", url, *arguments, **env)
         lines = [line.split(maxsplit=2) for line in done.stdout.splitlines()]
+        done.warnings = [text for outcome, _, text in lines if outcome == "warn"]
+        lines = [line for line in lines if line[0] != "warn"]
         done.outcomes = {check: outcome for outcome, check, _ in lines}
         done.said = {check: text for _, check, text in lines}
         return done

@@ -6,19 +6,26 @@ So it makes no trial call of a model, and runs none of the project's code.
 import gc
 import random
 from importlib import import_module
+from importlib.util import find_spec
 from pkgutil import walk_packages
 
-from stepwell import strategies
+from stepwell import models, strategies
 from stepwell.models.providers.litellm import load_litellm
 from stepwell_functions.aws.services import read_description
 
-_OURS = ("stepwell.runs.step", "stepwell.models.providers.transport", "stepwell_functions.aws.host")
-_IN_A_FIRST_CALL = ("litellm.proxy._types", "boto3", "httpcore", "anyio._backends._asyncio")
+_OURS = ("stepwell.runs.step", "stepwell_functions.aws.host")
+_IN_A_FIRST_CALL = ("boto3", "httpcore", "anyio._backends._asyncio")
 
 
 def prepare() -> None:
-    load_litellm().encode(text="")  # Loads the tokenizer, as a first call to Bedrock would.
-    built_in = (it.name for it in walk_packages(strategies.__path__, "stepwell.strategies."))
+    if find_spec("litellm"):  # It is deployed only if one of the project's models needs it.
+        load_litellm().encode(text="")  # Loads the tokenizer, as a first call would.
+        import_module("litellm.proxy._types")
+    built_in = [
+        module.name
+        for package in (models, strategies)
+        for module in walk_packages(package.__path__, prefix=f"{package.__name__}.")
+    ]
     for module in (*_OURS, *built_in, *_IN_A_FIRST_CALL):
         import_module(module)
     for service in ("secretsmanager", "sqs"):

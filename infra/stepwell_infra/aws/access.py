@@ -1,5 +1,6 @@
 """What each function may do. A resource's variable and the right to use it are given together."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -11,12 +12,14 @@ from constructs import Construct
 from stepwell.guardrails.applying import in_force
 from stepwell.project.aws import FunctionName
 from stepwell.project.load import Project
+from stepwell.project.models import deployed_models
 from stepwell_infra.aws import prefixes
 from stepwell_infra.aws.queues import Queues
 from stepwell_infra.aws.secrets import Secrets, arns_of
 
 ALIAS = "live"
 _READ_SECRET = "secretsmanager:GetSecretValue"
+_AMAZON_MODEL = re.compile(r"[/.]amazon\.")
 
 
 @dataclass(frozen=True)
@@ -214,7 +217,19 @@ class Rights:
             f"{prefix}:{account}:inference-profile/*",
             f"{prefix}:{account}:application-inference-profile/*",
         ]
-        return allow(["bedrock:InvokeModel", "bedrock:InvokeModelWithResponseStream"], models)
+        calls = allow(["bedrock:InvokeModel", "bedrock:InvokeModelWithResponseStream"], models)
+        return calls | self._subscribe_to_models()
+
+    def _subscribe_to_models(self) -> Access:
+        """Bedrock subscribes an account to another vendor's model on its first caller's behalf."""
+        names = [named.model.name for named in deployed_models(self._project)]
+        if not any(it.startswith("bedrock/") and not _AMAZON_MODEL.search(it) for it in names):
+            return Access()
+        return allow(
+            ["aws-marketplace:Subscribe", "aws-marketplace:ViewSubscriptions"],
+            ["*"],
+            StringEquals={"aws:CalledViaLast": "bedrock.amazonaws.com"},
+        )
 
     def _guard(self) -> Access:
         """A guardrail with a profile is applied through it, in any of the profile's regions."""

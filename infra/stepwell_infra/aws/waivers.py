@@ -30,8 +30,9 @@ _WAIVERS = {
     "Lambda": {
         "IAM5[Resource::<{bucket}.Arn>/*]": "Files are named at run time, in the stack's bucket.",
         "L1": "The bundles are built for the Python that aws.python names.",
-        "IAM5[Resource::*]": "X-Ray and Lambda's network interfaces take no narrower resource. "
-        "The function's own code is denied the interfaces.",
+        "IAM5[Resource::*]": "X-Ray, Marketplace and Lambda's network interfaces take no narrower "
+        "resource. The function's own code is denied the interfaces, and only Bedrock may use "
+        "Marketplace on its behalf.",
         "IAM5[Resource::arn:{partition}:scheduler:{region}:{account}:schedule/{deployment}/*]": (
             "Schedules are made at run time, and only in the deployment's own group."
         ),

@@ -1,8 +1,8 @@
 # With no model set, Stepwell runs a tiny one on this machine. It needs no key, and it is often
 # wrong. For real work, pick a capable model and put its key in a .env file beside this one.
 #
-# model: anthropic/claude-sonnet-4-5                # ANTHROPIC_API_KEY
-# model: openai/gpt-5-mini                          # OPENAI_API_KEY
+# model: anthropic/claude-sonnet-5-5                # ANTHROPIC_API_KEY
+# model: openai/gpt-6.1-terra                       # OPENAI_API_KEY
 # model: bedrock/global.amazon.nova-2-lite-v1:0     # your AWS credentials
 #
 # Or any server that speaks OpenAI's protocol, with a model to fall back on:
@@ -10,13 +10,13 @@
 # model:
 #   name: openai/qwen3
 #   base_url: http://localhost:11434/v1
-#   fallbacks: [anthropic/claude-haiku-4-5]
+#   fallbacks: [anthropic/claude-haiku-5-5]
 #
 # Others to compare it with, as in `stepwell eval --model mini --model haiku`:
 #
 # models:
-#   mini: openai/gpt-5-mini
-#   haiku: anthropic/claude-haiku-4-5
+#   mini: openai/gpt-6.1-terra
+#   haiku: anthropic/claude-haiku-5-5
 
 default_agent: support
 

@@ -16,6 +16,7 @@ from urllib.parse import quote
 
 from stepwell.host import Json
 
+FILE_IN_LITELLM = "litellm/model_prices_and_context_window_backup.json"
 # The folder of the deployed copy. It exists only in a bundle.
 DEPLOYED = Path(__file__).with_name("table_data")
 
@@ -46,8 +47,7 @@ def listed(name: str) -> Json:
 
 def source() -> Path:
     """The table's file in the installed litellm."""
-    file = "litellm/model_prices_and_context_window_backup.json"
-    return Path(str(distribution("litellm").locate_file(file)))
+    return Path(str(distribution("litellm").locate_file(FILE_IN_LITELLM)))
 
 
 def export(folder: Path) -> None:

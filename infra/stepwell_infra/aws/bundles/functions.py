@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from shutil import copy, copytree
 
+from stepwell.models.capabilities import needs_litellm
+
 from stepwell.errors import ProjectError
 from stepwell.models import table
 from stepwell.project.knowledge import FOLDER
 from stepwell.project.load import Project
+from stepwell.project.models import NamedModel, deployed_models
 from stepwell_infra.aws.bundles.cache import cached, digests
 from stepwell_infra.aws.bundles.deployable import check_deployable
 from stepwell_infra.aws.bundles.locks import layer_lock, project_lock
@@ -19,7 +22,7 @@ from stepwell_infra.aws.bundles.sizes import check_size, files_in, weigh
 from stepwell_infra.aws.bundles.sources import platform_files, project_files
 from stepwell_infra.aws.bundles.target import Architecture, Target, find_interpreter
 
-LAYERS = {
+LAYERS: dict[str, tuple[str, ...]] = {
     "api": ("core", "database", "mcp", "api"),
     "websocket": ("core", "database", "mcp"),
     "route": ("core", "database", "documents"),
@@ -31,6 +34,7 @@ LAYERS = {
     "upkeep": ("core", "database", "mcp", "documents"),
     "migrate": ("core", "database", "mcp"),
 }
+STEP_WITH_LITELLM = ("core", "database", "litellm")  # `litellm` includes all of `models`.
 WITH_PROJECT = ("step", "toolbox", "migrate")
 WITH_PLUGINS = ("step", "tool", "toolbox", "upkeep", "migrate")
 
@@ -58,12 +62,13 @@ def build(
     check_deployable(project)
     to = _target(architecture, python)
     files = project_files(project.root)
-    own = _own_layers(project.root, files, "requirements.txt", ["toolbox"], to)
-    plugins = _own_layers(project.root, files, "plugins.txt", WITH_PLUGINS, to)
+    names = layer_names(project)
+    own = _own_layers(project.root, files, "requirements.txt", [names["toolbox"]], to)
+    plugins = _own_layers(project.root, files, "plugins.txt", [names[f] for f in WITH_PLUGINS], to)
     check_scripts(project, own)
     servers = install_servers(project, to)
-    shared = _shared_layers(project.root, to)
-    layers = {name: tuple(shared[layer] for layer in names) for name, names in LAYERS.items()}
+    shared = shared_layers(sorted(set().union(*names.values())), project.root, to)
+    layers = {function: tuple(shared[name] for name in names[function]) for function in names}
     layers["toolbox"] += own
     layers |= {name: layers[name] + plugins for name in WITH_PLUGINS}
     platform = _platform(to)
@@ -75,6 +80,21 @@ def build(
         )
     code["sandbox"] = _sandbox(to)
     return Bundles({name: Bundle(code[name], layers[name]) for name in LAYERS})
+
+
+def layer_names(project: Project) -> dict[str, tuple[str, ...]]:
+    """Each function's layers. `step` has litellm only if a model of the project needs it."""
+    if project.aws.litellm or any(map(_needs_litellm, deployed_models(project))):
+        return LAYERS | {"step": STEP_WITH_LITELLM}
+    return LAYERS
+
+
+def _needs_litellm(named: NamedModel) -> bool:
+    match named.use:
+        case "chat" | "embedding":
+            return needs_litellm(named.model, use=named.use)
+        case _:
+            return True
 
 
 def _shipped_to(function: str, files: Mapping[str, Path]) -> Mapping[str, Path]:
@@ -91,20 +111,23 @@ def _target(architecture: Architecture, python: str) -> Target:
     return Target(architecture, python, find_interpreter(python))
 
 
-def _shared_layers(root: Path, to: Target) -> dict[str, Path]:
-    names = sorted({name for names in LAYERS.values() for name in names})
+def shared_layers(names: Sequence[str], root: Path, to: Target) -> dict[str, Path]:
+    def install(name: str) -> Path:
+        # litellm consults the model table too, and must read the same one as Stepwell.
+        replacements = {table.FILE_IN_LITELLM: table.source()} if name == "litellm" else None
+        return layer(name, layer_lock(name), root, to, replacements=replacements)
+
     with ThreadPoolExecutor() as pool:
-        folders = pool.map(lambda name: layer(name, layer_lock(name), root, to), names)
-        return dict(zip(names, folders, strict=True))
+        return dict(zip(names, pool.map(install, names), strict=True))
 
 
 def _own_layers(
-    root: Path, files: Mapping[str, Path], name: str, functions: Sequence[str], to: Target
+    root: Path, files: Mapping[str, Path], name: str, beside: Sequence[Sequence[str]], to: Target
 ) -> tuple[Path, ...]:
     """One layer for a project's list, unless it adds nothing: Lambda refuses an empty zip."""
     if name not in files:
         return ()
-    lock = project_lock(root, files, name, (LAYERS[function] for function in functions), to)
+    lock = project_lock(root, files, name, beside, to)
     folder = layer(name.removesuffix(".txt"), lock, root, to)
     return (folder,) if any(files_in(folder)) else ()
 

@@ -1,26 +1,36 @@
 """Installs a lock's wheels, and leaves no trace of when or where that was done."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from shutil import copyfile
 
 from stepwell.errors import ProjectError
-from stepwell_infra.aws.bundles.cache import cached
+from stepwell_infra.aws.bundles.cache import cached, digests
 from stepwell_infra.aws.bundles.target import Target
 
 _TRACES = (".lock", "*.dist-info/direct_url.json", "*.dist-info/uv_*.json")
 _TRACES_RECORDED = re.compile(rb"(?m)^(bin/|[^,]*\.dist-info/(direct_url|uv_\w+)\.json,).*\n")
 
 
-def layer(name: str, lock: str, root: Path, to: Target) -> Path:
-    """A folder whose `python/` holds the packages. Paths in the lock start from `root`."""
+def layer(
+    name: str, lock: str, root: Path, to: Target, replacements: Mapping[str, Path] | None = None
+) -> Path:
+    """A folder whose `python/` holds the packages. Paths in the lock start from `root`.
+
+    `replacements` are files to put in place of the packages' own, by their paths in `python/`.
+    """
+    files = replacements or {}
 
     def fill(folder: Path) -> None:
         (packages := folder / "python").mkdir()
         _install(name, lock, packages, root, to)
         _remove_traces(packages)
+        for path, file in files.items():
+            copyfile(file, packages / path)
         to.compile(packages, "/opt/python")
 
-    return cached(name, (lock, to), fill)
+    return cached(name, (lock, digests(files), to), fill)
 
 
 def _install(name: str, lock: str, packages: Path, root: Path, to: Target) -> None:

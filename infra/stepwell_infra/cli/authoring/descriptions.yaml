@@ -6,7 +6,7 @@ Agent:
   routable: Whether routing may choose it for a request that names no agent.
   instructions: The system prompt, as plain text.
   prompt: In place of instructions, a template in prompts/.
-  model: Its own model, such as anthropic/claude-sonnet-4-5. Else the project's.
+  model: Its own model, such as anthropic/claude-sonnet-5-5. Else the project's.
   strategy: How it works on a request. A name, such as react, or `name` with parameters beside it.
   tools: Python tools by name, and a server's as SOURCE/TOOL. * and ? match as in a shell.
   agents: The agents that it may use as tools.
@@ -65,7 +65,7 @@ Rule:
   message: A template, in place of a result's own text.
 
 Model:
-  name: PROVIDER/NAME, such as openai/gpt-5-mini.
+  name: PROVIDER/NAME, such as openai/gpt-6.1-terra.
   parameters: Sent with each request, such as temperature or max_tokens.
   api: Which of OpenAI's APIs to speak, chat or responses. By default the model table chooses.
   base_url: Where to send requests, in place of the provider's address.
@@ -316,6 +316,7 @@ Aws:
   architecture: The functions' processor.
   python: The functions' version of Python.
   snapstart: Whether `step` starts from a snapshot.
+  litellm: Whether `step` carries litellm even if no model of the project needs it.
   memory: Megabytes, by function.
   environment: Plain variables for every function. Put no secret here.
   permissions: More IAM rights, by function.

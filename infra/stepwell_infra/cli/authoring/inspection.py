@@ -6,6 +6,7 @@ It goes on past each mistake, and tells of none that only follows from another.
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, cast
@@ -21,12 +22,14 @@ from stepwell.project.config import Agent
 from stepwell.project.documents import read_yaml
 from stepwell.project.implied import with_implied_tools
 from stepwell.project.load import Project, load_project, yaml_files
+from stepwell.project.models import agent_models, settings_models, stage_names
 from stepwell.project.references import Existing
 from stepwell.prompts.folder import read_prompts
 from stepwell.runs.choices import choice_problems
 from stepwell.strategies.registry import Registry, Strategy
 from stepwell.tools.declared import declared_tools
 from stepwell.triggers.checks import check_schedule
+from stepwell_infra.cli.authoring.models import model_errors, model_warnings
 from stepwell_infra.cli.authoring.problems import Level, Problem, located
 from stepwell_infra.cli.project import enter_project
 from stepwell_infra.local.toolbox import Toolbox
@@ -65,7 +68,7 @@ async def inspect_project(stage: str | None) -> list[Problem]:
         enter_project()
     root = Path.cwd()
     with findings.attempt():
-        await _Inspection(load_project(root, stage, findings.attempt), findings).make()
+        await _Inspection(load_project(root, stage, findings.attempt), findings).make(stage)
     problems = [located(root, level, message) for message, level in findings.messages.items()]
     return sorted(problems, key=lambda it: (it.file or "", it.line or 0))
 
@@ -84,10 +87,11 @@ class _Inspection:
         self._tools: list[str] | None = None
         self._strategies: dict[str, Strategy] | None = None
 
-    async def make(self) -> None:
+    async def make(self, stage: str | None) -> None:
         await self._load_code()
         self._check_agents()
         self._check_cases()
+        self._check_models(stage)
         if self._strategies is not None:
             self._check_choices({name: it.definition() for name, it in self._strategies.items()})
             with self._findings.attempt():
@@ -145,6 +149,19 @@ class _Inspection:
         for name, schedule in config.schedules.items():
             with self._findings.attempt(f"{self._settings}: schedules.{name}."):
                 check_schedule(name, schedule, config, agents, public)
+
+    def _check_models(self, stage: str | None) -> None:
+        """With no stage given, the models of every stage are checked."""
+        project = replace(self._project, agents=self._agents)
+        models = agent_models(project)
+        if self._has_settings:
+            for name in [stage] if stage else [None, *stage_names(project)]:
+                models += settings_models(project, stage=name)
+        for named in models:
+            for error in model_errors(named):
+                self._findings.refuse(error)
+            for warning in model_warnings(named):
+                self._findings.warn(warning)
 
     def _check_bases(self) -> None:
         """Only a warning, since a base may be filled through the API."""

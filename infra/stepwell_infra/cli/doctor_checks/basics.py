@@ -30,6 +30,7 @@ async def key(visit: Visit) -> str:
             "STEPWELL_API_KEY is not a key of this deployment. The stack's ReadOwnerKey output "
             "is a command that prints the owner's."
         ) from None
+    visit.models = {agent.model for agent in agents if agent.model}
     return f"It is accepted. Agents: {', '.join(agent.name for agent in agents)}."
 
 

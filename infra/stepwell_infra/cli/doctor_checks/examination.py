@@ -8,7 +8,7 @@ from typing import Literal
 import httpx
 
 from stepwell.errors import StepwellError
-from stepwell_infra.cli.doctor_checks import basics, queue, streaming, tool
+from stepwell_infra.cli.doctor_checks import basics, models, queue, streaming, tool
 from stepwell_infra.cli.doctor_checks.visit import Skipped, Visit
 
 
@@ -23,7 +23,7 @@ class Check:
 @dataclass(frozen=True)
 class Finding:
     check: str
-    outcome: Literal["ok", "skip", "FAIL"]
+    outcome: Literal["ok", "skip", "warn", "FAIL"]
     text: str
 
 
@@ -49,6 +49,8 @@ async def examine(visit: Visit, seconds: int) -> AsyncIterator[Finding]:
             if finding.outcome == "FAIL":
                 causes[check.name] = check.name
             yield finding
+    for warning in models.warnings(visit):
+        yield Finding("models", "warn", warning)
 
 
 async def _make(check: Check, visit: Visit, seconds: int) -> Finding:

@@ -39,6 +39,7 @@ class Visit:
         )
         self.tenant = ""  # The key's, known once a run has started.
         self.started: list[str] = []
+        self.models: set[str] = set()  # Those of the deployed agents, once the key is accepted.
 
     def request(self, input: str = PROMPT, session: str | None = None) -> Json:
         body = {"input": input, "user": USER, "session": session or new_session()}

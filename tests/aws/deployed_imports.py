@@ -1,0 +1,30 @@
+"""A pytest plug-in for a run that has `step`'s layers on PYTHONPATH, ahead of the virtualenv.
+
+The tests may import anything. The layers' packages may import only what a Lambda would have.
+"""
+
+import builtins
+import os
+import sys
+from pkgutil import iter_modules
+
+LAYERS = tuple(os.environ["PYTHONPATH"].split(os.pathsep))
+# anyio has a pytest plug-in of its own.
+INSTALLED = {module.name for module in iter_modules()} - {"pytest", "_pytest"}
+MISSING = INSTALLED - sys.stdlib_module_names - {module.name for module in iter_modules(LAYERS)}
+_import = builtins.__import__
+
+
+def import_as_deployed(name, globals=None, locals=None, fromlist=(), level=0):
+    package = name.partition(".")[0]
+    importer = str((globals or {}).get("__file__"))
+    if level == 0 and package in MISSING and importer.startswith(LAYERS):
+        raise ModuleNotFoundError(f"No module named {package!r} is deployed", name=package)
+    return _import(name, globals, locals, fromlist, level)
+
+
+builtins.__import__ = import_as_deployed
+
+
+def pytest_sessionfinish():
+    assert sys.modules["litellm"].__file__.startswith(LAYERS), "The deployed litellm was not used."
