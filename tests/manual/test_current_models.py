@@ -24,6 +24,7 @@ SOURCES = (
 
 def documented_words():
     files = {file for pattern in SOURCES for file in ROOT.glob(pattern)}
+    files.remove(ROOT / "docs/performance.md")  # It names what was measured, and recommends none.
     return {
         (file.relative_to(ROOT).as_posix(), word)
         for file in files
