@@ -123,11 +123,12 @@ def test_the_model_tests_pass_on_the_deployed_packages(tmp_path):
     command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "tests.aws.deployed_imports"]
     command += ["-o", f"cache_dir={tmp_path}", "-m", "not rehearsal", "-k", "not local_model"]
     done = subprocess.run(
-        [*command, "tests/models"],
+        [*command, "--tb=native", "--maxfail=10", "tests/models"],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"PYTHONPATH": path, "PYTEST_ADDOPTS": ""},
         capture_output=True,
         text=True,
+        timeout=280,
     )
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -280,6 +280,14 @@ async def test_a_provider_that_litellm_reaches_on_the_openai_wire(model):
     assert (caller.settled[1].input_tokens, caller.settled[1].output_tokens) == (100, 10)
 
 
+async def test_tools_reach_a_provider_that_litellm_calls_through_its_responses_client(provider):
+    provider.play(b'{"error": {"message": "It arrived."}}', 400)
+    caller = Caller(provider.url, XAI_API_KEY=KEY)
+    with pytest.raises(ModelError, match="It arrived"):
+        await caller.ask(model={"name": "xai/responses/grok-4"}, tools=TOOLS)
+    assert provider.requests[0].body["tools"][0]["name"] == "get_capital"
+
+
 @pytest.mark.parametrize(
     ("model", "turns", "form"),
     [

@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from importlib.metadata import distribution
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
 
@@ -47,7 +47,9 @@ def listed(name: str) -> Json:
 
 def source() -> Path:
     """The table's file in the installed litellm."""
-    return Path(str(distribution("litellm").locate_file(FILE_IN_LITELLM)))
+    spec = find_spec("litellm")
+    assert spec and spec.origin, "litellm is a dependency, and a bundle has its own table"
+    return Path(spec.origin).parents[1] / FILE_IN_LITELLM
 
 
 def export(folder: Path) -> None:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from shutil import copy, copytree
 
-from stepwell.models.capabilities import needs_litellm
-
 from stepwell.errors import ProjectError
 from stepwell.models import table
+from stepwell.models.capabilities import needs_litellm
 from stepwell.project.knowledge import FOLDER
 from stepwell.project.load import Project
 from stepwell.project.models import NamedModel, deployed_models
@@ -37,6 +36,15 @@ LAYERS: dict[str, tuple[str, ...]] = {
 STEP_WITH_LITELLM = ("core", "database", "litellm")  # `litellm` includes all of `models`.
 WITH_PROJECT = ("step", "toolbox", "migrate")
 WITH_PLUGINS = ("step", "tool", "toolbox", "upkeep", "migrate")
+
+# With litellm, `step` is near Lambda's limit. These belong to litellm's proxy server. Only bytecode
+# and web assets are left out, so any module can still be imported.
+_UNUSED_IN_LITELLM = (
+    "litellm/proxy/swagger",
+    "litellm/proxy/_experimental/**/__pycache__",
+    "litellm/proxy/guardrails/**/__pycache__",
+    "litellm/proxy/*_endpoints/**/__pycache__",
+)
 
 # The adapter starts this in place of Lambda's bootstrap, which would have found the layers.
 _RUN_API = b"""#!/bin/sh
@@ -113,9 +121,13 @@ def _target(architecture: Architecture, python: str) -> Target:
 
 def shared_layers(names: Sequence[str], root: Path, to: Target) -> dict[str, Path]:
     def install(name: str) -> Path:
+        if name != "litellm":
+            return layer(name, layer_lock(name), root, to)
         # litellm consults the model table too, and must read the same one as Stepwell.
-        replacements = {table.FILE_IN_LITELLM: table.source()} if name == "litellm" else None
-        return layer(name, layer_lock(name), root, to, replacements=replacements)
+        same_table = {table.FILE_IN_LITELLM: table.source()}
+        return layer(
+            name, layer_lock(name), root, to, replacements=same_table, unwanted=_UNUSED_IN_LITELLM
+        )
 
     with ThreadPoolExecutor() as pool:
         return dict(zip(names, pool.map(install, names), strict=True))

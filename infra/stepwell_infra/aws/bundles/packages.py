@@ -1,9 +1,9 @@
 """Installs a lock's wheels, and leaves no trace of when or where that was done."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from shutil import copyfile
+from shutil import copyfile, rmtree
 
 from stepwell.errors import ProjectError
 from stepwell_infra.aws.bundles.cache import cached, digests
@@ -14,11 +14,17 @@ _TRACES_RECORDED = re.compile(rb"(?m)^(bin/|[^,]*\.dist-info/(direct_url|uv_\w+)
 
 
 def layer(
-    name: str, lock: str, root: Path, to: Target, replacements: Mapping[str, Path] | None = None
+    name: str,
+    lock: str,
+    root: Path,
+    to: Target,
+    replacements: Mapping[str, Path] | None = None,
+    unwanted: Sequence[str] = (),
 ) -> Path:
     """A folder whose `python/` holds the packages. Paths in the lock start from `root`.
 
     `replacements` are files to put in place of the packages' own, by their paths in `python/`.
+    `unwanted` are glob patterns of folders to leave out.
     """
     files = replacements or {}
 
@@ -29,8 +35,10 @@ def layer(
         for path, file in files.items():
             copyfile(file, packages / path)
         to.compile(packages, "/opt/python")
+        for path in [path for pattern in unwanted for path in packages.glob(pattern)]:
+            rmtree(path)
 
-    return cached(name, (lock, digests(files), to), fill)
+    return cached(name, (lock, digests(files), unwanted, to), fill)
 
 
 def _install(name: str, lock: str, packages: Path, root: Path, to: Target) -> None:

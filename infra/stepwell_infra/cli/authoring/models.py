@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 
-from stepwell.models.capabilities import unsupported_parameters
-
 from stepwell.models import media_prices
+from stepwell.models.capabilities import unsupported_parameters
 from stepwell.models.prices import terms
 from stepwell.models.table import listed
 from stepwell.project.models import NamedModel

@@ -16,6 +16,7 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -48,6 +49,10 @@ def load_litellm() -> Any:
     with _no_collections():
         import litellm
 
+    # Some providers' calls go on to litellm's Responses client, which would import `mcp` to look
+    # for tools of litellm's own gateway. `step` has no `mcp`, and sends no such tools.
+    responses: Any = import_module("litellm.responses.main")
+    responses._responses_try_dispatch_mcp_gateway = lambda **_: None
     litellm.telemetry = False
     litellm.suppress_debug_info = True
     litellm.disable_hf_tokenizer_download = True
