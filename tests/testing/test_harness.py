@@ -1,11 +1,15 @@
 """The harness keeps each model on its own wire, and needs no credentials for any."""
 
+import base64
 import os
 
 import botocore.session
+import pytest
+import pytest_asyncio
 import yaml
 
-from stepwell.testing import Call, Say, harness
+from stepwell.testing import Call, Fail, Say, harness
+from tests.memory.documents.samples import PNG, pdf
 from tests.project.folders import write
 
 NOVA = "bedrock/global.amazon.nova-2-lite-v1:0"
@@ -56,3 +60,60 @@ async def test_each_model_is_scripted_on_its_own_wire(tmp_path, monkeypatch):
             heard = (request.wire, request.prompt, request.results, len(request.thinking))
             assert heard == (wire, "When?", ["12:00"], thinks), model
     assert not lookups
+
+
+CURRENT = {
+    "nova": NOVA,
+    "claude": "anthropic/claude-sonnet-5-5",
+    "bedrock-claude": "bedrock/global.anthropic.claude-sonnet-5-5",
+    "gpt": "openai/gpt-6-sol",
+}
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def current(tmp_path_factory):
+    """For each current model, an agent with a tool, and one whose strategy sets a temperature."""
+    files = {"stepwell.yaml": "default_agent: nova", "tools/clock.py": TOOL}
+    voting = {"name": "self_consistency", "samples": 2}
+    for name, model in CURRENT.items():
+        files[f"agents/{name}.yaml"] = yaml.safe_dump({"model": model, "tools": ["clock"]})
+        files[f"agents/voting-{name}.yaml"] = yaml.safe_dump({"model": model, "strategy": voting})
+    async with harness(write(tmp_path_factory.mktemp("current"), files)) as agent:
+        yield agent
+
+
+@pytest.mark.asyncio(loop_scope="module")
+@pytest.mark.parametrize("name", CURRENT)
+class TestCurrentModels:
+    async def test_files_are_shown_in_their_turn_and_the_next(self, current, name):
+        contents = {"a.png": PNG, "my bill.pdf": pdf("Ten dollars.")}
+        files = [{"name": it, "data": base64.b64encode(contents[it]).decode()} for it in contents]
+        current.model.script(Say(calls=[Call("clock")]), "A bill.", "Ten.", "Ten.")
+        first = await current.run("What is it?", agent=name, attachments=files)
+        assert first.output == "A bill.", first.error
+        assert current.model.requests[-1].images == [f"data:image/png;base64,{files[0]['data']}"]
+        for again in ([], files):
+            run = await current.run(
+                "How much?", agent=name, session=first.session, attachments=again
+            )
+            assert run.output == "Ten.", run.error
+        current.model.verify()
+
+    async def test_an_output_schema_is_taken(self, current, name):
+        schema = {"type": "object", "properties": {"hour": {"type": "integer"}}}
+        current.model.script(Say(calls=[Call("clock")]), '{"hour": 12}')
+        run = await current.run("When?", agent=name, output_schema=schema)
+        assert run.output == {"hour": 12}, run.error
+
+    async def test_a_strategy_that_samples_is_not_refused(self, current, name):
+        current.model.script("Answer: 12", "Answer: 12")
+        run = await current.run("When?", agent=f"voting-{name}")
+        assert "12" in run.output, run.error
+
+    @pytest.mark.parametrize(
+        "broken", [{"finish": "malformed_tool_use"}, {"cut": 1}, {"error": Fail(500)}]
+    )
+    async def test_a_broken_reply_is_not_the_answer(self, current, name, broken):
+        current.model.script(Say("Let me check.", **broken), "Noon.")
+        run = await current.run("When?", agent=name)
+        assert run.output == "Noon.", run.error
