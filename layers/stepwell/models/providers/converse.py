@@ -1,6 +1,5 @@
 """Translation between Chat Completions and Bedrock's Converse API."""
 
-import hashlib
 import json
 from typing import Any
 
@@ -76,7 +75,15 @@ def _conversation(messages: list[Json]) -> Json:
             turns[-1]["content"] += blocks
         else:
             turns.append({"role": role, "content": blocks})
+    _name_documents(turns)
     return {"system": system, "messages": turns} if system else {"messages": turns}
+
+
+def _name_documents(turns: list[Json]) -> None:
+    """Names must be unique and may hold few characters. The text before each gives its real one."""
+    documents = [it["document"] for turn in turns for it in turn["content"] if "document" in it]
+    for number, document in enumerate(documents, start=1):
+        document["name"] = f"document-{number}"
 
 
 def _blocks(message: Json) -> list[Json]:
@@ -116,11 +123,7 @@ def _part(part: Json) -> list[Json]:
             audio = part["input_audio"]
             block = {"audio": {"format": audio["format"], "source": {"bytes": audio["data"]}}}
         case _:
-            # A document's name must be unique and may hold few characters. The text before the
-            # document gives its real name.
-            file = part["file"]
-            digest = hashlib.sha256(f"{file['filename']!a}{file['file_data']}".encode()).hexdigest()
-            block = {"document": {"name": f"document-{digest[:12]}", **_media(file["file_data"])}}
+            block = {"document": _media(part["file"]["file_data"])}
     return [block, _CACHE_POINT] if "cache_control" in part else [block]
 
 
