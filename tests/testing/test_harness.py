@@ -85,7 +85,7 @@ async def current(tmp_path_factory):
 @pytest.mark.asyncio(loop_scope="module")
 @pytest.mark.parametrize("name", CURRENT)
 class TestCurrentModels:
-    async def test_files_are_shown_in_their_turn_and_the_next(self, current, name):
+    async def test_files_can_be_attached_and_attached_again(self, current, name):
         contents = {"a.png": PNG, "my bill.pdf": pdf("Ten dollars.")}
         files = [{"name": it, "data": base64.b64encode(contents[it]).decode()} for it in contents]
         current.model.script(Say(calls=[Call("clock")]), "A bill.", "Ten.", "Ten.")
@@ -106,9 +106,10 @@ class TestCurrentModels:
         assert run.output == {"hour": 12}, run.error
 
     async def test_a_strategy_that_samples_is_not_refused(self, current, name):
-        current.model.script("Answer: 12", "Answer: 12")
+        chain = '{"steps": [{"thought": "It is noon.", "confidence": 1}], "answer": "12"}'
+        current.model.script(chain, chain)
         run = await current.run("When?", agent=f"voting-{name}")
-        assert "12" in run.output, run.error
+        assert run.output == "12", run.error
 
     @pytest.mark.parametrize(
         "broken", [{"finish": "malformed_tool_use"}, {"cut": 1}, {"error": Fail(500)}]

@@ -223,6 +223,7 @@ BITMAP = {"image": {"format": "bmp", "source": {"bytes": "AA=="}}}
         (NOVA, {"messages": [user("x" * 600_000)]}, "Input is too long"),
         (NOVA, {"messages": [user("a", document("a.pdf"))]}, "document file name"),
         (NOVA, {"messages": [user("a", document("a"), document("a"))]}, "duplicate document"),
+        (NOVA, {"messages": [user("a", *map(document, "abcdef"))]}, "more than 5 documents"),
         (NOVA, {"messages": [user("a"), USE, user(RESULT)]}, "toolConfig field must be defined"),
         (NOVA, {"messages": [user("a"), USE, user("b")], **tools()}, "without a result"),
         (NOVA, {"messages": [user("a", POINT), USE, user(RESULT)], **tools()}, None),

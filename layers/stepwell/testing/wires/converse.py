@@ -14,6 +14,7 @@ from stepwell.testing.wires.claude import Claude
 from stepwell.testing.wires.messages import translated
 
 MAX_CACHE_POINTS = 4
+_MOST_IN_A_MESSAGE = {"document": 5, "image": 20}
 _STOP_REASONS = {
     "stop": "end_turn",
     "tool_calls": "tool_use",
@@ -236,6 +237,9 @@ def _about_content(content: list[Json], index: int) -> Iterator[str]:
                 f"The text field in the ContentBlock object at messages.{index}.content.{place} "
                 "is blank."
             )
+    for kind, most in _MOST_IN_A_MESSAGE.items():
+        if sum(kind in block for block in content) > most:
+            yield f"You can't include more than {most} {kind}s in messages.{index}."
     if any("document" in it for it in content) and not any("text" in it for it in content):
         yield "A text block must be included when using documents."
 
