@@ -8,11 +8,10 @@ from stepwell.models.prompt import compose
 from stepwell.models.request import Request
 from stepwell.project.config import Model
 from tests.models.fixtures import Caller, Tool
-from tests.models.test_providers import (  # noqa: F401
+from tests.models.test_providers import (
     BEDROCK_CLAUDE,
     CLAUDE,
     KEY,
-    only_loopback,
     recorded,
 )
 

@@ -31,6 +31,7 @@ from stepwell.text import clean_json
 _MAX_WRAPPERS = 10
 _providers: dict[str, str] = {}
 _unmapped_reasons: ContextVar[list[str]] = ContextVar("unmapped_reasons")
+_gemini_reasons: ContextVar[list[str | None]] = ContextVar("gemini_reasons")
 
 
 @cache
@@ -53,6 +54,7 @@ def load_litellm() -> Any:
     # for tools of litellm's own gateway. `step` has no `mcp`, and sends no such tools.
     responses: Any = import_module("litellm.responses.main")
     responses._responses_try_dispatch_mcp_gateway = lambda **_: None
+    _note_gemini_reasons()
     litellm.telemetry = False
     litellm.suppress_debug_info = True
     litellm.disable_hf_tokenizer_download = True
@@ -68,6 +70,23 @@ def _note_unmapped_reason(record: logging.LogRecord) -> bool:
     if str(record.msg).startswith("Unmapped finish_reason") and isinstance(record.args, tuple):
         _unmapped_reasons.get([]).append(str(record.args[0]))
     return False
+
+
+def _note_gemini_reasons() -> None:
+    """Keep the stop reason of each chunk from Gemini, or None if the chunk has none.
+
+    The deployed litellm reports `stop` for a chunk with no reason, and for a malformed call.
+    """
+    gemini = import_module("litellm.llms.vertex_ai.gemini.vertex_and_google_ai_studio_gemini")
+    parse = gemini.ModelResponseIterator.chunk_parser
+
+    def parse_and_note(self: Any, chunk: Json) -> Any:
+        parsed = parse(self, chunk)
+        candidates = chunk.get("candidates") or ()
+        _gemini_reasons.get([]).extend(candidate.get("finishReason") for candidate in candidates)
+        return parsed
+
+    gemini.ModelResponseIterator.chunk_parser = parse_and_note
 
 
 @contextmanager
@@ -103,10 +122,12 @@ def _provider_of(name: str) -> str:
 async def stream(endpoint: Endpoint, body: Json) -> AsyncGenerator[Json, None]:
     unmapped: list[str] = []
     _unmapped_reasons.set(unmapped)
+    from_gemini: list[str | None] = []
+    _gemini_reasons.set(from_gemini)
     chunks = await _open(endpoint, body)
     try:
         async for chunk in chunks:
-            yield _plain(chunk, chunks, unmapped)
+            yield _plain(chunk, chunks, unmapped=unmapped, from_gemini=from_gemini)
     except Exception as error:
         raise _from_the_wire(error) or interruption(_reason(error)) from error
     finally:
@@ -158,14 +179,18 @@ def _arguments(endpoint: Endpoint, body: Json) -> Json:
     return dict(arguments)
 
 
-def _plain(chunk: Any, chunks: Any, unmapped: list[str]) -> Json:
+def _plain(chunk: Any, chunks: Any, unmapped: list[str], from_gemini: list[str | None]) -> Json:
     """The chunk as a dict, with the stop reason that the provider itself gave."""
     plain: Json = chunk.model_dump(exclude_none=True, warnings=False)
     received = chunks.received_finish_reason or chunks.intermittent_finish_reason
+    gemini_reason = next(filter(None, reversed(from_gemini)), None)
+    if from_gemini and not gemini_reason and received != "content_filter":
+        received = None
     for choice in plain.get("choices", ()):
         fields = choice.get("provider_specific_fields") or {}
-        if "native_finish_reason" in fields:
-            choice["native_finish_reason"] = fields["native_finish_reason"]
+        native = fields.get("native_finish_reason") or gemini_reason
+        if native and choice.get("finish_reason"):
+            choice["native_finish_reason"] = native
         # litellm also makes up a reason for a stream that ended without one.
         if choice.pop("finish_reason", None) and received:
             choice["finish_reason"] = unmapped[0] if unmapped else received
