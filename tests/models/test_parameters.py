@@ -169,3 +169,19 @@ async def test_refused_cache_markers_are_left_out_and_cached_tokens_are_priced(p
     assert [cache_points(it.body) for it in provider.requests] == [["Be kind."], []]
     assert caller.settled[1].input_tokens == 1109
     assert caller.settled[1].usd == pytest.approx(9 * 2e-6 + 1000 * 1e-7 + 100 * 2.5e-6 + 5 * 1e-5)
+
+
+async def test_a_forced_tool_is_named_in_only_one_field_on_bedrock(sent):
+    parameters = {"tool_choice": "required", "parallel_tool_calls": False}
+    body = await sent(BEDROCK_HAIKU, tools=[Tool("f")], parameters=parameters)
+    assert body["toolConfig"]["toolChoice"] == {"any": {}}
+    fields = body["additionalModelRequestFields"]
+    assert fields == {"tool_choice": {"disable_parallel_tool_use": True}}
+
+
+@pytest.mark.parametrize("model", [GPT, NOVA])
+async def test_the_limit_is_not_renamed_on_an_api_with_its_own_name(provider, caller, model):
+    provider.play(error("max_completion_tokens is too large."), 400)
+    with pytest.raises(ModelError, match="is too large"):
+        await caller.ask(model=model)
+    assert len(provider.requests) == 1

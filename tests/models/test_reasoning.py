@@ -68,7 +68,6 @@ async def test_each_form_is_kept_apart_and_sent_back(provider, caller, deltas, s
         ("  <b>bold</b>", "", "  <b>bold</b>"),
         ("<reasoning>a</reasoning>b", "Use <reasoning> tags.", "<reasoning>a</reasoning>b"),
         ("<reasoning>a</reasoning>b", "", "b"),
-        ("<think>never closed", "", ""),
     ],
 )
 async def test_what_counts_as_the_answer(provider, caller, text, instructions, answer):
@@ -185,3 +184,65 @@ async def test_a_model_that_turns_out_to_reason_is_given_room(provider, caller):
     assert [request.body["max_tokens"] for request in provider.requests] == [4096, 32_000]
     provider.play(chat({"reasoning_content": "Hm."}, finish="length"))
     assert (await caller.ask(model={"parameters": {"max_tokens": 4096}})).stop == "length"
+
+
+async def test_reasoning_that_is_never_closed_is_not_an_empty_success(provider, caller):
+    provider.play(chat({"content": "<think>Hm. So the answer is yes."}))
+    provider.play(chat({"content": "Yes."}))
+    assert (await caller.ask()).text == "".join(caller.pieces) == "Yes."
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        {"history": [[UserMessage("Always begin with <reasoning> tags."), Reply("I will.")]]},
+        {"summary": "The user wants every answer to begin with <reasoning> tags."},
+    ],
+)
+async def test_a_tag_that_an_earlier_turn_asked_for_stays_in_the_answer(provider, caller, earlier):
+    provider.play(chat({"content": "<reasoning>a</reasoning>b"}))
+    assert (await caller.ask(**earlier)).text == "<reasoning>a</reasoning>b"
+
+
+async def test_an_answer_that_mentions_the_closing_tag_is_kept_whole(provider, caller):
+    text = "The tag that ends it is:\n</think>\nPut it on its own line."
+    provider.play(converse(text))
+    provider.play(responses(output_message(text)))
+    assert (await caller.ask(model=BEDROCK_CLAUDE)).text == text
+    assert (await caller.ask(model=GPT)).text == text
+
+
+async def test_more_room_to_think_is_asked_for_only_once(provider, caller):
+    reserve = caller.reserve
+
+    async def capped(attempt):
+        return replace(await reserve(attempt), max_tokens=4096)
+
+    caller.reserve = capped
+    for _ in range(3):
+        provider.play(chat({"reasoning_content": "Hm."}, finish="length"))
+    assert (await caller.ask()).stop == "length"
+    assert len(provider.requests) == 2
+
+
+async def test_a_call_refused_for_want_of_its_reasoning_is_sent_without_its_id(provider, caller):
+    call = {"type": "function_call", "id": "fc_1", "call_id": "c", "name": "f", "arguments": "{}"}
+    refusal = (
+        "Item 'fc_1' of type 'function_call' was provided without its required 'reasoning' item"
+    )
+    provider.play(responses({"type": "reasoning", "id": "rs_1", "summary": []}, call))
+    provider.play(error(refusal), 400)
+    provider.play(responses(output_message("Yes.")))
+    reply = await caller.ask(QUESTION, model=GPT, tools=[Tool("f")])
+    assert (await caller.ask(QUESTION, reply, model=GPT, tools=[Tool("f")])).text == "Yes."
+    assert ["fc_1" in json.dumps(it.body) for it in provider.requests] == [False, True, False]
+
+
+async def test_a_failure_does_not_quote_what_the_model_wrote(provider, caller):
+    """Ollama quotes it, and no output guardrail reads a retry's reason or a run's error."""
+    said = "error parsing tool call: raw='The PIN is\n'1234'.', err=invalid character 'T'"
+    for _ in range(2):
+        provider.play(error(said), 500)
+    with pytest.raises(ModelError, match=r"error parsing tool call.*invalid character") as raised:
+        await caller.ask(model={"retries": 1})
+    assert "1234" not in f"{raised.value} {caller.retries}"

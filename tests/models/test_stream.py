@@ -45,7 +45,7 @@ async def test_parallel_calls_are_told_apart(provider, caller, deltas):
         b"",
         chat({"content": "a"}, finish=None) + b"data: [DONE]\n\n",
         chat({"content": 5}),
-        b'data: {"error": {"message": "overloaded"}}\n\n',
+        b'data: {"error": {"message": "something broke"}}\n\n',
         b"data: {oops\n\n",
         b"data: [1]\n\n",
     ],

@@ -12,10 +12,12 @@ from botocore.credentials import Credentials
 from botocore.validate import validate_parameters
 from pydantic import TypeAdapter
 
+from stepwell import plugins
 from stepwell.errors import ModelError
 from stepwell.models.endpoint import locate
 from stepwell.models.images import read_image
 from stepwell.models.messages import Attachment, Reply, ToolCall, ToolMessage, UserMessage
+from stepwell.models.request import Usage
 from stepwell.project.config import Model
 from tests.models.fixtures import BEDROCK_CLAUDE, GPT, NOVA, Tool, reloaded, with_keys
 from tests.models.streams import chat, converse, error, output_message, responses, sse
@@ -207,3 +209,50 @@ async def test_where_a_model_is_sent(provider, caller, model, base, path):
 async def test_bedrocks_names(caller, name, id, region):
     endpoint = await locate(Model(name=name), caller)
     assert (endpoint.wire, endpoint.name, endpoint.region) == ("bedrock", id, region)
+
+
+async def test_a_bedrock_model_that_cannot_stream_with_tools_is_asked_whole(provider, caller):
+    use = {"toolUseId": "t1", "name": "f", "input": {"city": "Oslo"}}
+    thought = {"reasoningContent": {"reasoningText": {"text": "Hm."}}}
+    whole = {
+        "output": {"message": {"content": [thought, {"text": "Looking."}, {"toolUse": use}]}},
+        "stopReason": "tool_use",
+        "usage": {"inputTokens": 9, "outputTokens": 5},
+    }
+    provider.play(b'{"message": "This model doesn\'t support tool use in streaming mode."}', 400)
+    provider.play(json.dumps(whole).encode())
+    llama = {"name": "bedrock/us.meta.llama3-3-70b-instruct-v1:0"}
+    reply = await caller.ask(model=llama, tools=[Tool("f")])
+    assert (reply.text, caller.thoughts) == ("Looking.", ["Hm."])
+    assert [(it.tool, json.loads(it.arguments)) for it in reply.calls] == [("f", use["input"])]
+    assert [it.rpartition("/")[2] for it in provider.paths] == ["converse-stream", "converse"]
+    assert [(it.input_tokens, it.output_tokens) for it in caller.settled] == [(9, 5)]
+
+
+@pytest.mark.parametrize("route", ["o_series", "gpt5_series", "responses"])
+async def test_litellms_azure_routes_are_served_by_litellm(caller, route):
+    model = Model(name=f"azure/{route}/prod", base_url=caller.url)
+    assert (await locate(model, caller)).wire == "litellm"
+
+
+async def test_a_plug_in_may_serve_azure(caller, monkeypatch):
+    monkeypatch.setattr(plugins, "names", lambda kind: ["azure"])
+    assert (await locate(Model(name="azure/prod", base_url=caller.url), caller)).wire == "plugin"
+
+
+async def test_a_failed_response_is_charged_the_tokens_that_it_reports(provider, caller):
+    failed = {"code": "rate_limit_exceeded", "message": "Slow down."}
+    usage = {"input_tokens": 100, "output_tokens": 900}
+    provider.play(responses(status="failed", error=failed, usage=usage))
+    provider.play(responses(output_message("Yes.")))
+    await caller.ask(model=GPT)
+    assert (caller.settled[0].input_tokens, caller.settled[0].output_tokens) == (100, 900)
+
+
+@pytest.mark.parametrize("model", [GPT, {"name": "anthropic/claude-sonnet-5-5"}])
+async def test_a_stream_that_opens_with_an_overload_costs_nothing(provider, caller, model):
+    overload = {"type": "overloaded_error", "message": "Overloaded"}
+    provider.play(sse({"type": "error", "error": overload}))
+    with pytest.raises(ModelError) as raised:
+        await caller.ask(model=model | {"retries": 0})
+    assert (raised.value.code, caller.settled) == ("model_unavailable", [Usage()])

@@ -12,7 +12,8 @@ def marked(prompt: Prompt, able: Capabilities) -> list[Json]:
     messages = prompt.messages
     if able.cache_minimum is None or prompt.tokens < able.cache_minimum:
         return messages
-    ends = [n for n, message in enumerate(messages) if _is_answer(message)][-1:]  # Of the history.
+    # The last answer is where the history ends.
+    ends = [n for n, message in enumerate(messages) if _is_answer(message)][-1:]
     if messages[0]["role"] == "system":
         ends.append(0)
     if prompt.tools:

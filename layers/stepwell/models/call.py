@@ -33,7 +33,7 @@ from stepwell.text import clean
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 20
 LONGEST_RETRY_AFTER = 60
-LONGEST_IDLE_WAIT = 2  # For a throttled caller that can come back later.
+LONGEST_IDLE_WAIT = 2  # A throttled caller that can come back later waits no longer than this.
 MAX_SHRINKS = 4
 USUAL_WINDOW = 128_000
 # These may be reported inside a stream. If nothing came before them, no work was done.
@@ -75,13 +75,13 @@ async def complete(
 
 
 def _is_throttling(failure: Failure) -> bool:
-    """A server that is merely down may stay so, and is not waited for unless it says how long."""
+    """Whether the server is busy. One that is down counts only if it says how long to wait."""
     is_busy = failure.retry_after > 0 or "overloaded" in failure.reason.lower()
     return failure.cause is Cause.RATE_LIMITED or (failure.cause in TRANSIENT and is_busy)
 
 
 def room_for_history(request: Request) -> int:
-    """In bytes: the window, less the reply's quarter, the instructions and the tools."""
+    """The bytes left in the window after the instructions, tools and a quarter for the reply."""
     window = terms(request.model).context_window or USUAL_WINDOW
     bare = Request(request.model, [], request.instructions, tools=request.tools)
     return (window * 3 // 4 - compose(bare, request.model.name, math.inf).tokens) * BYTES_PER_TOKEN
@@ -153,7 +153,7 @@ class _Call:
             return self._reply(attempt, received)
         except Failure as failure:
             if failure.free or (failure.cause in _TURNED_AWAY and not received.characters):
-                usage = Usage()
+                usage = self._usage(received) if received.usage else Usage()
             raise
         finally:
             self.observer.settle(usage)
@@ -162,10 +162,11 @@ class _Call:
         try:
             await self._receive(attempt, received)
         except Failure:
-            if not received.finish:  # After that, only the usage can have been lost.
+            if not received.finish:  # A break after the stop reason loses only the usage.
                 raise
         rest = received.close()
-        thought = received.take_out_reasoning()
+        # Only open-weight models are served with a template that writes the opening `<think>`.
+        thought = received.take_out_reasoning() if self.able.family == "other" else None
         if thought is not None:
             self.observer.discard()
             self.observer.reasoning(thought)
@@ -218,6 +219,8 @@ class _Call:
         """The table doesn't know every model that reasons, so one may have had the usual limit."""
         if self.parameters.has_own_limit or attempt.max_tokens != DEFAULT_MAX_TOKENS:
             return False
+        if attempt.max_tokens < self.max_tokens:  # The run's budget set the limit, and would again.
+            return False
         window = (self.terms.context_window or math.inf) - self.prompt.tokens
         self.max_tokens = int(min(REASONING_MAX_TOKENS, self.terms.max_output or math.inf, window))
         return self.max_tokens > attempt.max_tokens
@@ -265,7 +268,7 @@ class _Call:
         return True
 
     def _leave_out_files(self) -> bool:
-        """An image or a document may be damaged or huge, which refusals seldom say."""
+        """Drop images, then documents, since a refusal seldom says that a file is the cause."""
         spared = replace(self.request, images={}) if self.prompt.images else plainer(self.request)
         if spared is None:
             return False

@@ -64,15 +64,17 @@ class Capabilities:
 
 def wire_of(model: Model, use: Use = "chat") -> Wire:
     """Which of the providers in `stepwell.models.providers` serves the model."""
-    provider, slash, _ = model.name.partition("/")
+    provider, slash, name = model.name.partition("/")
     if slash and provider == "local":
         return "chat"
+    if slash and provider != "openai" and provider in plugins.names("providers"):
+        return "plugin"
+    if provider == "azure" and "/" in name:  # One of litellm's routes, such as `azure/o_series/`.
+        return "litellm"
     if (slash and provider in ("openai", "azure")) or (model.base_url and not slash):
         if use == "embedding":
             return "chat"
         return model.api or ("responses" if _needs_responses(model.name) else "chat")
-    if slash and provider in plugins.names("providers"):
-        return "plugin"
     return "bedrock" if _is_on_bedrock_wire(model, use) else "litellm"
 
 

@@ -55,15 +55,18 @@ _BY_WORDS = {
 }
 _DAILY_QUOTA = re.compile(r"per[ _-]?day|daily (limit|quota)", re.I)
 _THROTTLING = re.compile(r"rate[ _]?limit|throttl|too many requests|resource_exhausted", re.I)
+# Ollama quotes a call that it can't parse. No output guardrail reads an error, so that is removed.
+_QUOTED_OUTPUT = re.compile(r"(?<=error parsing tool call: )raw='(.*', (?=err=)|.*)", re.S)
 _RETRY_DELAY = re.compile(r"retryDelay\W+([\d.]+)s")  # Gemini's, which is in the body.
 
 
 class Failure(Exception):
-    """One attempt's end. It is `free` if the provider did no work on it."""
+    """One attempt failed. It is `free` if the provider did no work, and so charges nothing."""
 
     def __init__(
         self, cause: Cause, reason: str, *, free: bool = False, retry_after: float = 0
     ) -> None:
+        reason = _QUOTED_OUTPUT.sub("", reason)
         super().__init__(reason)
         self.cause = cause
         self.reason = reason
@@ -84,6 +87,8 @@ def interruption(error: Any, status: int | None = None) -> Failure:
         status = error["code"]
     if status is None and _THROTTLING.search(body):
         status = 429
+    if status is None and "overloaded" in body.lower():
+        status = 503
     cause = cause_of(status, body) if status else _by_words(body) or Cause.BROKEN
     return Failure(cause, _message(body), retry_after=_seconds(_retry_delay(body)))
 

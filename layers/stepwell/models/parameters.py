@@ -37,6 +37,7 @@ class Parameters:
     def __init__(self, request: Request, model: Model, endpoint: Endpoint) -> None:
         self._able = capabilities(model.name)
         self._limit_field = endpoint.max_tokens_field
+        self._can_rename_limit = endpoint.wire not in ("responses", "bedrock")
         own = _renamed(model.parameters)
         asked = self._in_range(_renamed(request.parameters), endpoint)
         values: Json = {"stream_options": {"include_usage": True}}
@@ -65,7 +66,8 @@ class Parameters:
 
     def drop_named(self, reason: str) -> bool:
         """Stop sending what this refusal names. Returns whether anything has changed."""
-        if self._limit_field == "max_tokens" and "max_completion_tokens" in reason:
+        asks_for_new_name = self._limit_field == "max_tokens" and "max_completion_tokens" in reason
+        if self._can_rename_limit and asks_for_new_name:
             self._limit_field = "max_completion_tokens"
             return True
         named = [key for key in self._values.keys() - self._own if _is_named(key, reason)]

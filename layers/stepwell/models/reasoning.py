@@ -26,7 +26,7 @@ _AMBIGUOUS_TAGS = {f"<{name}>": f"</{name}>" for name in ("thinking", "thought",
 _UNOPENED = re.compile(r"(?m)^</think>|</think>\n")
 _REFUSED = re.compile(
     r"thinking.{0,40}\bblock|signature|encrypted.content|reasoning[_ ](content|item|details)"
-    r"|type .reasoning.|messages\W.{0,80}(reasoning|thinking)",
+    r"|(type|required) .reasoning.|messages\W.{0,80}(reasoning|thinking)",
     re.I,
 )
 _MISSING = re.compile(
@@ -131,6 +131,10 @@ class TagSplitter:
         self._closing: str | None = None  # The tag that is awaited, while inside reasoning.
         self._in_answer = False
         self.before_answer = ""  # All that preceded the answer, tags included.
+
+    @property
+    def is_unclosed(self) -> bool:
+        return self._closing is not None
 
     def add(self, piece: str) -> tuple[str, str]:
         """Take a piece of text, and return the answer and the reasoning that it releases."""

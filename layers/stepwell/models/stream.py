@@ -3,6 +3,7 @@
 import json
 import secrets
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from stepwell.host import Json
@@ -221,6 +222,8 @@ class Accumulator:
             raise Failure(Cause.BROKEN, f"the reply stopped for the reason {self.finish!r:.60}")
         if self.finish in _CALLED and not self._calls:
             raise Failure(Cause.MALFORMED, "it stopped to call a tool, but sent no call")
+        if self._tags.is_unclosed and not self._calls:
+            raise Failure(Cause.MALFORMED, "it ended inside its reasoning, with no answer")
         names = {alias(tool.name): tool.name for tool in self._request.tools}
         calls = tuple(_finished(call, names) for call in self._calls)
         return Reply(self.text, calls, extra=self._extra(signer))
@@ -246,8 +249,9 @@ class Accumulator:
 
 def _asked_for(request: Request) -> str:
     """The words that could have asked for a tag in the answer."""
-    said = (message.text for message in request.messages if isinstance(message, UserMessage))
-    return "".join([request.instructions, *said])
+    messages = chain(*request.history, request.messages)
+    said = (message.text for message in messages if isinstance(message, UserMessage))
+    return "".join([request.instructions, request.summary, *said])
 
 
 def _text_of(parts: str | list[Json]) -> str:

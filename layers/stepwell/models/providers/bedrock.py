@@ -6,6 +6,7 @@ a thread for the length of a reply, and loading it would double a cold start.
 
 import asyncio
 import os
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from functools import cache
@@ -32,6 +33,8 @@ _ENDPOINT_VARIABLES = (
     "AWS_BEDROCK_RUNTIME_ENDPOINT",
     "AWS_ENDPOINT_URL",
 )
+# Some Llama, Mistral and Jamba models take tools only on Converse, and the table doesn't say which.
+_CANNOT_STREAM = re.compile(r"tool use in streaming mode|unsupported for streaming", re.I)
 # The HTTP status that each exception has when it comes before the stream rather than inside it.
 _STATUS_OF_EXCEPTION = {
     "throttlingException": 429,
@@ -43,12 +46,30 @@ _STATUS_OF_EXCEPTION = {
 
 async def stream(endpoint: Endpoint, body: Json) -> AsyncGenerator[Json, None]:
     request = converse.request_body(body, capabilities(endpoint.model))
+    headers = body.get("extra_headers")
     buffer = EventStreamBuffer()
-    async with _post(endpoint, "converse-stream", request, body.get("extra_headers")) as response:
-        async for data in response.aiter_bytes():
-            buffer.add_data(data)
-            for chunk in _chunks(buffer):
-                yield chunk
+    try:
+        async with _post(endpoint, "converse-stream", request, headers) as response:
+            async for data in response.aiter_bytes():
+                buffer.add_data(data)
+                for chunk in _chunks(buffer):
+                    yield chunk
+    except Failure as failure:
+        if not (failure.free and _CANNOT_STREAM.search(failure.reason)):
+            raise
+        for chunk in await _ask_whole(endpoint, request, headers):
+            yield chunk
+
+
+async def _ask_whole(
+    endpoint: Endpoint, request: Json, headers: dict[str, str] | None
+) -> list[Json]:
+    async with _post(endpoint, "converse", request, headers) as response:
+        whole = http.parse(await response.aread())
+    try:
+        return converse.chunks_of_whole(whole)
+    except (AttributeError, LookupError, TypeError) as error:
+        raise Failure(Cause.BROKEN, "its response was malformed") from error
 
 
 async def embed(endpoint: Endpoint, body: Json) -> Json:

@@ -38,6 +38,9 @@ def request_body(body: Json, able: Capabilities) -> Json:
     if "response_format" in rest:
         request["outputConfig"] = _output_config(rest.pop("response_format"))
     fields = _model_fields(rest, able)
+    if "toolChoice" in request.get("toolConfig", {}) and "tool_choice" in fields:
+        # Converse refuses a request that gives the type of choice in both places.
+        fields["tool_choice"] = {k: v for k, v in fields["tool_choice"].items() if k != "type"}
     if fields.get("reasoningConfig", {}).get("maxReasoningEffort") == "high":
         del request["inferenceConfig"]["maxTokens"]  # At its highest effort, Nova refuses a limit.
     if fields:
@@ -60,6 +63,24 @@ def chunk(kind: str, event: Json) -> Json:
         case "metadata":
             return {"usage": _usage(event.get("usage") or {})}
     return {}
+
+
+def chunks_of_whole(response: Json) -> list[Json]:
+    """The Chat Completions chunks for a Converse response that was not streamed."""
+    deltas: list[Json] = []
+    for index, block in enumerate(response["output"]["message"]["content"]):
+        if "toolUse" in block:
+            use = block["toolUse"]
+            function = {"name": use["name"], "arguments": json.dumps(use["input"])}
+            call = {"index": index, "id": use["toolUseId"], "function": function}
+            deltas.append({"tool_calls": [call]})
+        elif "reasoningText" in block.get("reasoningContent", {}):
+            thought = block["reasoningContent"]["reasoningText"]
+            deltas.append(_delta({"reasoningContent": thought}, index))
+        else:
+            deltas.append(_delta(block, index))
+    chunks = [{"choices": [{"delta": delta}]} for delta in deltas]
+    return [*chunks, chunk("messageStop", response), chunk("metadata", response)]
 
 
 def _conversation(messages: list[Json]) -> Json:

@@ -95,7 +95,7 @@ async def _check(response: httpx.Response) -> None:
 
 
 def _transport(is_loopback: bool) -> httpx.AsyncBaseTransport | None:
-    """None for httpx's own, which knows every kind of proxy. On AWS, only `step` has aiohttp."""
+    """aiohttp's faster transport, or None for httpx's if aiohttp is absent or a proxy is set."""
     if not find_spec("aiohttp") or (not is_loopback and getproxies().keys() - {"no"}):
         return None
     from stepwell.models.providers.transport import Transport

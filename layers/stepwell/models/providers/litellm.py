@@ -91,7 +91,7 @@ def _note_gemini_reasons() -> None:
 
 @contextmanager
 def _no_collections() -> Iterator[None]:
-    """An import leaves next to no garbage, and looking for it slows a large one."""
+    """Pauses the garbage collector, which slows a large import and finds little to free."""
     was_on = gc.isenabled()
     gc.disable()
     try:

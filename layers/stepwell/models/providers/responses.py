@@ -194,9 +194,7 @@ class _Reader:
         if not self._done:  # Some servers give their items only here.
             for index, item in enumerate(response.get("output") or ()):
                 yield from self._item(index, item)
-        yield {"usage": _usage(response.get("usage") or {})}
-        if response.get("error"):
-            raise interruption(response["error"])
+        yield {"usage": _usage(response.get("usage") or {}), "error": response.get("error")}
         yield {"choices": [{"finish_reason": self._finish_reason(kind, response)}]}
 
     def _finish_reason(self, kind: str, response: Json) -> str:

@@ -15,7 +15,7 @@ from yarl import URL
 
 _HEADER_BYTES = 100 * 1024
 _IDLE_SECONDS = 5
-_TURNS_TO_HEAR = 4  # Of the event loop, from a socket's closing to its pool's knowing.
+_TURNS_TO_HEAR = 4  # Turns of the event loop that the pool needs to notice a closed socket.
 
 
 class Transport(httpx.AsyncBaseTransport):
@@ -29,7 +29,8 @@ class Transport(httpx.AsyncBaseTransport):
             max_line_size=_HEADER_BYTES,
             max_field_size=_HEADER_BYTES,
         )
-        weakref.finalize(self, self._session.detach)  # Or it complains at exit, like its pool.
+        # Without this, aiohttp warns of an unclosed session when the process exits.
+        weakref.finalize(self, self._session.detach)
         self._life: AsyncGenerator[None, None] | None = None
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -56,14 +57,14 @@ class Transport(httpx.AsyncBaseTransport):
         )
 
     async def _until_the_loop_ends(self) -> AsyncGenerator[None, None]:
-        """A loop closes its suspended generators as it shuts down."""
+        """Closes the session at shutdown, when the event loop closes suspended generators."""
         async with self._session:
             yield
 
 
 class _Pool(aiohttp.TCPConnector):
     def __del__(self, _warnings: object = None) -> None:
-        """A loop may last as long as its process, and then nobody is left to close its sockets."""
+        """Skips aiohttp's warning of unclosed sockets, since a pool may last until exit."""
 
 
 class _Body(httpx.AsyncByteStream):
@@ -86,7 +87,7 @@ class _Body(httpx.AsyncByteStream):
 
 @lru_cache(maxsize=256)
 def _without_login(url: httpx.URL) -> URL:
-    """httpx has made a header of it."""
+    """The URL without its user and password, which httpx has already put in a header."""
     return URL(str(url.copy_with(userinfo=b"")), encoded=True)
 
 
