@@ -1,6 +1,7 @@
 """Reasoning is never taken for the answer, and goes back in the form that its server wants."""
 
 import json
+import tracemalloc
 from dataclasses import replace
 
 import pytest
@@ -10,10 +11,14 @@ from hypothesis import strategies as st
 from stepwell.errors import ModelError
 from stepwell.models.messages import Reply, UserMessage
 from stepwell.models.reasoning import TagSplitter
+from stepwell.models.request import Request
+from stepwell.models.stream import Accumulator
+from stepwell.project.config import Model
 from tests.models.fixtures import BEDROCK_CLAUDE, BEDROCK_HAIKU, GPT, Tool, reloaded, with_keys
 from tests.models.streams import chat, converse, error, output_message, responses
 
 QUESTION = UserMessage("Why?")
+PIECE = "word " * 200
 THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
 TEXT = {"type": "text", "text": "Yes."}
 
@@ -246,3 +251,28 @@ async def test_a_failure_does_not_quote_what_the_model_wrote(provider, caller):
     with pytest.raises(ModelError, match=r"error parsing tool call.*invalid character") as raised:
         await caller.ask(model={"retries": 1})
     assert "1234" not in f"{raised.value} {caller.retries}"
+
+
+@pytest.mark.parametrize(
+    ("opening", "delta"),
+    [
+        ("", {"reasoning_content": PIECE}),
+        ("", {"thinking_blocks": [{"type": "thinking", "thinking": PIECE}]}),
+        ("", {"reasoning_details": [{"type": "reasoning.text", "text": PIECE}]}),
+        ("", {"tool_calls": [{"index": 0, "function": {"arguments": PIECE}}]}),
+        ("<think>", {"content": PIECE}),
+        ("<think></think> ", {"content": " " * len(PIECE)}),
+    ],
+    ids=["field", "blocks", "details", "arguments", "tags", "spaces"],
+)
+def test_a_piece_is_added_without_copying_those_before_it(opening, delta):
+    received = Accumulator(Request(Model(name="a/b"), []))
+    for it in [{"content": opening}, *[delta] * 1000]:
+        received.add({"choices": [{"delta": it}]})
+    tracemalloc.start()
+    try:
+        received.add({"choices": [{"delta": delta}]})
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 100 * len(PIECE)

@@ -130,7 +130,13 @@ class TagSplitter:
         self._held = ""
         self._closing: str | None = None  # The tag that is awaited, while inside reasoning.
         self._in_answer = False
-        self.before_answer = ""  # All that preceded the answer, tags included.
+        self._spaces: list[str] = []  # Blank pieces, which may precede a tag or the answer.
+        self._taken: list[str] = []
+
+    @property
+    def before_answer(self) -> str:
+        """All that preceded the answer, tags included."""
+        return "".join(self._taken)
 
     @property
     def is_unclosed(self) -> bool:
@@ -140,13 +146,18 @@ class TagSplitter:
         """Take a piece of text, and return the answer and the reasoning that it releases."""
         if self._in_answer:
             return piece, ""
-        self._held += piece
+        if not (self._closing or self._held or piece.strip()):
+            self._spaces.append(piece)
+            return "", ""
+        self._hold(piece)
         reasoning = ""
         while self._closing or self._open():
             reasoning += self._read_reasoning()
             if self._closing:
                 return "", reasoning
         start = self._held.lstrip()
+        if not start:
+            self._spaces, self._held = [self._held], ""
         if any(tag.startswith(start) for tag in self._tags):
             return "", reasoning
         self._in_answer = True
@@ -154,10 +165,15 @@ class TagSplitter:
 
     def finish(self) -> str:
         """The part of the answer that is still held. Reasoning that was never closed is not."""
-        if self.before_answer:
+        self._hold("")
+        if self._taken:
             self._take(len(self._held) if self._closing else self._leading_space())
         held, self._held = self._held, ""
         return held
+
+    def _hold(self, piece: str) -> None:
+        self._held += "".join(self._spaces) + piece
+        self._spaces.clear()
 
     def _open(self) -> bool:
         space = self._leading_space()
@@ -183,7 +199,7 @@ class TagSplitter:
 
     def _take(self, length: int) -> str:
         taken, self._held = self._held[:length], self._held[length:]
-        self.before_answer += taken
+        self._taken.append(taken)
         return taken
 
 

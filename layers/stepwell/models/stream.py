@@ -51,6 +51,10 @@ _MALFORMED = {
 _FAILED = {"error", "network_error", "finish_reason_unspecified", "missing_thought_signature"}
 
 
+class _Pieces(list[str]):
+    """A block's text, joined once at the end, since adding to a string copies all of it."""
+
+
 class _Text:
     """Cleans text piece by piece, holding back half a surrogate pair for its other half."""
 
@@ -79,8 +83,12 @@ class _Text:
 class _Call:
     id: str = ""
     name: str = ""
-    arguments: str = ""
+    pieces: list[str] = field(default_factory=list)
     extra: Json = field(default_factory=dict)
+
+    @property
+    def arguments(self) -> str:
+        return "".join(self.pieces)
 
     def precedes(self, provider_id: str, name: str, arguments: str) -> bool:
         """Whether a delta begins another call: some servers give all calls one index, or none."""
@@ -105,6 +113,7 @@ class Accumulator:
         self._calls: list[_Call] = []
         self._by_index: dict[int | None, _Call] = {}
         self._signed: Json = {}  # Fields of the assistant's message that its model wants back.
+        self._signed_text: dict[str, list[str]] = {}  # The same, for fields that are plain text.
         self._has_refused = False
 
     def add(self, chunk: Json) -> tuple[str, str]:
@@ -171,7 +180,7 @@ class Accumulator:
             return content, ""
         thought = "".join(_text_of(it["thinking"]) for it in content if it["type"] == "thinking")
         if thought:
-            self._signed["in_parts"] = self._signed.get("in_parts", "") + thought
+            self._signed_text.setdefault("in_parts", []).append(thought)
         return _text_of(content), thought
 
     def _add_call(self, delta: Json) -> None:
@@ -185,7 +194,7 @@ class Accumulator:
             call = self._by_index[delta.get("index")] = _Call()
             self._calls.append(call)
         call.id, call.name = call.id or provider_id, call.name or name
-        call.arguments += arguments
+        call.pieces.append(arguments)
         call.extra |= {key: delta[key] for key in _CALL_SIGNATURES if delta.get(key)}
 
     def _add_signed(self, delta: Json) -> None:
@@ -198,7 +207,7 @@ class Accumulator:
                 self._signed.setdefault(key, []).extend(delta[key])
         key = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
         if delta.get(key):
-            self._signed[key] = self._signed.get(key, "") + delta[key]
+            self._signed_text.setdefault(key, []).append(delta[key])
         signatures = (delta.get("provider_specific_fields") or {}).get("thought_signatures")
         if signatures:
             self._signed["provider_specific_fields"] = {"thought_signatures": signatures}
@@ -229,10 +238,11 @@ class Accumulator:
         return Reply(self.text, calls, extra=self._extra(signer))
 
     def _extra(self, signer: str) -> Json:
-        fields = dict(self._signed)
-        blocks = [
-            it for it in fields.pop("thinking_blocks", ()) if it.get("signature") or it.get("data")
-        ]
+        fields: Json = self._signed | {key: "".join(it) for key, it in self._signed_text.items()}
+        if "reasoning_details" in fields:
+            fields["reasoning_details"] = [_joined(it) for it in fields["reasoning_details"]]
+        thinking = map(_joined, fields.pop("thinking_blocks", ()))
+        blocks = [it for it in thinking if it.get("signature") or it.get("data")]
         if blocks:
             fields["thinking_blocks"] = blocks
         if any(key in fields for key in reasoning.BOUND_FIELDS):  # These hold the same words.
@@ -268,8 +278,10 @@ def _add_detail(details: list[Json], piece: Json) -> None:
     if key is None or not is_same or last.get("signature"):
         details.append(dict(piece))
         return
-    text = (last.get(key) or "") + (piece.get(key) or "")
-    last |= {name: value for name, value in piece.items() if value} | {key: text}
+    text = last.get(key) or ""
+    pieces = text if isinstance(text, _Pieces) else _Pieces([str(text)])
+    pieces.append(str(piece.get(key) or ""))
+    last |= {name: value for name, value in piece.items() if value} | {key: pieces}
 
 
 def _add_thinking(blocks: list[Json], piece: Json) -> None:
@@ -278,11 +290,16 @@ def _add_thinking(blocks: list[Json], piece: Json) -> None:
         blocks.append(piece)
         return
     if not blocks or blocks[-1].get("signature") != "":
-        blocks.append({"type": "thinking", "thinking": "", "signature": ""})
-    block, text = blocks[-1], piece.get("thinking") or ""
+        blocks.append({"type": "thinking", "thinking": _Pieces(), "signature": ""})
+    block, text = blocks[-1], str(piece.get("thinking") or "")
     block["signature"] = piece.get("signature") or ""
-    if not (block["signature"] and text == block["thinking"]):  # litellm may repeat it in full.
-        block["thinking"] += text
+    # litellm may repeat the whole thought beside its signature.
+    if not (block["signature"] and text == "".join(block["thinking"])):
+        block["thinking"].append(text)
+
+
+def _joined(block: Json) -> Json:
+    return {key: "".join(it) if isinstance(it, _Pieces) else it for key, it in block.items()}
 
 
 def _finished(call: _Call, names: dict[str, str]) -> ToolCall:
