@@ -24,6 +24,7 @@ _ACTIONS = {  # Operations that are not named as their actions are.
     "list_objects_v2": {"s3:ListBucket"},
 }
 _BUILTIN = "stepwell.tools.builtin"
+_PROVIDERS = "stepwell.models.providers"
 _HOST = "stepwell_functions.aws.host.AwsHost"
 
 
@@ -89,6 +90,10 @@ class _Walk(ast.NodeVisitor):
         if name in self.seen:
             return
         self.seen.add(name)
+        if name == f"{_PROVIDERS}.provider_for":  # It loads a provider's module by name.
+            for provider in modules():
+                if provider.startswith(f"{_PROVIDERS}."):
+                    self.use(provider)
         module, _, last = name.rpartition(".")
         if name in modules():  # The module itself is handed on, as a router's is.
             self.waiting += [(name, node) for node in modules()[name].body]

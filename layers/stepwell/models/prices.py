@@ -60,7 +60,7 @@ class Terms:
         return Usage(prompt, output, usd)
 
     def _token_rates(self, input_tokens: int) -> _TokenRates:
-        table = _for_prompt_length(self.rates, input_tokens)
+        table: dict[str, float] = _for_prompt_length(self.rates, input_tokens)
         text_in = table.get("input_cost_per_token", 0)
         text_out = table.get("output_cost_per_token", 0)
         return _TokenRates(

@@ -35,8 +35,8 @@ def layer(
         for path, file in files.items():
             copyfile(file, packages / path)
         to.compile(packages, "/opt/python")
-        for path in [path for pattern in unwanted for path in packages.glob(pattern)]:
-            rmtree(path)
+        for found in [path for pattern in unwanted for path in packages.glob(pattern)]:
+            rmtree(found)
 
     return cached(name, (lock, digests(files), unwanted, to), fill)
 
