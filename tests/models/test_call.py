@@ -1,4 +1,5 @@
 import asyncio
+import math
 import subprocess
 import sys
 import threading
@@ -23,6 +24,10 @@ async def failure(caller, **model):
     with pytest.raises(ModelError) as raised:
         await caller.ask(model=model)
     return raised.value
+
+
+def estimate(caller, received):
+    return Usage(caller.attempts[0].input_tokens, math.ceil(len(received) / 3))
 
 
 async def test_a_reply_is_streamed_and_charged(model, caller):
@@ -102,7 +107,8 @@ async def test_the_observer_may_lower_max_tokens_and_timeout(model):
     model.script(Say("late", hold=threading.Event()))
     caller = Strict(model.url)
     assert (await failure(caller, retries=0)).code == "model_timeout"
-    assert (model.requests[0].body["max_tokens"], caller.settled) == (7, [None])
+    assert model.requests[0].body["max_tokens"] == 7
+    assert caller.settled == [estimate(caller, "late")]
 
 
 @pytest.mark.parametrize("error", [LimitExceeded("spent"), TimeoutError(), ModelError("ours")])
@@ -117,6 +123,12 @@ async def test_what_reserve_raises_passes_through(model, error):
     assert not model.requests
 
 
+async def test_a_reply_that_stalls_is_given_up_on(model, caller):
+    model.script(Say("ab", chunks=2, hold=threading.Event()))
+    assert "nothing for 0.1 seconds" in (await failure(caller, idle_timeout=0.1, retries=0)).message
+    assert caller.pieces == ["a"]
+
+
 async def test_cancelling_settles_and_hangs_up(model, caller):
     model.script(Say("ab", chunks=2, hold=threading.Event()))
     task = asyncio.create_task(caller.ask())
@@ -125,7 +137,7 @@ async def test_cancelling_settles_and_hangs_up(model, caller):
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
-    assert (caller.pieces, caller.settled) == (["a"], [None])
+    assert (caller.pieces, caller.settled) == (["a"], [estimate(caller, "a")])
     while not model.requests[0].abandoned:
         await asyncio.sleep(0.005)
 
@@ -133,7 +145,7 @@ async def test_cancelling_settles_and_hangs_up(model, caller):
 async def test_a_broken_stream_is_retried_and_its_calls_are_void(model, caller):
     model.script(Say("so", [Call("add", '{"a": 1}')], cut=2), "whole")
     assert await caller.ask(tools=[Tool("add")]) == Reply("whole")
-    assert caller.settled == [None, Usage(100, 10)]
+    assert caller.settled == [estimate(caller, 'soadd{"a": 1}'), Usage(100, 10)]
     assert len(caller.retries) == 1
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stepwell.errors import ModelError
-from stepwell.models.call import Throttled
+from stepwell.models.failures import Outage
 from stepwell.models.messages import Reply, UserMessage
 from stepwell.models.request import Usage
 from tests.models.fixtures import CLAUDE, GEMINI, GPT, NOVA, with_keys
@@ -131,13 +131,13 @@ async def test_a_spent_daily_quota_is_final_and_comes_with_advice(provider, call
     with pytest.raises(ModelError, match="Service Quotas") as raised:
         await caller.ask(model=NOVA)
     assert (raised.value.code, len(provider.requests)) == ("model_quota", 1)
-    assert not isinstance(raised.value, Throttled)
+    assert not isinstance(raised.value, Outage)
 
 
 async def test_a_throttle_inside_a_stream_is_a_free_throttle(provider, caller):
     provider.play(frame("throttlingException", {"message": "Slow down."}, kind="exception"))
     failed = await failure(caller, NOVA)
-    assert isinstance(failed, Throttled)
+    assert isinstance(failed, Outage)
     assert (failed.code, caller.settled) == ("model_rate_limited", [Usage()])
 
 

@@ -199,7 +199,7 @@ async def test_an_unfinished_stream_is_retried(provider, caller, config, name, h
     provider.play(recorded(name))
     assert (await caller.ask(model=config)).text
     assert len(provider.requests) == 2
-    assert caller.settled[0] is None
+    assert caller.settled[0].input_tokens > 0
 
 
 @pytest.mark.parametrize(("config", "name"), EACH)
@@ -251,7 +251,7 @@ async def test_cancelling_hangs_up_through_litellm(model):
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
-    assert caller.settled == [None]
+    assert [usage.output_tokens > 0 for usage in caller.settled] == [True]
     async with asyncio.timeout(10):
         while not model.requests[0].abandoned:
             await asyncio.sleep(0.005)

@@ -54,7 +54,8 @@ async def test_a_bad_stream_is_broken(provider, caller, body):
     provider.play(body)
     with pytest.raises(ModelError) as raised:
         await caller.ask(model={"retries": 0})
-    assert (raised.value.code, caller.settled) == ("model_stream_broken", [None])
+    assert raised.value.code == "model_stream_broken"
+    assert [usage.input_tokens for usage in caller.settled] == [caller.attempts[0].input_tokens]
 
 
 async def test_a_break_after_the_finish_loses_nothing(provider, caller):

@@ -70,7 +70,7 @@ async def test_cancel_stops_the_model_keeps_the_text_and_frees_the_session(lab):
     run, _ = await held(lab)
     run = await lab.cancel(run)
     assert (run.status, run.output) == ("cancelled", "Hel")
-    assert run.usage.usd > 0.04, "the broken-off call is charged at its worst case"
+    assert 0.005 < run.usage.usd < 0.01, "an estimate of the broken-off call, not its worst case"
     await eventually(lambda: lab.model.requests[0].abandoned)
     lab.model.script("again")
     assert (await lab.run("next", session="s")).output == "again"

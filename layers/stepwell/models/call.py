@@ -10,16 +10,16 @@ import math
 import random
 import re
 from collections.abc import Iterator
-from contextlib import aclosing
 from dataclasses import replace
 
 from stepwell.errors import ModelError
 from stepwell.host import Host, Json
 from stepwell.models import caching, reasoning
 from stepwell.models.attachments import compose, plainer, suited
+from stepwell.models.attempt import AttemptReader, Silence
 from stepwell.models.capabilities import capabilities
 from stepwell.models.endpoint import Endpoint, locate
-from stepwell.models.failures import TRANSIENT, Cause, Failure
+from stepwell.models.failures import TRANSIENT, Cause, Failure, Outage
 from stepwell.models.messages import Reply
 from stepwell.models.parameters import DEFAULT_MAX_TOKENS, REASONING_MAX_TOKENS, Parameters
 from stepwell.models.prices import terms
@@ -33,19 +33,11 @@ from stepwell.text import clean
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 20
 LONGEST_RETRY_AFTER = 60
-LONGEST_IDLE_WAIT = 2  # A throttled caller that can come back later waits no longer than this.
+LONGEST_IDLE_WAIT = 2  # In an outage, a caller that can come back later waits no longer.
 MAX_SHRINKS = 4
 USUAL_WINDOW = 128_000
 # These may be reported inside a stream. If nothing came before them, no work was done.
 _TURNED_AWAY = {Cause.RATE_LIMITED, Cause.QUOTA, Cause.REJECTED, Cause.UNAVAILABLE}
-
-
-class Throttled(ModelError):
-    """A model was too busy, so the same call may succeed later."""
-
-    def __init__(self, message: str, *, code: str, retry_after: float) -> None:
-        super().__init__(message, code=code)
-        self.retry_after = retry_after
 
 
 async def complete(
@@ -53,7 +45,7 @@ async def complete(
 ) -> Reply:
     """Stream a reply from the first model that gives one, or raise ModelError.
 
-    A caller that `can_return` gets Throttled in place of a long wait.
+    A caller that `can_return` gets Outage in place of a long wait.
     """
     failures: list[tuple[Model, Failure]] = []
     models = list(_with_fallbacks(request.model))
@@ -69,9 +61,24 @@ async def complete(
             failures.append((model, failure))
     told = [f"The model {model.name} failed: {_sentence(why.reason)}" for model, why in failures]
     message, code = " ".join(told), failures[0][1].cause.value
-    if waits := [why.retry_after for _, why in failures if _is_throttling(why)]:
-        raise Throttled(message, code=code, retry_after=min(waits))
-    raise ModelError(message, code=code)
+    passing = [why for model, why in failures if _is_outage(why, model)]
+    if not passing:
+        raise ModelError(message, code=code)
+    raise Outage(
+        message,
+        code=code,
+        retry_after=min(why.retry_after for why in passing),
+        is_throttling=any(map(_is_throttling, passing)),
+        outage_seconds=request.model.outage_seconds,
+    )
+
+
+def _is_outage(failure: Failure, model: Model) -> bool:
+    """Whether waiting may mend it. The local model's server has no outage to come back from."""
+    if model.name.startswith("local/") or model.outage_seconds == 0:
+        return False
+    is_down = failure.cause in (Cause.UNAVAILABLE, Cause.BROKEN) or isinstance(failure, Silence)
+    return is_down or _is_throttling(failure)
 
 
 def _is_throttling(failure: Failure) -> bool:
@@ -128,7 +135,8 @@ class _Call:
                 delay = self._recover(failure, said)
                 if delay is None:
                     raise
-                if can_return and delay > LONGEST_IDLE_WAIT and _is_throttling(failure):
+                is_long = delay > LONGEST_IDLE_WAIT or isinstance(failure, Silence)
+                if can_return and is_long and _is_outage(failure, self.model):
                     raise
                 self.observer.retrying(self.model.name, failure.reason, delay)
             await asyncio.sleep(delay)
@@ -142,51 +150,34 @@ class _Call:
 
     async def _attempt(self) -> Reply:
         model, tokens = self.model, self.prompt.tokens
-        attempt = await self.observer.reserve(
-            Attempt(model.name, self.terms.price(tokens), tokens, self.max_tokens, model.timeout)
+        reader = AttemptReader(
+            self.request,
+            model,
+            self.terms,
+            prompt_tokens=tokens,
+            max_tokens=self.max_tokens,
+            reasons=self.parameters.reasons,
         )
-        received = Accumulator(self.request)
-        usage: Usage | None = None
+        wanted = Attempt(
+            model=model.name,
+            price=self.terms.price(tokens),
+            input_tokens=tokens,
+            max_tokens=self.max_tokens,
+            timeout=model.timeout,
+            usd_if_lost=reader.usd_if_lost,
+        )
+        attempt = await self.observer.reserve(wanted)
+        received, is_free = reader.received, False
         try:
-            await self._stream(attempt, received)
-            usage = self._usage(received) if received.finish else None
+            chunks = provider_for(self.endpoint).stream(self.endpoint, self._body(attempt))
+            await reader.read(chunks, attempt, self.observer)
             return self._reply(attempt, received)
         except Failure as failure:
-            if failure.free or (failure.cause in _TURNED_AWAY and not received.characters):
-                usage = self._usage(received) if received.usage else Usage()
+            is_turned_away = failure.cause in _TURNED_AWAY and not received.size
+            is_free = (failure.free or is_turned_away) and not received.usage
             raise
         finally:
-            self.observer.settle(usage)
-
-    async def _stream(self, attempt: Attempt, received: Accumulator) -> None:
-        try:
-            await self._receive(attempt, received)
-        except Failure:
-            if not received.finish:  # A break after the stop reason loses only the usage.
-                raise
-        rest = received.close()
-        # Only open-weight models are served with a template that writes the opening `<think>`.
-        thought = received.take_out_reasoning() if self.able.family == "other" else None
-        if thought is not None:
-            self.observer.discard()
-            self.observer.reasoning(thought)
-            rest = received.text
-        if received.finish and rest:
-            self.observer.text(rest)
-
-    async def _receive(self, attempt: Attempt, received: Accumulator) -> None:
-        stream = provider_for(self.endpoint).stream(self.endpoint, self._body(attempt))
-        try:
-            async with asyncio.timeout(attempt.timeout), aclosing(stream):
-                async for chunk in stream:
-                    text, thought = received.add(chunk)
-                    if thought:
-                        self.observer.reasoning(thought)
-                    if text:
-                        self.observer.text(text)
-        except TimeoutError as error:
-            reason = f"it did not finish within its timeout of {attempt.timeout:.3g} seconds"
-            raise Failure(Cause.TIMEOUT, reason) from error
+            self.observer.settle(Usage() if is_free else reader.usage())
 
     def _body(self, attempt: Attempt) -> Json:
         prompt = self.prompt
@@ -224,12 +215,6 @@ class _Call:
         window = (self.terms.context_window or math.inf) - self.prompt.tokens
         self.max_tokens = int(min(REASONING_MAX_TOKENS, self.terms.max_output or math.inf, window))
         return self.max_tokens > attempt.max_tokens
-
-    def _usage(self, received: Accumulator) -> Usage:
-        if received.usage and (usage := self.terms.charge(received.usage)).input_tokens:
-            return usage
-        output = math.ceil(received.characters / BYTES_PER_TOKEN)
-        return self.terms.charge({"prompt_tokens": self.prompt.tokens, "completion_tokens": output})
 
     def _explain(self, failure: Failure) -> str:
         reason = clean(self.endpoint.redact(failure.reason))[:600]

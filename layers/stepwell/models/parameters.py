@@ -52,6 +52,7 @@ class Parameters:
         self._values = {k: v for k, v in values.items() if v is not None and k not in refused}
         self._own = own.keys() - asked.keys()
         self._give_effort_as_budget()
+        self.reasons = self._able.reasons(self._values)
         self.has_own_limit = "max_tokens" in self._values
         self.max_tokens = self._take_max_tokens()
 
@@ -105,7 +106,7 @@ class Parameters:
             return limit
         if self._thinking_budget():
             return DEFAULT_MAX_TOKENS + self._thinking_budget()
-        return REASONING_MAX_TOKENS if self._able.reasons(self._values) else DEFAULT_MAX_TOKENS
+        return REASONING_MAX_TOKENS if self.reasons else DEFAULT_MAX_TOKENS
 
 
 def _renamed(parameters: Json) -> Json:

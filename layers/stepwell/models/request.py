@@ -1,6 +1,6 @@
 """What a caller asks of a model, and how it follows the call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -47,6 +47,8 @@ class Attempt:
     input_tokens: int  # An estimate that errs high.
     max_tokens: int
     timeout: float
+    # The dollars to charge for it if the process dies now. This grows as the reply comes in.
+    usd_if_lost: Callable[[], float] = field(default=float, compare=False)
 
 
 class Observer(Protocol):
@@ -55,8 +57,8 @@ class Observer(Protocol):
     async def reserve(self, attempt: Attempt) -> Attempt:
         """Allow the attempt, perhaps with less `max_tokens` or `timeout`, or raise to stop."""
 
-    def settle(self, usage: Usage | None) -> None:
-        """Charge the attempt. None means that it broke off, at an unknown cost."""
+    def settle(self, usage: Usage) -> None:
+        """Charge the attempt. The usage is an estimate if the provider reported none."""
 
     def text(self, piece: str) -> None: ...
 

@@ -105,6 +105,8 @@ class Accumulator:
     def __init__(self, request: Request) -> None:
         self.usage: Json | None = None
         self.finish: str | None = None  # The stop reason, in the provider's own word.
+        self.has_begun = False
+        self.size = 0  # Bytes of text, reasoning and calls so far.
         self._request = request
         self._content = _Text()
         self._tags = reasoning.TagSplitter(_asked_for(request))
@@ -127,6 +129,7 @@ class Accumulator:
         """Return the end of the text, which was held back in case more would follow."""
         rest = self._tags.add(self._content.rest)[0] + self._tags.finish()
         self._answer.append(rest)
+        self.size += len(rest.encode())
         return rest
 
     def take_out_reasoning(self) -> str | None:
@@ -154,6 +157,7 @@ class Accumulator:
         choice = chunk["choices"][0] if chunk.get("choices") else {}
         if chunk.get("error") or choice.get("error"):
             raise interruption(chunk.get("error") or choice["error"])
+        self.has_begun = True
         self._add_finish(choice)
         delta = choice.get("delta") or {}
         for call in delta.get("tool_calls") or ():
@@ -164,7 +168,9 @@ class Accumulator:
         text, in_tags = self._tags.add(self._content.add(content))
         self._answer.append(text)
         in_field = delta.get("reasoning_content") or delta.get("reasoning") or delta.get("thought")
-        return text, self._reasoning.add((in_field or "") + in_parts + in_tags)
+        thought = self._reasoning.add((in_field or "") + in_parts + in_tags)
+        self.size += len(text.encode()) + len(thought.encode())
+        return text, thought
 
     def _add_finish(self, choice: Json) -> None:
         """A gateway may call any ending `stop`, and give the provider's own word beside it."""
@@ -195,6 +201,7 @@ class Accumulator:
             self._calls.append(call)
         call.id, call.name = call.id or provider_id, call.name or name
         call.pieces.append(arguments)
+        self.size += len(name) + len(arguments.encode(errors="replace"))
         call.extra |= {key: delta[key] for key in _CALL_SIGNATURES if delta.get(key)}
 
     def _add_signed(self, delta: Json) -> None:
@@ -211,11 +218,6 @@ class Accumulator:
         signatures = (delta.get("provider_specific_fields") or {}).get("thought_signatures")
         if signatures:
             self._signed["provider_specific_fields"] = {"thought_signatures": signatures}
-
-    @property
-    def characters(self) -> int:
-        calls = sum(len(call.name) + len(call.arguments) for call in self._calls)
-        return len(self.text) + len(str(self._reasoning)) + calls
 
     def reply(self, signer: str) -> Reply:
         """Raises Failure unless the provider said that the reply ended in a way that we know."""

@@ -72,7 +72,10 @@ class Model(Named):
     secret: str | None = None
     fallbacks: list["Model"] = []
     timeout: Seconds = 300
+    first_token_timeout: Seconds | None = None
+    idle_timeout: Seconds | None = None
     retries: int = Field(default=3, ge=0, le=10)
+    outage_seconds: float | None = Field(default=None, ge=0, le=7 * 24 * 3600)
     price: Price | None = None
     context_window: int | None = Field(default=None, gt=0)
     images: bool | None = None  # Whether it takes them, where the table of models does not say.

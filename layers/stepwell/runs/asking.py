@@ -6,13 +6,14 @@ from typing import Any
 
 from stepwell.errors import LimitExceeded, ModelError, RunError
 from stepwell.limits.purses import Patience, Shortfall
-from stepwell.models.call import Throttled, complete
+from stepwell.models.call import complete
+from stepwell.models.failures import Outage
 from stepwell.models.messages import Reply
 from stepwell.models.request import Attempt, Usage
 from stepwell.runs.budget import Budget, is_worth_waiting, shortened, worst_case
-from stepwell.runs.deferring import Deferral, may_wait_for_model
+from stepwell.runs.deferring import Deferral, wait_out
 from stepwell.runs.effects import Ask, encode_error
-from stepwell.runs.journal import Journal, Opening
+from stepwell.runs.journal import Hold, Journal, Opening
 from stepwell.runs.platform import Platform
 from stepwell.runs.progress import Progress
 from stepwell.runs.requesting import Requesting
@@ -70,18 +71,17 @@ class Asking:
     async def outcome(self) -> dict[str, Any]:
         """The journal's outcome. Its entry must be appended before anything else is awaited."""
         platform, progress = self._within.platform, self._within.progress
-        opening = self._within.opening
+        began = time.monotonic()
         ask = replace(self._ask, aloud=self._aloud)
         requesting = Requesting(platform, progress, self._journal, ask)
         try:
             request = await requesting.request()
-            reply = await complete(request, self, platform.host, can_return=opening.background)
+            reply = await complete(request, self, platform.host, can_return=True)
         except RunError as error:
             self.discard()
-            if isinstance(error, Throttled) and opening.background and await self._may_wait():
-                deferral = Deferral.throttled(error.retry_after, opening.deferrals)
-                raise self._within.put_off(deferral) from None
             late = time.monotonic() >= self._within.run_deadline
+            if isinstance(error, Outage) and not late:
+                await self._wait_out(error, lost=time.monotonic() - began)
             return encode_error(self._within.out_of_time() if late else error)
         reply = await self._guard.reply(self._ask, reply, self._journal.emit)
         if self._held and self._streams and reply.text:
@@ -104,7 +104,7 @@ class Asking:
             fitted = await budget.reserve(attempt, self._ceiling)
             try:
                 timeout = self._time_for(fitted)
-                short = await self._journal.reserve(worst_case(fitted))
+                short = await self._journal.reserve(_hold(fitted))
             except BaseException:
                 budget.settle(fitted, 0)
                 raise
@@ -117,11 +117,11 @@ class Asking:
             if not await patience.wait():
                 raise self._within.put_off(Deferral.reserved(short))
 
-    def settle(self, usage: Usage | None) -> None:
+    def settle(self, usage: Usage) -> None:
         assert self._attempt, "reserve comes first"
-        self._usage = usage or Usage(usd=worst_case(self._attempt))
+        self._usage = usage
         self._within.budget.settle(self._attempt, self._usage.usd)
-        self._journal.charge(self._usage, worst_case(self._attempt))
+        self._journal.charge(self._usage, _hold(self._attempt))
 
     def text(self, piece: str) -> None:
         if self._streams and piece and not self._held:
@@ -151,12 +151,21 @@ class Asking:
         is_member = acting.name != within.progress.task.agent.name
         return acting.limits.usd if is_member and within.opening.improvised else None
 
-    async def _may_wait(self) -> bool:
-        """Progress starts the wait afresh, and this step's may not be committed yet."""
+    async def _wait_out(self, outage: Outage, lost: float) -> None:
+        """Raises Postponed, unless the run has waited for its model as long as it may."""
         within, run = self._within, self._within.progress.run
-        if within.progress.entries > within.entries_before:
-            return True
-        return await may_wait_for_model(within.platform.database.tenant(run.tenant), run.id)
+        deferral = await wait_out(
+            outage,
+            within.platform.database.tenant(run.tenant),
+            run.id,
+            background=within.opening.background,
+            lost=lost,
+            has_progressed=within.progress.entries > within.entries_before,
+        )
+        if deferral:
+            model = within.progress.revision.model_of(self._ask.agent).name
+            self.retrying(model, outage.message, deferral.seconds)
+            raise within.put_off(deferral) from None
 
     def _tokens_within(self, short: Shortfall, attempt: Attempt) -> int:
         """A background run gets a whole reply later, unless the purse could never pay for one."""
@@ -179,6 +188,10 @@ class Asking:
         if left < min(timeout / 2, 60):
             raise ModelError(f"No time is left to try again: {self._failure}", code="model_timeout")
         return left
+
+
+def _hold(attempt: Attempt) -> Hold:
+    return Hold(usd=worst_case(attempt), usd_if_lost=attempt.usd_if_lost)
 
 
 def _compact(reply: Reply) -> dict[str, Any]:

@@ -70,6 +70,13 @@ class Budget:
         grown = replace(last, input_tokens=last.input_tokens + growth)
         return max(0, min(worst_case(grown), self._left))
 
+    def forecast_if_lost(self, results: int) -> float:
+        """What to charge for that call, if the step that makes it dies before its first write."""
+        if not self._last or not self._last.price:
+            return 0
+        tokens = results * PREVIEW_CHARACTERS / BYTES_PER_TOKEN
+        return self._last.usd_if_lost() + tokens * self._last.price.input / 1e6
+
     def _under(self, ceiling: float | None) -> "Budget":
         return Budget(lowest(self.limit, ceiling), self.spent, shared=self._shared)
 

@@ -9,6 +9,7 @@ from typing import Self
 
 from stepwell.host import Ticket
 from stepwell.limits.purses import Shortfall
+from stepwell.models.failures import Outage
 from stepwell.runs import lifecycle
 from stepwell.runs.platform import Platform
 from stepwell.store.database import Row, Scope
@@ -16,7 +17,10 @@ from stepwell.store.database import Row, Scope
 LONGEST_BACKOFF = 300
 LONGEST_RETRY_AFTER = 24 * 3600
 SHORT_HOLD_SECONDS = 60
-MAX_THROTTLED_SECONDS = 6 * 3600  # Of waiting since the run last made progress.
+LONGEST_INTERACTIVE_BACKOFF = 15
+# How long a run waits for its model, counted from when it last made progress.
+INTERACTIVE_OUTAGE_SECONDS = 120
+BACKGROUND_OUTAGE_SECONDS = 6 * 3600
 
 _AWAITING_DOLLARS = """
     SELECT tenant, id, epoch FROM stepwell.runs
@@ -25,7 +29,8 @@ _AWAITING_DOLLARS = """
         WHERE run = runs.id AND type = 'run.deferred' ORDER BY n DESC LIMIT 1
     )
 """
-_THROTTLED = "SELECT throttled_seconds FROM runs WHERE id = %s AND deferrals > 0"
+_WAITED = "SELECT deferrals, throttled_seconds FROM runs WHERE id = %s AND deferrals > 0"
+_ADD_LOST = "UPDATE runs SET throttled_seconds = throttled_seconds + %s WHERE id = %s"
 _RECALL = "UPDATE runs SET deferred_until = NULL WHERE id = %s"
 
 
@@ -35,13 +40,7 @@ class Deferral:
     seconds: float
     holds_line: bool = False  # The tenant's other background runs would only find the same.
     usd: float = 0  # What it waits to have unspent.
-
-    @classmethod
-    def throttled(cls, retry_after: float, earlier: int) -> Self:
-        """A run that is refused time after time stops holding up the rest."""
-        backoff = min(LONGEST_BACKOFF, 2 ** min(earlier, 10)) * random.uniform(0.5, 1)
-        seconds = max(min(retry_after, LONGEST_RETRY_AFTER), backoff)
-        return cls("throttled", seconds, holds_line=seconds <= SHORT_HOLD_SECONDS)
+    lost: float = 0  # Seconds of an outage that passed before this wait.
 
     @classmethod
     def spent(cls, short: Shortfall) -> Self:
@@ -53,10 +52,28 @@ class Deferral:
         return cls("budget_reserved", random.uniform(2, 4), holds_line=short.holder != "user")
 
 
-async def may_wait_for_model(scope: Scope, run: str) -> bool:
-    """Whether a throttled run may be deferred once more. If not, its model call fails."""
-    waited: float = await scope.value(_THROTTLED, run) or 0
-    return waited < MAX_THROTTLED_SECONDS
+async def wait_out(
+    outage: Outage, scope: Scope, run: str, *, background: bool, lost: float, has_progressed: bool
+) -> Deferral | None:
+    """How a run is to wait for its model, or None if it has waited enough and the call fails.
+
+    `lost` is the seconds that the failed call took. Progress starts the count afresh, and
+    `has_progressed` tells of progress that may not be committed yet.
+    """
+    earlier = None if has_progressed else await scope.row(_WAITED, run)
+    count, waited = (earlier["deferrals"], earlier["throttled_seconds"]) if earlier else (0, 0)
+    usual = BACKGROUND_OUTAGE_SECONDS if background else INTERACTIVE_OUTAGE_SECONDS
+    left = (outage.outage_seconds or usual) - waited - lost
+    if left <= 0 or (not background and outage.retry_after > left):
+        return None
+    longest = LONGEST_BACKOFF if background else LONGEST_INTERACTIVE_BACKOFF
+    backoff = min(longest, 2 ** min(count, 10)) * random.uniform(0.5, 1)
+    seconds = max(min(outage.retry_after, LONGEST_RETRY_AFTER), backoff)
+    if not outage.is_throttling:
+        return Deferral("model_unavailable", seconds, lost=lost)
+    # A run that is refused time after time stops holding up the rest.
+    holds_line = background and seconds <= SHORT_HOLD_SECONDS
+    return Deferral("throttled", seconds, holds_line=holds_line, lost=lost)
 
 
 async def defer(platform: Platform, tx: Scope, ticket: Ticket, deferral: Deferral) -> None:
@@ -65,6 +82,8 @@ async def defer(platform: Platform, tx: Scope, ticket: Ticket, deferral: Deferra
     await lifecycle.send_watchdog(platform, ticket, min(seconds, platform.settings.grace_seconds))
     sql = "SELECT defer_run(%s, %s, %s, %s)"
     await tx.rows(sql, ticket["run"], seconds, deferral.reason, deferral.holds_line)
+    if deferral.lost:
+        await tx.rows(_ADD_LOST, deferral.lost, ticket["run"])
 
 
 async def defer_unrouted(platform: Platform, ticket: Ticket, deferral: Deferral) -> None:

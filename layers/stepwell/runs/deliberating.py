@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from stepwell.errors import RunError, StepwellError
 from stepwell.host import Ticket
 from stepwell.limits.purses import QuotaExceeded
-from stepwell.models.call import Throttled
 from stepwell.models.embeddings import embed
+from stepwell.models.failures import Outage
 from stepwell.models.messages import UserMessage
 from stepwell.models.request import Request
 from stepwell.models.vectors import Vector
 from stepwell.project.config import Model, unless_none
-from stepwell.runs.deferring import Deferral, defer_unrouted, may_wait_for_model
+from stepwell.runs.deferring import Deferral, defer_unrouted, wait_out
 from stepwell.runs.matching import Choice, Matter
 from stepwell.runs.platform import Platform
 from stepwell.runs.routing import assign, matter_of
@@ -95,8 +95,10 @@ class _Hearing:
 
     async def _wait_for(self, error: Exception) -> Deferral | None:
         match error:
-            case Throttled() if await may_wait_for_model(self.scope, self.run["id"]):
-                return Deferral.throttled(error.retry_after, self.run["deferrals"])
+            case Outage():
+                return await wait_out(
+                    error, self.scope, self.run["id"], background=True, lost=0, has_progressed=False
+                )
             case QuotaExceeded(shortfall=short) if not short.usd or short.wanted <= short.usd:
                 return Deferral.spent(short)
         return None

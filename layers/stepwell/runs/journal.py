@@ -1,6 +1,7 @@
 """A step's hold on its run. Writes gather here and commit together, if its token holds."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -15,7 +16,14 @@ from stepwell.store.database import Scope, as_json
 
 BATCH_SECONDS = 0.04
 CANCEL_CHECK_SECONDS = 0.5
+# An estimate is stored with this much to spare, so that a growing reply seldom needs a new one.
+ESTIMATE_HEADROOM = 1.25
 
+# The subquery sees the run as it was before `begin_step` changed it.
+_BEGIN = """
+    SELECT begin_step(%(run)s, %(epoch)s, %(seen)s, %(lease)s) AS found,
+        (SELECT estimated_usd FROM runs WHERE id = %(run)s AND NOT stepping)
+"""
 _WRITE = "SELECT write_step(%s, %s, %s, %s)"
 _WRITE_EVENTS = "SELECT write_events(%s)"
 _WRITE_AND_RESERVE = "SELECT write_step_and_reserve(%s, %s, %s, %s, %s)"
@@ -31,6 +39,13 @@ class OpenCall(NamedTuple):
     state: str
 
 
+class Hold(NamedTuple):
+    """The reservation for one model call that is in flight."""
+
+    usd: float  # Its worst case.
+    usd_if_lost: Callable[[], float]  # What it has probably used so far.
+
+
 @dataclass(frozen=True)
 class Opening:
     """How the run stood when the step began."""
@@ -40,6 +55,7 @@ class Opening:
     trouble: str | None
     usd: float
     reserved_usd: float
+    estimated_usd: float
     seconds: float
     entries: list[Entry]
     calls: list[OpenCall]
@@ -52,13 +68,16 @@ class Opening:
     @classmethod
     async def take(cls, scope: Scope, ticket: Ticket, seen: int, lease: float) -> Self | None:
         """None if the ticket's epoch is over."""
-        sql = "SELECT begin_step(%s, %s, %s, %s)"
-        if not (found := await scope.value(sql, ticket["run"], ticket["epoch"], seen, lease)):
+        [row] = await scope.rows(
+            _BEGIN, run=ticket["run"], epoch=ticket["epoch"], seen=seen, lease=lease
+        )
+        found = row["found"]
+        if not found:
             return None
         found["entries"] = [Entry(*entry) for entry in found["entries"]]
         found["calls"] = [OpenCall(*call) for call in found["calls"]]
         terms = found.pop("terms")
-        return cls(**found, **terms)
+        return cls(**found, **terms, estimated_usd=row["estimated_usd"] or 0)
 
 
 @dataclass
@@ -80,7 +99,8 @@ class Journal:
         self._shared = opening.shared
         self._forecast = self._stored_reserve = opening.reserved_usd  # For the first model call.
         self._stored_riders: dict[str, Any] | None = None  # The last write's prompts and strategy.
-        self._holds: list[float] = []
+        self._stored_estimate = opening.estimated_usd  # Charged if this step is cut off.
+        self._holds: list[Hold] = []
         self._stopwatch = Stopwatch()
         self._batch = Batch()
         self._in_doubt = False
@@ -114,21 +134,25 @@ class Journal:
         if self._batch != Batch():
             self._hurry.set()
 
-    def charge(self, usage: Usage, held: float) -> None:
+    def charge(self, usage: Usage, held: Hold) -> None:
         batch = self._batch
         batch.input_tokens += usage.input_tokens
         batch.output_tokens += usage.output_tokens
         batch.usd += usage.usd
         self._holds.remove(held)
 
-    async def reserve(self, usd: float) -> Shortfall | None:
+    async def reserve(self, hold: Hold) -> Shortfall | None:
         """Unless a purse refuses, this much more stands reserved in the database until `charge`."""
         async with self.writing:
             self._forecast = 0
-            covered = self._stored_reserve >= self._batch.usd + sum(self._holds) + usd
-            if not covered and (short := await self._write(self._scope, None, usd)):
-                return short
-            self._holds.append(usd)
+            estimate = min(hold.usd, hold.usd_if_lost())
+            is_reserved = self._stored_reserve >= self._batch.usd + self._held + hold.usd
+            is_estimated = self._stored_estimate >= self._batch.usd + self._estimate() + estimate
+            if not (is_reserved and is_estimated):
+                short = await self._write(self._scope, None, hold.usd, estimate)
+                if short:
+                    return short
+            self._holds.append(hold)
             return None
 
     async def keep_up(self) -> None:
@@ -138,34 +162,52 @@ class Journal:
                 async with asyncio.timeout(CANCEL_CHECK_SECONDS):
                     await self._hurry.wait()
             async with self.writing:
-                await (self._check() if self._batch == Batch() else self._write(self._scope, None))
+                is_current = self._batch == Batch() and self._estimate() <= self._stored_estimate
+                await (self._check() if is_current else self._write(self._scope, None))
             await asyncio.sleep(BATCH_SECONDS)
 
-    async def close(self, scope: Scope, handover: float, reserve: float = 0) -> None:
-        """The step's last write. The next function has `handover` seconds to show up."""
+    async def close(
+        self, scope: Scope, handover: float, reserve: float = 0, estimate: float = 0
+    ) -> None:
+        """The step's last write. The next function has `handover` seconds to show up.
+
+        `reserve` and `estimate` are for the next step's first model call.
+        """
         self._forecast = 0
-        await self._write(scope, handover, reserve)
+        await self._write(scope, handover, reserve, estimate)
+
+    @property
+    def _held(self) -> float:
+        return sum(hold.usd for hold in self._holds)
+
+    def _estimate(self) -> float:
+        return sum(min(hold.usd, hold.usd_if_lost()) for hold in self._holds)
 
     async def _write(
-        self, scope: Scope, handover: float | None, more: float = 0
+        self, scope: Scope, handover: float | None, more: float = 0, more_estimate: float = 0
     ) -> Shortfall | None:
         """Commit the batch, and with it reserve `more`, if that fits."""
-        batch, self._batch, held = self._batch, Batch(), self._forecast + sum(self._holds)
+        batch, self._batch, held = self._batch, Batch(), self._forecast + self._held
         must_ask = self._shared and more > 0
         self._hurry.clear()
         lap, reserved = self._stopwatch.lap(), held if must_ask else held + more
         riders = {"prompts": dict(self.prompts), "strategy": self.strategy}
         unchanged = reserved == self._stored_reserve and riders == self._stored_riders
+        estimate = self._estimate() + more_estimate
+        unchanged = unchanged and estimate <= self._stored_estimate
+        estimate = max(estimate * ESTIMATE_HEADROOM, self._stored_estimate if self._forecast else 0)
         only_events = unchanged and handover is None and batch == Batch(events=batch.events)
         if self._in_doubt:
             raise Unavailable("An earlier write of this step may have been lost.")
         self._in_doubt = True
-        body = as_json({**vars(batch), "reserved_usd": reserved, **riders, **lap})
+        body = as_json(
+            {**vars(batch), "reserved_usd": reserved, "estimated_usd": estimate, **riders, **lap}
+        )
         values = self._run, self._token, body, handover
         if must_ask:
             written = await scope.value(_WRITE_AND_RESERVE, *values, more)
         elif only_events and await self._write_events(batch, lap):
-            written = True
+            written, estimate = True, self._stored_estimate
         else:
             written = await scope.value(_WRITE, *values)
         self._in_doubt = False
@@ -173,7 +215,7 @@ class Journal:
             raise Fenced
         short = must_ask and written["shortfall"]
         self._stored_reserve = held if short else held + more
-        self._stored_riders = riders
+        self._stored_riders, self._stored_estimate = riders, estimate
         return Shortfall(**short) if short else None
 
     async def _write_events(self, batch: Batch, lap: dict[str, float]) -> bool:

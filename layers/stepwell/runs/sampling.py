@@ -64,8 +64,8 @@ class _Meter:
         self._charged = await advances.advance(self._scope, self._run, limit, price)
         return fitted
 
-    def settle(self, usage: Usage | None) -> None:
-        self._usage = usage or Usage(usd=self._charged)
+    def settle(self, usage: Usage) -> None:
+        self._usage = usage
 
     async def correct(self) -> None:
         """Put the last attempt's cost in the place of its worst case."""

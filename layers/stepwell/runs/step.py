@@ -105,7 +105,13 @@ class Step:
             return await self._stop(journal, max(within.deferrals, key=lambda it: it.seconds))
         if not wave.calls and not wave.postponed:
             return await self._stop(journal, None)
-        await journal.close(self._scope, self._handover, budget.forecast(len(wave.calls)))
+        results = len(wave.calls)
+        await journal.close(
+            self._scope,
+            self._handover,
+            reserve=budget.forecast(results),
+            estimate=budget.forecast_if_lost(results),
+        )
         return Next("step", wave.calls)
 
     async def _catch_up(self, opening: Opening, strategies: Strategies) -> Progress:

@@ -67,6 +67,9 @@ Rule:
 Model:
   name: PROVIDER/NAME, such as openai/gpt-6.1-terra.
   parameters: Sent with each request, such as temperature or max_tokens.
+  first_token_timeout: Seconds of silence before the reply begins. By default 90, or 180 for a model that reasons.
+  idle_timeout: Seconds of silence within the reply. The default is as for first_token_timeout.
+  outage_seconds: How long a run waits for a model that is down or throttled. By default two minutes, or six hours in the background.
   api: Which of OpenAI's APIs to speak, chat or responses. By default the model table chooses.
   base_url: Where to send requests, in place of the provider's address.
   secret: The name of the secret that holds the key.

@@ -88,11 +88,12 @@ BEGIN
 END $$;
 
 -- Whatever changes a run's dollars reaches the ledger in the same commit. Nothing is refunded
--- when a run is deleted, and a model call that this cuts short is charged its worst case.
+-- when a run is deleted, and a model call that this cuts short is charged its estimate.
 CREATE OR REPLACE FUNCTION post_spending() RETURNS trigger
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
-    amount float := CASE TG_OP WHEN 'DELETE' THEN OLD.reserved_usd ELSE NEW.usd - OLD.usd END;
+    amount float := CASE TG_OP
+        WHEN 'DELETE' THEN least(OLD.reserved_usd, OLD.estimated_usd) ELSE NEW.usd - OLD.usd END;
 BEGIN
     IF (dollar_terms(OLD)).shared THEN
         PERFORM lock_budget(OLD.tenant);

@@ -143,8 +143,6 @@ class _Reader:
             yield self._text(index, event["delta"])
         elif kind in _REASONING_DELTAS:
             yield _chunk(thought=event["delta"])
-        elif kind == "response.function_call_arguments.delta":
-            yield _chunk()  # The call is taken whole when it is done. This shows that it is alive.
         elif kind == "response.output_item.added" and event["item"].get("phase") == "commentary":
             self._commentary.add(index)
         elif kind == "response.output_item.done":
@@ -153,6 +151,8 @@ class _Reader:
             yield from self._ending(kind, event["response"])
         elif kind == "error" or event.get("error"):
             raise interruption(event.get("error") or event)
+        else:
+            yield _chunk()  # The event adds nothing yet, but shows that the model is at work.
 
     def _text(self, index: int, text: str) -> Json:
         if index in self._commentary:

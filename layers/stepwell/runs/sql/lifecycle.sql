@@ -104,7 +104,7 @@ BEGIN
         partial = p_partial,
         turn = next_turn,
         entries = r.entries,
-        usd = CASE WHEN stepping THEN usd + reserved_usd ELSE usd END,
+        usd = CASE WHEN stepping THEN usd + least(reserved_usd, estimated_usd) ELSE usd END,
         reserved_usd = 0,
         stepping = false,
         due_at = NULL,

@@ -103,7 +103,7 @@ BEGIN
         status = 'queued', due_at = NULL, deferred_until = until,
         deferrals = deferrals + 1, holds_line = p_holds_line,
         throttled_seconds = CASE WHEN deferrals > 0 THEN throttled_seconds ELSE 0 END
-            + CASE WHEN p_reason = 'throttled' THEN p_seconds ELSE 0 END
+            + CASE WHEN p_reason IN ('throttled', 'model_unavailable') THEN p_seconds ELSE 0 END
     WHERE id = p_run;
     PERFORM emit(p_run, 'run.deferred', json_build_object('reason', p_reason, 'until', until));
 END $$;

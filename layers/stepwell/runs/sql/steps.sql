@@ -29,10 +29,10 @@ BEGIN
         stepped_epoch = epoch,
         attempts = CASE WHEN collected > 0 THEN 1 ELSE attempts + 1 END,
         entries = entries + collected,
-        -- A step that died may have spent all that it had reserved.
-        usd = CASE WHEN stepping THEN usd + reserved_usd ELSE usd END,
+        -- A step that died is charged what its model calls had probably used.
+        usd = CASE WHEN stepping THEN usd + least(reserved_usd, estimated_usd) ELSE usd END,
         reserved_usd = CASE WHEN stepping THEN 0 ELSE reserved_usd END,
-        advanced_usd = 0,  -- So may a tool that died.
+        advanced_usd = 0,  -- A tool that died stays charged for what it had reserved.
         seconds = seconds + extract(epoch FROM now() - ticked_at),
         ticked_at = now(),
         due_at = now() + make_interval(secs => p_lease)
@@ -67,7 +67,7 @@ BEGIN
     INTO b FROM json_to_record(p_batch) AS batch (
         entries json, events json, calls json, abandoned text[], prompts jsonb, strategy text,
         input_tokens bigint, output_tokens bigint, usd float, reserved_usd float,
-        step_seconds float, peak_mb integer
+        estimated_usd float, step_seconds float, peak_mb integer
     );
     UPDATE runs SET
         entries = entries + b.new_entries,
@@ -81,6 +81,7 @@ BEGIN
         output_tokens = output_tokens + b.output_tokens,
         usd = usd + b.usd,
         reserved_usd = b.reserved_usd,
+        estimated_usd = b.estimated_usd,
         prompts = prompts || coalesce(b.prompts, '{}'),
         answered_by = coalesce(answered_by, b.strategy),
         stepping = p_handover IS NULL,

@@ -20,7 +20,8 @@ BEGIN
     PERFORM add_usage(ROW(
         r.tenant, (coalesce(r.finished_at, now()) AT TIME ZONE 'UTC')::date, r.user_id,
         coalesce(r.agent, ''), (NOT r.chore)::integer, r.chore::integer,
-        r.input_tokens, r.output_tokens, r.usd + CASE WHEN r.stepping THEN r.reserved_usd ELSE 0 END,
+        r.input_tokens, r.output_tokens,
+        r.usd + CASE WHEN r.stepping THEN least(r.reserved_usd, r.estimated_usd) ELSE 0 END,
         r.epoch, r.steps_taken, r.step_seconds, r.tool_calls, r.tool_seconds
     )::daily_usage);
 END $$;
