@@ -32,6 +32,7 @@ async def test_a_deploy_lists_the_projects_own_server_again_and_tells_of_misspel
     assert await list_servers(catalog := Catalog(), revision) == [
         "new is down.",
         "Agent clerk: tools: the server lists no 'package/refnd'. Did you mean 'package/refund'?",
-        "Agent clerk: approve: the server lists no 'own/refnd'. Did you mean 'own/refund'?",
+        "Agent clerk: approve: the server lists no 'own/refnd'. Did you mean 'own/refund'? "
+        "Until it does, every tool of own needs approval.",
     ]
     assert catalog.asked == ["own", "new"]

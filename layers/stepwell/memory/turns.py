@@ -29,7 +29,7 @@ class Note:
     """A text that is shown ahead of the user's input."""
 
     text: str
-    kind: Literal["facts", "passages", "pending", "other"] = "other"
+    kind: Literal["facts", "passages", "pending", "instructions", "other"] = "other"
     items: list[Json] = field(default_factory=list)  # The facts or passages that the text quotes.
     partial: bool = False  # The text says that memory could not be searched in full.
 

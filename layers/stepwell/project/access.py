@@ -1,4 +1,4 @@
-"""`access` in stepwell.yaml: whose JWTs are trusted, and what an end user may approve."""
+"""`access` in stepwell.yaml: whose JWTs are trusted, and what an end user may do."""
 
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
@@ -60,6 +60,7 @@ class Issuer(Config):
 
 class Access(Config):
     end_users_approve: bool | list[str] = False  # Or patterns of the tools that they may approve.
+    end_users_instruct: bool = False  # Whether their `instructions` join the system prompt.
     issuers: list[Issuer] = []
 
     @field_validator("issuers")

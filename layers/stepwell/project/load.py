@@ -15,7 +15,7 @@ from stepwell.project.documents import read_yaml
 from stepwell.project.implied import with_implied_tools
 from stepwell.project.mistakes import validated
 from stepwell.project.notify import unknown_channels
-from stepwell.project.references import Existing, Strategies, source_names
+from stepwell.project.references import Existing, Strategies, gate_problems, source_names
 from stepwell.project.skills import Skill, read_skills
 from stepwell.project.stages import DEFAULT_STAGE, read_stage
 from stepwell.project.templates import is_template
@@ -86,6 +86,7 @@ def check_references(project: Project, tools: Collection[str], strategies: Strat
         for name, agent in project.agents.items()
         for problem in existing.problems(agent)
     ]
+    problems += [f"stepwell.yaml: {problem}" for problem in gate_problems(project.config, tools)]
     if problems:
         raise ProjectError("\n".join(problems))
 

@@ -31,6 +31,13 @@ class Existing:
         yield from colleague_problems(agent, self.agents, self.tools)
 
 
+def gate_problems(config: ProjectConfig, tools: Collection[str]) -> Iterator[str]:
+    """The patterns in `tenant_agents.approve` that can match no tool."""
+    for entry in config.tenant_agents.approve or ():
+        if problem := _unknown_tool(entry, tools, source_names(config)):
+            yield f"tenant_agents.approve: {problem}"
+
+
 def source_names(config: ProjectConfig) -> list[str]:
     return [*config.mcp, *config.sources, *config.apis, *config.a2a, REGISTERED, "created"]
 

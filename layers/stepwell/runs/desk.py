@@ -48,6 +48,7 @@ class Desk:
             rated=True,
             traceparent=traceparents.current(),
             agents=agents,
+            by_end_user=self.caller.user is not None,
         )
         if agents is not None and idempotency_key:
             await self.scope_of(run_id)  # Another caller may have used the key first.

@@ -22,13 +22,13 @@ _INSERT = """
         revision, agent, agents, strategy, model, pinned_prompts,
         input, supplied, unscreened, context, output_schema,
         attachments, unread, priority, background, budget,
-        evaluation, chore, chore_of, reply_to, traceparent
+        evaluation, chore, chore_of, reply_to, traceparent, by_end_user
     ) SELECT
         %(id)s, user_id, id, %(idempotency_key)s, %(request_digest)s,
         %(revision)s, %(agent)s, %(agents)s::text[], %(strategy)s, %(model)s, %(pinned_prompts)s,
         %(input)s, %(supplied)s, %(unscreened)s, %(context)s, %(output_schema)s,
         %(attachments)s::text[], %(unread)s, %(priority)s, %(background)s, %(budget)s,
-        %(evaluation)s, %(chore)s, %(chore_of)s, %(reply_to)s, %(traceparent)s
+        %(evaluation)s, %(chore)s, %(chore_of)s, %(reply_to)s, %(traceparent)s, %(by_end_user)s
     FROM locked
 """
 

@@ -18,6 +18,7 @@ from stepwell.runs.effects import Call, Effect, encode_error
 from stepwell.runs.lookups import Lookup, Reach
 from stepwell.text import clean_json
 from stepwell.tools.arguments import parse_arguments
+from stepwell.tools.gates import is_gated
 from stepwell.world import Contact
 
 
@@ -49,8 +50,13 @@ async def look_up(within: Surroundings, key: str, lookup: Lookup) -> Json:
 async def open_call(within: Surroundings, key: str, effect: Call) -> Json | None:
     """Leaves the call for `tool` to make. Returns an outcome only if it is refused at once."""
     progress, journal, agent = within.progress, within.journal, effect.agent
+    catalog, revision = within.platform.catalog, progress.revision
     call = await progress.guard.call(agent, effect.call, journal.emit)
-    offer = await within.platform.catalog.offer(progress.revision, agent.tools, progress.run.id)
+    offer = await catalog.offer(revision, agent.tools, progress.run.id)
+    if listed := offer.tools.get(call.tool):
+        gated = await is_gated(catalog, revision, agent.approve, listed)
+    else:
+        gated = any(fnmatchcase(call.tool, pattern) for pattern in agent.approve)
     named = {"id": call.id, "tool": call.tool}
     journal.emit("tool.called", **named, arguments=shown_arguments(call))
     try:
@@ -69,7 +75,7 @@ async def open_call(within: Surroundings, key: str, effect: Call) -> Json | None
         agent=agent.name,
         arguments=call.arguments,
         timeout=spec.timeout,
-        gated=any(fnmatchcase(spec.name, it) for it in agent.approve),
+        gated=gated,
         by_client=effect.client_tool is not None,
     )
     return None

@@ -11,6 +11,7 @@ from stepwell.project.config import Agent, Limits, StrategyChoice
 from stepwell.runs.context import Run
 from stepwell.runs.effects import Entry
 from stepwell.runs.guarding import Guard, with_checked_answer
+from stepwell.runs.handing import with_inherited_gates
 from stepwell.runs.nesting import Nest, Strategies
 from stepwell.runs.overrides import overridden
 from stepwell.runs.past import Past
@@ -26,7 +27,8 @@ from stepwell.tools.search.finder import Ranking
 
 _RUN = """
     SELECT revision, agent, agents, strategy, model, pinned_prompts, limits, chore,
-        user_id, session, summary_seen, turns_seen,
+        user_id, session, summary_seen, turns_seen, by_end_user,
+        (SELECT handed_by FROM sessions s WHERE (s.user_id, s.id) = (r.user_id, r.session)),
         input, supplied, context, output_schema, attachments, unscreened IS NOT NULL AS unscreened,
         turns_seen = 0 AND NOT EXISTS (
             SELECT FROM runs other
@@ -47,6 +49,7 @@ class Progress:
     replay: Replay
     supplied: Supplied
     guard: Guard
+    by_end_user: bool = False
     entries: int = 0
     model_calls: int = 0
     last_spoken: str | None = None
@@ -64,8 +67,12 @@ class Progress:
             raise RunError("The run's input has not been checked.", code="guardrail_failed")
         revision = await platform.definitions.at(scope.name, row["revision"])
         prompts = revision.prompts.for_run(await pinned(scope, row["pinned_prompts"]))
+        all_agents = revision.agents  # A limited key does not escape the gates of the others.
         revision = overridden(revision.limited_to(row["agents"]), prompts, row["model"])
         agent, supplied = _agent(revision, row), Supplied.model_validate(row["supplied"] or {})
+        agent = with_inherited_gates(
+            agent, all_agents, handed_by=row["handed_by"], by_end_user=row["by_end_user"]
+        )
         nest = Nest(strategies, revision.strategies, agent.limits.depth)
         whose = scope.name, row["user_id"] or None, row["session"]
         run = Run(id, *whose, row["context"], revision.agents, prompts, nest)
@@ -74,7 +81,17 @@ class Progress:
         begin = partial(_solver(nest, agent, choice, row["chore"]), run, task, choice)
         work = with_checked_answer(task, begin) if guard.at("output", agent) else begin()
         seen, past = (row["summary_seen"], row["turns_seen"]), _known_past(supplied, row["alone"])
-        return cls(run, task, revision, *seen, Replay(work), supplied, guard, _past=past)
+        return cls(
+            run,
+            task,
+            revision,
+            *seen,
+            Replay(work),
+            supplied,
+            guard,
+            by_end_user=row["by_end_user"],
+            _past=past,
+        )
 
     def feed(self, entry: Entry) -> None:
         self.entries += 1

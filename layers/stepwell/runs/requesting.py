@@ -5,7 +5,7 @@ cache such a prefix, and Claude accepts its earlier thinking only behind the sam
 new in a turn goes with the turn's input, and is recorded for later turns to send again.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import chain, takewhile
 from typing import Any
@@ -46,6 +46,9 @@ class Requesting:
         self._model = platform.swap_model(progress.revision.model_of(ask.agent))
         # The local model makes one call in a turn, and is then shown that turn alone.
         self._is_local = self._model.name.startswith("local/")
+        access = progress.revision.config.access
+        # An end user's instructions are sent in the user's role, unless the project trusts them.
+        self._may_instruct = not progress.by_end_user or access.end_users_instruct
         self._notes: list[Note] = []
         self._offered: list[ToolSpec] = []
 
@@ -73,6 +76,7 @@ class Requesting:
                 scope, run.user, run.session, ask.attachments, history, ask.agent.tools
             ),
         )
+        request = self._with_instructions_once(request, past)
         # A cut could drop the turn that holds a fact or a passage, so then it is sent again.
         repeated = keys(self._notes) & keys(note for turn in past.turns for note in turn.notes)
         if repeated and not self._is_local and fits(request):
@@ -101,6 +105,23 @@ class Requesting:
             sent["after_input"] = [asdict(it.message()) for it in self._supplied.after_input]
         return dict(clean_json(sent))
 
+    def _with_instructions_once(self, request: Request, past: Past) -> Request:
+        """An end user's instructions need not go with the input if the history can hold them.
+
+        A client that keeps the conversation sends them with every request. They then go ahead of
+        its first message, where the model saw them in the first turn.
+        """
+        given = _instructions_among(self._notes)
+        if not given or not request.history or self._is_local or not fits(request):
+            return request
+        history = list(request.history)
+        if self._supplied.history is not None:
+            history[0] = with_notes(history[0], given)
+        elif _instructions_among(note for it in past.turns for note in it.notes)[-1:] != given:
+            return request
+        self._notes = [note for note in self._notes if note not in given]
+        return replace(request, history=history, messages=self._messages())
+
     def _messages(self) -> list[Message]:
         after_input = [it.message() for it in self._supplied.after_input]
         marks = Note(with_marks("", self._ask.attachments))
@@ -108,6 +129,8 @@ class Requesting:
 
     def _all_notes(self, past: Past) -> list[Note]:
         notes = [*self._pending(past), *split(self._ask.briefing, self._ask.notes)]
+        if self._supplied.instructions and not self._may_instruct:
+            notes.insert(0, Note(self._supplied.instructions, "instructions"))
         if self._required():
             notes.append(Note(self._prompt("required_tools", tools=self._required())))
         return notes
@@ -137,7 +160,8 @@ class Requesting:
 
     async def _instructions(self) -> str:
         ask, progress = self._ask, self._progress
-        parts = [ask.instructions, self._supplied.instructions, await self._resources()]
+        supplied = self._supplied.instructions if self._may_instruct else ""
+        parts = [ask.instructions, supplied, await self._resources()]
         if READ_SKILL in ask.tools:
             parts.append(skills_note(progress.revision, ask.agent, progress.task.strategy))
         if ask.output_schema is not None:
@@ -185,3 +209,7 @@ class Requesting:
         for source in reasons.keys() - reported:
             reported.add(source)
             self._journal.emit("tools.unavailable", source=source, reason=reasons[source])
+
+
+def _instructions_among(notes: Iterable[Note]) -> list[Note]:
+    return [note for note in notes if note.kind == "instructions"]

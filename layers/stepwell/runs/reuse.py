@@ -24,7 +24,7 @@ from stepwell.store.definitions import Revision
 # Servers' tools and resources change with no new revision.
 _REQUEST = """
     SELECT user_id, revision, agent, agents, model, strategy, input, context::jsonb, output_schema,
-        pinned_prompts::jsonb, supplied::jsonb, summary_seen, turns_seen,
+        pinned_prompts::jsonb, supplied::jsonb, summary_seen, turns_seen, by_end_user,
         ARRAY(SELECT json_build_array(name, media_type, encode(sha256(data), 'hex'))
               FROM attachments a WHERE a.id = ANY (r.attachments::id[])
               ORDER BY array_position(r.attachments, a.id::text)) AS files,

@@ -34,7 +34,7 @@ _INHERIT = """
             WHERE id = old.retry_of AND old.error ->> 'code' = 'strategy_changed'
         ), old.revision) END,
         context = (old.context::jsonb || new.context::jsonb)::json,
-        strategy = old.strategy, attachments = old.attachments,
+        strategy = old.strategy, attachments = old.attachments, by_end_user = old.by_end_user,
         turns_seen = old.turns_seen, summary_seen = old.summary_seen,
         reply_to = CASE WHEN %(retry)s THEN old.reply_to END, budget = old.budget,
         handed_to = CASE WHEN %(handed)s THEN old.handed_to END,

@@ -35,6 +35,7 @@ async def start(
     traceparent: str | None = None,
     fill_in: Callable[[Scope, str], Awaitable[None]] | None = None,
     agents: list[str] | None = None,
+    by_end_user: bool = False,
 ) -> str:
     """Returns the run's id. From then on, the run will reach a final state or wait for a person."""
     scope = platform.database.tenant(tenant)
@@ -49,6 +50,7 @@ async def start(
         "tenant": tenant,
         "idempotency_key": idempotency_key,
         "agents": agents,
+        "by_end_user": by_end_user,
         "background": background or request.background or chore,
         "budget": budget,
         "chore_of": chore_of,

@@ -74,7 +74,9 @@ class Supplied(_Strict):
     after_input: list[PastMessage] = Field(
         default=[], description="Calls and results, to go on from."
     )
-    instructions: str = Field(default="", description="They follow the agent's own.")
+    instructions: str = Field(
+        default="", description="They follow the agent's own. An end user's go with their message."
+    )
     client_tools: list[ClientTool] = Field(
         default=[], max_length=128, description="The caller runs these."
     )

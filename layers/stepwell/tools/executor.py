@@ -3,7 +3,6 @@
 import hashlib
 import json
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
@@ -18,6 +17,7 @@ from stepwell.tools.cache import cached
 from stepwell.tools.catalog import Catalog
 from stepwell.tools.client_side import CLIENT_TOOL, client_result
 from stepwell.tools.context import ToolContext
+from stepwell.tools.gates import is_gated
 from stepwell.tools.invocation import Complete, Invocation, Resumption
 from stepwell.tools.results import READ_RESULT, read_result
 from stepwell.tools.search.finder import Finder
@@ -124,7 +124,7 @@ class Executor:
         text = json.dumps(verdict["arguments"]) if verdict else claim.arguments
         arguments = parse_arguments(spec, text)
         approval = Question("approval", arguments, self._agent.approval_seconds)
-        if not verdict and self._is_gated(spec):
+        if not verdict and await self._is_gated(spec):
             return approval
         if claim.attempts > _attempts_allowed(spec, claim):
             return self._lost(spec, arguments, "its worker stopped")
@@ -150,9 +150,10 @@ class Executor:
         ask = partial(adapters.needs_approval, self._host, spec, arguments, claim.caller)
         return await self._world.reach(Contact("approval", claim.key, spec, claim), ask)
 
-    def _is_gated(self, spec: ToolSpec) -> bool:
-        listed = any(fnmatchcase(spec.name, pattern) for pattern in self._agent.approve)
-        return listed or self._claim.gated or spec.approval == "always"
+    async def _is_gated(self, spec: ToolSpec) -> bool:
+        if self._claim.gated or spec.approval == "always":
+            return True
+        return await is_gated(self._catalog, self._revision, self._agent.approve, spec)
 
     async def _run(self, spec: ToolSpec, arguments: dict[str, Any]) -> Next:
         claim = self._claim

@@ -1,6 +1,6 @@
 """At deploy, MCP servers are asked for their tools, and agents are held to what they answer.
 
-What is amiss is only a warning, since a server may change at any time.
+What is amiss is a warning, since a server may change at any time. `gates` keeps such an agent safe.
 """
 
 import asyncio
@@ -40,4 +40,6 @@ def _misses(agent: Agent, listed: Mapping[str, list[str]]) -> Iterator[str]:
             names = listed.get(source) if slash else None
             if names and not any(fnmatchcase(name, entry) for name in names):
                 problem = f"{key}: the server lists no {entry!r}. {nearest(entry, names)}"
+                if key == "approve":
+                    problem += f" Until it does, every tool of {source} needs approval."
                 yield f"Agent {agent.name}: {problem}"

@@ -125,6 +125,7 @@ Routing:
   seconds: How long each of routing's models has to answer.
 Access:
   end_users_approve: Whether end users may approve calls, or patterns of the tools that they may.
+  end_users_instruct: Whether an end user's instructions join the system prompt.
   issuers: The identity providers whose JWTs are taken.
 Issuer:
   url: Exactly its tokens' `iss`.
