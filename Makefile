@@ -9,7 +9,7 @@ export AWS_EC2_METADATA_DISABLED := true
 export DO_NOT_TRACK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: install demo test browser interop rehearse check bench lock
+.PHONY: install demo test pooler browser interop rehearse check bench lock
 
 install: $(VENV)/installed
 
@@ -30,6 +30,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+pooler: install
+	$(BIN)/pytest -m pooler tests/store tests/scenarios tests/tools/outside
 
 browser: install
 	$(BIN)/pytest -m browser tests/console

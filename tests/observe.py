@@ -34,8 +34,8 @@ def watching_commits(on_commit):
     turn = asyncio.Lock()
 
     @asynccontextmanager
-    async def connection(self, tenant):
-        async with original(self, tenant) as db:
+    async def connection(self):
+        async with original(self) as db:
             await db.execute("BEGIN")
             try:
                 yield db

@@ -10,6 +10,7 @@ from stepwell.runs import events
 from stepwell.testing import Say
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer, follow, frames, run, text_of
+from tests.observe import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -64,10 +65,7 @@ async def test_vanished_clients_stop_no_run_and_keep_no_connection(api, stepwell
         await asyncio.gather(*(follow(api, run_id, until=":") for _ in range(20)))
     hold.set()
     assert (await follow(api, run_id))[-1]["data"]["output"] == "one two three"
-    pool = stepwell.host.runtime.database._pool
-    async with asyncio.timeout(10):
-        while (stats := pool.get_stats())["pool_available"] < stats["pool_size"]:
-            await asyncio.sleep(0.02)
+    await eventually(lambda: stepwell.host.runtime.database.pool.in_use == 0)
 
 
 async def test_a_client_that_never_reads_stops_neither_the_run_nor_the_server(stepwell):

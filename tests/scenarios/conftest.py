@@ -3,7 +3,7 @@
 import secrets
 import shutil
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from stepwell.testing import ScriptedModel
 from tests.models.embedding_server import embedding_server
 from tests.models.media_server import media_server
 from tests.passwords import postgres_with_passwords
+from tests.pgbouncer import pgbouncer
 from tests.scenarios.local import local
 
 PROJECT = Path(__file__).parent / "project"
@@ -92,17 +93,27 @@ def add_examples(project):
 
 
 @contextmanager
-def hosted(start, tmp_path_factory, project_secrets):
+def hosted(start, tmp_path_factory, project_secrets, *, through=nullcontext):
     folder = tmp_path_factory.mktemp(start.__name__)
     project = shutil.copytree(PROJECT, folder / "project")
     add_examples(project)
-    with postgres_with_passwords() as url, start(project, url, project_secrets) as running:
+    with (
+        postgres_with_passwords() as direct,
+        through(direct) as url,
+        start(project, url, project_secrets) as running,
+    ):
         yield running
 
 
 @pytest.fixture(scope="session")
 def laptop(tmp_path_factory, project_secrets):
     with hosted(local, tmp_path_factory, project_secrets) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def pooled(tmp_path_factory, project_secrets):
+    with hosted(local, tmp_path_factory, project_secrets, through=pgbouncer) as running:
         yield running
 
 
@@ -114,7 +125,13 @@ def aws(tmp_path_factory, project_secrets):
         yield running
 
 
-@pytest.fixture(params=["laptop", pytest.param("aws", marks=pytest.mark.rehearsal)])
+@pytest.fixture(
+    params=[
+        "laptop",
+        pytest.param("pooled", marks=pytest.mark.pooler),
+        pytest.param("aws", marks=pytest.mark.rehearsal),
+    ]
+)
 def host(request):
     return request.getfixturevalue(request.param)
 

@@ -62,10 +62,10 @@ class WatchedDatabase(Database):
         return super().shuttle(tenant, sql)
 
     @asynccontextmanager
-    async def connection(self, tenant: str) -> AsyncIterator[Connection]:
+    async def connection(self) -> AsyncIterator[Connection]:
         if self.dead:
             raise Killed
-        async with super().connection(tenant) as connection, connection.transaction():
+        async with super().connection() as connection, connection.transaction():
             yield connection
             cursor = await connection.execute("SELECT pg_current_xact_id_if_assigned() AS id")
             wrote = any(row["id"] for row in await cursor.fetchall())

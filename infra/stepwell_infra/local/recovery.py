@@ -7,7 +7,7 @@ from stepwell.store.database import Database
 
 # Whoever held these leases went down with the last host, so there is no need to wait them out.
 _END_LEASES = """
-    SET search_path = stepwell;
+    SET LOCAL search_path = stepwell;
     UPDATE runs SET due_at = now() WHERE status = 'running';
     UPDATE documents SET lease = NULL, due_at = now() WHERE status = 'pending';
     UPDATE calls SET leased_until = now() WHERE state = 'claimed'
@@ -28,7 +28,7 @@ _EXPIRING = """
 
 
 async def lost_jobs(database: Database) -> list[Job]:
-    async with await database.as_owner() as owner:
+    async with await database.as_owner() as owner, owner.transaction():
         await owner.execute(_END_LEASES)
         jobs: list[Job] = [
             WatchJob(job="watch", tenant=row["tenant"], run=row["run"], epoch=row["epoch"])

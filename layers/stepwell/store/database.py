@@ -1,52 +1,29 @@
 """The only way to Postgres: as a role that row-level security binds, for one tenant at a time."""
 
-import asyncio
 import json
-import select
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import psycopg
-from psycopg.rows import DictRow, dict_row
+from psycopg.rows import DictRow
 from psycopg.types.json import Json
-from psycopg_pool import AsyncConnectionPool
 
 from stepwell.errors import Unavailable
-from stepwell.secrecy import remember
 from stepwell.settings import Settings
+from stepwell.store.connections import Connection as Connection
+from stepwell.store.connections import Pool, connect, unavailable
 from stepwell.store.shuttle import Shuttle
+from stepwell.store.wakeups import Wakeups
 from stepwell.text import clean_json
 
 T = TypeVar("T")
 Row = DictRow
 SHARED = "*"  # The tenant of the project's files. Every tenant reads its definitions.
 NOBODY = ""  # Sees no tenant's rows; for routines that filter for themselves.
-
-# The server reaps idle connections, since a frozen Lambda can't and any one keeps Aurora awake.
-IDLE_SECONDS = 60
-_SESSION = f"""
-    SET ROLE stepwell_app;
-    SET search_path = stepwell, public;
-    SET timezone = 'UTC';
-    SET idle_session_timeout = '{IDLE_SECONDS}s';
-    SET idle_in_transaction_session_timeout = '20s'
-"""
-_OPTIONS: dict[str, Any] = {
-    "autocommit": True,
-    "row_factory": dict_row,
-    "client_encoding": "utf8",
-    "connect_timeout": 45,  # Aurora can take over 30 s to resume.
-}
-
-
-class Connection(psycopg.AsyncConnection[Row]):
-    tenant = NOBODY
-    used_at = 0.0  # By the wall clock, which goes on while a Lambda is frozen.
 
 
 def as_json(value: Any) -> Json | None:
@@ -57,32 +34,12 @@ def _dumps(value: Any) -> str:
     return json.dumps(clean_json(value), ensure_ascii=False, separators=(",", ":"))
 
 
-async def _connect(url: str, patience: float) -> Connection:
-    deadline = time.monotonic() + patience
-    while True:
-        try:
-            return await Connection.connect(url, **_OPTIONS)
-        except psycopg.Error as error:
-            if time.monotonic() > deadline or not isinstance(error, psycopg.OperationalError):
-                raise _unavailable(error) from error
-        await asyncio.sleep(0.5)
-
-
 class Database:
     def __init__(self, url: Callable[[], Awaitable[str]], settings: Settings) -> None:
         self._url = url
         self._settings = settings
-        self._pool = AsyncConnectionPool(
-            url,
-            connection_class=Connection,
-            kwargs=_OPTIONS,
-            min_size=0,
-            max_size=settings.max_connections,
-            timeout=settings.database_seconds,
-            reconnect_timeout=settings.database_seconds,
-            configure=_configure,
-            open=False,
-        )
+        self.pool = Pool(url, size=settings.max_connections, patience=settings.database_seconds)
+        self.wakeups = Wakeups()
         self._shuttles: WeakValueDictionary[tuple[str, str], Shuttle] = WeakValueDictionary()
 
     @property
@@ -99,38 +56,35 @@ class Database:
         return shuttle
 
     @asynccontextmanager
-    async def connection(self, tenant: str) -> AsyncIterator[Connection]:
+    async def connection(self) -> AsyncIterator[Connection]:
+        """For `Scope`. Only the statements that go through its `fetch` are bound to a tenant."""
         try:
-            connection = await self._live_connection()
+            connection = await self.pool.take()
             try:
-                await _assume(connection, tenant)
                 yield connection
             finally:
-                connection.used_at = time.time()
-                await self._pool.putconn(connection)
+                self.pool.give_back(connection)
+                self.wakeups.deliver(connection.notices)
+                connection.notices.clear()
         except (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout) as error:
-            raise _unavailable(error) from error
+            raise unavailable(error) from error
 
     async def as_owner(self) -> Connection:
-        """A connection with the URL's own privileges, for migrations."""
-        return await _connect(await self._url(), self._settings.database_seconds)
+        """A connection with the URL's own privileges, for migrations.
 
-    async def dedicated(self) -> Connection:
-        """A connection outside the pool, to listen on."""
-        connection = await self.as_owner()
-        await _configure(connection)
-        return connection
+        It may lead through a pooler, so use SET LOCAL in a transaction, and never SET.
+        """
+        return await connect(self._url, self._settings.database_seconds)
 
     async def close(self) -> None:
-        await self._pool.close()
+        self.pool.close()
 
-    async def _live_connection(self) -> Connection:
-        if self._pool.closed:
-            await self._pool.open()
-        while _is_stale(connection := await self._pool.getconn()):
-            await connection.close()
-            await self._pool.putconn(connection)
-        return connection
+
+@dataclass
+class Transaction:
+    connection: Connection
+    after_commit: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
+    is_open: bool = True
 
 
 @dataclass(frozen=True)
@@ -139,13 +93,13 @@ class Scope:
 
     database: Database
     name: str
-    within: Connection | None = None
+    within: Transaction | None = None
 
     async def rows(self, sql: str, *values: Any, **named: Any) -> list[Row]:
         if self.within:
-            return await _fetch(self.within, sql, named or values)
-        async with self.database.connection(self.name) as connection:
-            return await _fetch(connection, sql, named or values)
+            return await self._open_transaction().connection.fetch(self.name, sql, named or values)
+        async with self.database.connection() as connection:
+            return await connection.fetch(self.name, sql, named or values)
 
     async def row(self, sql: str, *values: Any, **named: Any) -> Row | None:
         rows = await self.rows(sql, *values, **named)
@@ -169,11 +123,42 @@ class Scope:
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator["Scope"]:
         if self.within:
-            async with self.within.transaction():
+            async with _savepoint(self._open_transaction()):
                 yield self
             return
-        async with self.database.connection(self.name) as connection, connection.transaction():
-            yield Scope(self.database, self.name, connection)
+        async with self.database.connection() as connection, connection.transaction():
+            transaction = Transaction(connection)
+            try:
+                yield Scope(self.database, self.name, transaction)
+            finally:
+                transaction.is_open = False
+        for action in transaction.after_commit:
+            await action()
+
+    def after_commit(self, action: Callable[[], Awaitable[object]]) -> None:
+        """Runs `action` once the transaction has committed and its connection is free.
+
+        Actions run in order, and a rollback drops them. So does a crash, or an earlier action's
+        error, so whatever must happen also needs a watchdog.
+        """
+        self._open_transaction().after_commit.append(action)
+
+    def _open_transaction(self) -> Transaction:
+        if not self.within or not self.within.is_open:
+            raise RuntimeError("This needs an open transaction.")
+        return self.within
+
+
+@asynccontextmanager
+async def _savepoint(transaction: Transaction) -> AsyncIterator[None]:
+    earlier = len(transaction.after_commit)
+    try:
+        async with transaction.connection.transaction():
+            yield
+    except BaseException:
+        transaction.connection.tenant = None  # The rollback may have undone its settings.
+        del transaction.after_commit[earlier:]
+        raise
 
 
 async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
@@ -186,38 +171,3 @@ async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
 
 async def _answers(scope: Scope, sql: str, requests: list[Any]) -> list[Any]:
     return [next(iter(row.values())) for row in await scope.rows(sql, as_json(requests))]
-
-
-async def _fetch(connection: Connection, sql: str, values: Any) -> list[Row]:
-    # A prepared `SELECT *` would fail for good once a migration adds a column.
-    cursor = await connection.execute(sql, values, prepare=False if "*" in sql else None)
-    return [] if cursor.rownumber is None else await cursor.fetchall()
-
-
-async def _configure(connection: Connection) -> None:
-    remember(connection.info.password)
-    await connection.execute(_SESSION)
-    connection.used_at = time.time()
-
-
-async def _assume(connection: Connection, tenant: str) -> None:
-    if connection.tenant == tenant:
-        return
-    try:
-        await connection.execute("SELECT set_config('stepwell.tenant', %s, false)", [tenant])
-    except BaseException:
-        await connection.close()  # Whose it is now is anyone's guess.
-        raise
-    connection.tenant = tenant
-
-
-def _is_stale(connection: Connection) -> bool:
-    """Costs no round trip: an idle connection has nothing to read but the server's goodbye."""
-    socket = select.poll()
-    socket.register(connection.fileno(), select.POLLIN)
-    return bool(socket.poll(0)) or time.time() - connection.used_at > IDLE_SECONDS - 5
-
-
-def _unavailable(error: psycopg.Error) -> Unavailable:
-    reason = str(error).partition("\n")[0]
-    return Unavailable(f"The database did not answer: {reason}", code="database_unavailable")

@@ -113,7 +113,7 @@ async def _secret(host: Host, name: str) -> str:
 async def _connect(url: str, secret: str) -> Connection:
     try:
         return await psycopg.AsyncConnection.connect(
-            url, connect_timeout=_CONNECT_SECONDS, client_encoding="utf8"
+            url, connect_timeout=_CONNECT_SECONDS, client_encoding="utf8", prepare_threshold=None
         )
     except psycopg.Error:  # Its words may quote the password.
         raise ToolError(

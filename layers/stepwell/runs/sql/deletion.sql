@@ -15,7 +15,7 @@ BEGIN
     PERFORM FROM runs WHERE id = ANY (doomed) ORDER BY id DESC FOR UPDATE;
 
     PERFORM forget_firings(doomed);
-    PERFORM pg_notify('stepwell_events', id) FROM runs WHERE id = ANY (doomed) AND turn IS NULL;
+    PERFORM wake_readers(id) FROM runs WHERE id = ANY (doomed) AND turn IS NULL;
     DELETE FROM runs WHERE id = ANY (doomed);
     DELETE FROM sessions s WHERE (user_id, id) IN (SELECT * FROM unnest(users, names))
         AND NOT EXISTS (SELECT FROM runs WHERE user_id = s.user_id AND session = s.id);

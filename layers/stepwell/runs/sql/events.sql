@@ -4,12 +4,17 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     WITH counted AS (UPDATE runs SET events = events + 1 WHERE id = p_run RETURNING events)
     INSERT INTO events (run, n, type, data) SELECT p_run, events, p_type, p_data FROM counted;
-    PERFORM pg_notify(channel_for(p_type), p_run);
+    PERFORM wake_readers(p_run, p_type);
 END $$;
 
+-- Tells the calling process, and no other, that a run has new events: see store/wakeups.py.
 -- Nobody minds news of a tool a moment late, so readers may take several in one go.
-CREATE OR REPLACE FUNCTION channel_for(p_type text) RETURNS text LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN starts_with(p_type, 'tool.') THEN 'stepwell_soon' ELSE 'stepwell_events' END;
+CREATE OR REPLACE FUNCTION wake_readers(p_run text, p_type text DEFAULT '')
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE INFO USING MESSAGE = p_run,
+        ERRCODE = CASE WHEN starts_with(p_type, 'tool.') THEN 'SW002' ELSE 'SW001' END;
+END $$;
 
 -- The text of a reply that has been shown, but neither completed nor taken back.
 CREATE OR REPLACE FUNCTION draft_of(p_run text) RETURNS text LANGUAGE sql AS $$
@@ -28,7 +33,7 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_mer
 SET enable_hashjoin = off AS $$
 DECLARE
     written bigint[];
-    notified integer;
+    woken integer;
 BEGIN
     WITH held AS (
         SELECT b.* FROM ROWS FROM (
@@ -51,7 +56,7 @@ BEGIN
         FROM counted, json_array_elements(events) WITH ORDINALITY AS new (event, position)
         RETURNING run, type
     )
-    SELECT ARRAY(SELECT ordinality FROM counted), count(pg_notify(channel_for(type), run))
-    INTO written, notified FROM emitted;
+    SELECT ARRAY(SELECT ordinality FROM counted), count(wake_readers(run, type))
+    INTO written, woken FROM emitted;
     RETURN QUERY SELECT n = ANY (written) FROM generate_series(1, json_array_length(p_batches)) n;
 END $$;

@@ -60,7 +60,7 @@ RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     b record;
     before record;
-    notified integer;
+    woken integer;
     branch text;
 BEGIN
     SELECT *, json_array_length(entries) AS new_entries, json_array_length(events) AS new_events
@@ -112,7 +112,7 @@ BEGIN
         FROM json_array_elements(b.events) WITH ORDINALITY AS new (event, position)
         RETURNING type
     )
-    SELECT count(pg_notify(channel_for(type), p_run)) INTO notified FROM emitted;
+    SELECT count(wake_readers(p_run, type)) INTO woken FROM emitted;
 
     FOREACH branch IN ARRAY b.abandoned LOOP
         PERFORM close_calls(p_run, branch, 'Its result was no longer needed');
