@@ -77,7 +77,8 @@ async def test_interrupted_calls_are_charged_and_erasure_refunds_nothing(lab):
     cancelled, advanced = await lab.start("go", user="ann"), await lab.start("go", user="ann")
     await eventually(lambda: len(lab.model.requests) == 2)
     await lab.cancel(cancelled)
-    assert (one := spent(lab)) > WORST
+    one = spent(lab)
+    assert WORST / 10 < one < WORST / 4, "an estimate of the call, not its worst case"
 
     with pytest.raises(LimitExceeded, match=r"limits\.tenant\.usd_per_day"):
         await advances.advance(scope_of(lab), advanced.id, None, lambda run: 1)
@@ -88,7 +89,7 @@ async def test_interrupted_calls_are_charged_and_erasure_refunds_nothing(lab):
     assert (spent(lab), spent(lab, "ann")) == (pytest.approx(2 * one + 0.25), 0)
 
 
-async def test_a_dead_workers_reservation_becomes_a_charge(lab):
+async def test_a_dead_workers_estimate_becomes_a_charge(lab):
     await limit(lab, tenant={"usd_per_day": 1})
     lab.model.script(Say("x", hold=threading.Event()), "done")
     run = await lab.start("go")
@@ -97,7 +98,8 @@ async def test_a_dead_workers_reservation_becomes_a_charge(lab):
     await lab.host.enqueue({"job": "watch", "tenant": "default", "run": run.id, "epoch": 1})
     assert (await lab.wait(run)).output == "done"
     [purse] = await scope_of(lab).rows("SELECT * FROM purses('', NULL)")
-    assert (purse["reserved"], purse["spent"] > WORST) == (0, True)
+    assert purse["reserved"] == 0
+    assert WORST / 10 < purse["spent"] < WORST / 4
 
 
 async def test_an_unknown_price_and_a_runs_own_limit(lab):

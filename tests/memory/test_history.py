@@ -47,7 +47,7 @@ def stored(lab, session):
 async def test_summaries(tmp_path):
     def respond(request):
         if is_chore(request):
-            return Fail(500) if failing else "The gist."
+            return Fail(401) if failing else "The gist."
         if request.prompt == "wait" and not request.turn:
             return Say(calls=[Call("ask_user", {"question": "Sure?"})])
         return "ok"
