@@ -8,6 +8,7 @@ import pytest
 from stepwell.limits.purses import Shortfall
 from stepwell.runs import lifecycle
 from stepwell.runs.deferring import Deferral, defer_unrouted
+from stepwell.runs.events import Relay
 from stepwell.testing import Call, Fail, Say, harness
 from stepwell.testing.harness import scripted
 from stepwell_infra.local.host import local_host
@@ -29,14 +30,16 @@ async def test_a_timer_fires_unaided_and_outlives_a_restart(tmp_path):
         assert (run.output, await reason_of(lab, run)) == ("done", "throttled")
 
         await reason_of(lab, run := await lab.start("go", background=True))
-        await lab.host.executions.close()
+        await lab.host.close()
         sql(
             lab.database_url, "UPDATE runs SET deferred_until = now() + '1 s' WHERE id = %s", run.id
         )
         where = {"data": tmp_path, "database_url": lab.database_url}
         async with local_host(LAB, **where, default_embedding_model="none") as host:
             host.runtime.swap_model = lambda real: scripted(real, lab.model.url)
-            assert (await lab.wait(run)).output == "again"
+            relay = Relay(host.runtime)
+            assert (await relay.wait(run.tenant, run.id)).output == "again"
+            await relay.close()
 
 
 async def test_a_deploy_that_raises_the_limit_ends_the_wait(tmp_path):

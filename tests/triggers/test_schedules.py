@@ -116,6 +116,7 @@ async def test_they_fire_locally_only_when_asked_and_after_a_restart(running, tm
     await soon(app.host, "missed")
     await asyncio.sleep(2.1)
     assert runs(app, "id") == []
+    await app.host.close()
     async with local_host(tmp_path, database_url=app.database_url) as host:
         host.executions.launch = lambda ticket, routed: None
         await host.fire_schedules()

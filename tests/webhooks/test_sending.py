@@ -162,7 +162,7 @@ async def test_an_attempt_that_dies_with_its_host_is_made_again(
     first = await receiver.nth(path)
     await host.executions.close()
     release.set()
-    host.executions = Executions(host.runtime)
+    host.executions = Executions(host.runtime, notify=print)
     for job in await lost_jobs(host.runtime.database):
         await host.enqueue(job)
     delivery = await logged(api, "delivered")

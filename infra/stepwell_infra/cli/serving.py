@@ -1,5 +1,6 @@
 """What `stepwell dev` does and prints, from its greeting to its last reload."""
 
+import asyncio
 import logging
 import time
 from pathlib import Path
@@ -53,8 +54,19 @@ async def serve_project(interface: str, port: int, as_json: bool) -> NoReturn:
         await _mention_tiny_model(address)
         _show_warnings(host)
         await host.fire_schedules()
-        while True:
-            await _reload(root, host, await changes.get())
+        reloading = asyncio.create_task(_reload_on_changes(root, host, changes))
+        try:
+            await host.until_displaced()
+        finally:
+            reloading.cancel()
+            await asyncio.wait([reloading])
+
+
+async def _reload_on_changes(
+    root: Path, host: LocalHost, changes: asyncio.Queue[list[str]]
+) -> None:
+    while True:
+        await _reload(root, host, await changes.get())
 
 
 async def _greet(host: LocalHost, address: Address, *, has_key: bool, as_json: bool) -> None:

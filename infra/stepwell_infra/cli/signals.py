@@ -1,4 +1,7 @@
-"""A signal cancels the command's one task, so whatever it has started is stopped in order."""
+"""A signal cancels the command's one task, so whatever it has started is stopped in order.
+
+A host that is stopping waits for its running tools. A second signal cancels that wait.
+"""
 
 import asyncio
 import signal
@@ -52,7 +55,7 @@ async def interruptible() -> AsyncIterator[None]:
 def _receive(number: int, task: asyncio.Task[int], received: list[int]) -> None:
     if number == signal.SIGINT and _interruptible and _interruptible[-1].when() is None:
         _interruptible[-1].reschedule(0)
-    else:
+    elif number != signal.SIGHUP or not received:  # A terminal that closes may send two.
         received.append(number)
         task.cancel()
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import uuid
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +15,7 @@ from stepwell_functions.runtime import Handle, Runtime, logger
 FUNCTION_SECONDS = 900
 RETRY_DELAYS = (0.1, 1)
 REDELIVERY_SECONDS = 5
-DRAIN_SECONDS = 10  # At shutdown, for tool calls in flight, whose outcome would else be unknown.
+_QUIET_SECONDS = 1  # A stop that waits longer than this for tools says so.
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,10 @@ class LocalContext:
 
 
 class Executions:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, notify: Callable[[str], None]) -> None:
         self._runtime = runtime
+        self._notify = notify
+        self.drain_seconds: float | None = None  # By default a tool has until its own timeout.
         self._tasks: set[asyncio.Task[None]] = set()
         self._calls: set[asyncio.Task[None]] = set()
         self._launched: set[tuple[str, int]] = set()
@@ -50,14 +52,27 @@ class Executions:
         return await handle(self._runtime, event, LocalContext(name))
 
     async def close(self) -> None:
+        """Let running tools finish, so their outcomes are known. Cancel this to stop them too."""
         self._closed = True
         for task in self._tasks:
             task.cancel()
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self.drain_seconds):
+                    await self._drain()
+        finally:
+            for task in self._calls:
+                task.cancel()
+            await asyncio.gather(*self._tasks, *self._calls, return_exceptions=True)
+
+    async def _drain(self) -> None:
         if self._calls:
-            await asyncio.wait(self._calls, timeout=DRAIN_SECONDS)
-        for task in self._calls:
-            task.cancel()
-        await asyncio.gather(*self._tasks, *self._calls, return_exceptions=True)
+            await asyncio.wait(self._calls, timeout=_QUIET_SECONDS)
+        if self._calls:
+            count = len(self._calls)
+            calls = "1 tool call" if count == 1 else f"{count} tool calls"
+            self._notify(f"Waiting for {calls} to finish. Ctrl-C stops without waiting.")
+            await asyncio.wait(self._calls)
 
     async def _execute(self, ticket: Ticket, routed: bool) -> None:
         state: Json = dict(ticket)
@@ -91,6 +106,8 @@ class Executions:
             try:
                 return await self.invoke(handle, event)
             except Exception:
+                if self._closed:
+                    raise  # The next start finds the work in the database.
                 logger.exception("The function failed")
                 if not delays:
                     raise

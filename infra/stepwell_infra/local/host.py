@@ -5,11 +5,11 @@ import copy
 import logging
 import os
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from filelock import FileLock, Timeout
 
@@ -18,12 +18,14 @@ from stepwell.host import Job, Json, Notice, RelayJob, Report, S3Object, Ticket
 from stepwell.memory.knowledge import sources
 from stepwell.models.embeddings import embed_batch
 from stepwell.project import buckets
+from stepwell.project.code import Sources, read_sources
 from stepwell.project.config import Model
 from stepwell.project.knowledge import FOLDER
 from stepwell.project.load import load_project
 from stepwell.secrecy import remember, remember_variable
 from stepwell.settings import Settings
 from stepwell.store.database import SHARED, Database
+from stepwell.store.ownership import DatabaseInUse
 from stepwell.timing.timetable import Timetable
 from stepwell.tools.adapters import close_servers, python_tools
 from stepwell.tools.media import make_media
@@ -36,6 +38,7 @@ from stepwell_infra.local.clock import Clock
 from stepwell_infra.local.executions import Executions
 from stepwell_infra.local.files import Files
 from stepwell_infra.local.model import DEFAULT_EMBEDDING_MODEL, DEFAULT_MODEL, LocalModels
+from stepwell_infra.local.ownership import LOCK_FILE, Ownership
 from stepwell_infra.local.postgres import embedded_postgres
 from stepwell_infra.local.recovery import lost_jobs
 from stepwell_infra.local.sandbox import Sandbox
@@ -45,6 +48,7 @@ from stepwell_infra.local.toolbox import Toolbox
 from stepwell_infra.local.uploads import expire_uploads
 
 _READING_SECONDS = 20
+_DISPLACED = "Another Stepwell has taken over this database, so this one has stopped."
 
 
 class HostRunning(Conflict):
@@ -52,13 +56,24 @@ class HostRunning(Conflict):
 
 
 class LocalHost:
-    def __init__(self, project: Path, data: Path, database_url: str, settings: Settings) -> None:
+    def __init__(
+        self,
+        project: Path,
+        data: Path,
+        database_url: str,
+        settings: Settings,
+        notify: Callable[[str], None],
+    ) -> None:
         async def url() -> str:
             return database_url
 
         self.data = data
         self.runtime = Runtime(Database(url, settings), self, settings, project)
-        self.executions = Executions(self.runtime)
+        self.executions = Executions(self.runtime, notify)
+        self._notify = notify
+        self._ownership = Ownership(self.runtime.database, data)
+        self._heartbeat: asyncio.Task[None] | None = None
+        self._displaced = asyncio.Event()
         self.warnings: list[str] = []
         self.url: str | None = None  # Set while the API is served.
         self._clock = Clock(lambda event: self.executions.invoke(trigger.handle, event))
@@ -182,6 +197,8 @@ class LocalHost:
     async def start(self) -> None:
         """Deploy the project, and go on with whatever the last host left unfinished."""
         await self._toolbox.start()
+        await self._ownership.take(self._notify)
+        self._heartbeat = asyncio.create_task(self._keep_database())
         await self._deploy()
         await expire_uploads(self.files, self.runtime.database)
         for job in await lost_jobs(self.runtime.database):
@@ -195,24 +212,54 @@ class LocalHost:
 
     async def reload(self) -> None:
         """Deploy the project's files again. If they have a mistake, the old version stands."""
-        await self._try_tools()
-        await self._toolbox.reload()
-        await self._deploy()
+        load_project(self.runtime.project)
+        last_good = self._toolbox.sources
+        saved = await asyncio.to_thread(read_sources, self.runtime.project)
+        await self._try_tools(saved)
+        await self._toolbox.reload(saved)
+        try:
+            await self._deploy()
+        except Exception:
+            await self._toolbox.reload(last_good)
+            raise
         await self._take_in_knowledge()
 
-    async def close(self) -> None:
-        await self._clock.close()
-        await self.arrivals.close()
-        await self.executions.close()
-        await asyncio.gather(self._toolbox.close(), self._models.close(), close_servers())
-        await self._embedders.close()
-        await self.runtime.database.close()
+    async def until_displaced(self) -> NoReturn:
+        """Raise once another host has taken the database. This host has stopped working by then."""
+        await self._displaced.wait()
+        raise DatabaseInUse(_DISPLACED)
 
-    async def _try_tools(self) -> None:
+    async def close(self) -> None:
+        """Wait for running tools. If the wait is cancelled, everything else is still closed."""
+        try:
+            await self._stop_work()
+        finally:
+            await asyncio.gather(self._toolbox.close(), self._models.close(), close_servers())
+            await self._embedders.close()
+            if self._heartbeat:
+                self._heartbeat.cancel()
+                await asyncio.wait([self._heartbeat])
+            await self._ownership.release()
+            await self.runtime.database.close()
+
+    async def _stop_work(self) -> None:
+        self._toolbox.refuse_calls()
+        await asyncio.gather(self.executions.close(), self._clock.close(), self.arrivals.close())
+
+    async def _keep_database(self) -> None:
+        await self._ownership.keep()
+        self._notify(_DISPLACED)
+        self.executions.drain_seconds = 0  # The other host has ended these calls' leases.
+        await self._stop_work()
+        await self.runtime.database.close()
+        self._displaced.set()
+
+    async def _try_tools(self, saved: Sources) -> None:
         """In a toolbox of their own, so that broken code never replaces the workers' good code."""
         trial = copy.copy(self)
         trial._toolbox = Toolbox(self.runtime.project, self.data / "toolbox.log")
         try:
+            await trial._toolbox.start(saved)
             await python_tools(trial)
         finally:
             await trial._toolbox.close()
@@ -245,7 +292,15 @@ async def local_host(
     database_url: str | None = None,
     settings: Settings | None = None,
     default_embedding_model: str = DEFAULT_EMBEDDING_MODEL,
+    notify: Callable[[str], None] = lambda message: None,
 ) -> AsyncIterator[LocalHost]:
+    """`notify` is given what the user should hear at once. It may be called from any thread."""
+
+    def announce(message: str) -> None:
+        logger.warning(message)
+        with suppress(OSError):  # The terminal may have been closed.
+            notify(message)
+
     project = project.resolve()
     load_project(project)  # A mistake in the files shows before anything slow is started.
     data = data or project / ".stepwell"
@@ -254,8 +309,10 @@ async def local_host(
     async with AsyncExitStack() as stack:
         stack.enter_context(_sole_use(data))
         stack.enter_context(_logging_to(data / "host.log"))
-        database_url = database_url or stack.enter_context(embedded_postgres(data / "postgres"))
-        host = LocalHost(project, data, database_url, settings)
+        database_url = database_url or stack.enter_context(
+            embedded_postgres(data / "postgres", on_restart=announce)
+        )
+        host = LocalHost(project, data, database_url, settings, announce)
         host.default_embedding_model = default_embedding_model
         stack.push_async_callback(host.close)
         await host.start()
@@ -266,7 +323,7 @@ async def local_host(
 def _sole_use(data: Path) -> Iterator[None]:
     data.mkdir(exist_ok=True)
     (data / ".gitignore").write_text("*\n")
-    lock = FileLock(data / "host.lock", thread_local=False)
+    lock = FileLock(data / LOCK_FILE, thread_local=False)
     try:
         lock.acquire(timeout=0)
     except Timeout:

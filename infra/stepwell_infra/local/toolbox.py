@@ -13,10 +13,13 @@ from typing import Any
 
 from stepwell.errors import ProjectError, Unavailable
 from stepwell.host import Json, Report
+from stepwell.project.code import Sources, read_sources
+from stepwell.runs.unstarted import unstarted_call
 from stepwell_infra.local.toolbox_worker import START_SECONDS, Worker
 
 _WAIT_SECONDS = START_SECONDS + 5
 _GROW_AFTER_SECONDS = 0.02  # Quick calls take turns sooner than a process could start.
+_RUNS_A_TOOL = ("call", "call_server")
 
 
 class Toolbox:
@@ -24,9 +27,16 @@ class Toolbox:
         self._root, self._log = root.resolve(), log.resolve()
         self._python = _Pool(self._root, self._log, size, load_tools=True)
         self._servers: dict[str, _Pool] = {}
+        self._refuses_calls = False
 
-    async def start(self) -> None:
+    @property
+    def sources(self) -> Sources:
+        """The project's Python as every worker sees it, whatever has been saved since."""
+        return self._python.sources
+
+    async def start(self, sources: Sources | None = None) -> None:
         """Begin to warm one worker, and return without waiting for it."""
+        self._python.sources = read_sources(self._root) if sources is None else sources
         self._python.grow()
 
     async def invoke(self, request: Json, timeout: float, report: Report | None = None) -> Json:
@@ -34,13 +44,20 @@ class Toolbox:
         if self._python.closed:
             raise Unavailable("The toolbox is closed.")
         line = json.dumps(request).encode() + b"\n"
-        return await self._pool(request.get("source")).invoke(line, timeout, report)
+        pool = self._pool(request.get("source"))
+        return await pool.invoke(line, timeout, report, runs_tool=request["action"] in _RUNS_A_TOOL)
 
-    async def reload(self) -> None:
+    def refuse_calls(self) -> None:
+        """Start no more tools. Running tools finish, and guardrails still check results."""
+        self._refuses_calls = True
+        for pool in (self._python, *self._servers.values()):
+            pool.refuses_calls = True
+
+    async def reload(self, sources: Sources | None = None) -> None:
         """Later calls see new code, and calls in flight finish."""
         for pool in (self._python, *self._servers.values()):
             pool.retire()
-        await self.start()
+        await self.start(sources)
 
     async def close(self) -> None:
         await asyncio.gather(*(pool.close() for pool in (self._python, *self._servers.values())))
@@ -50,6 +67,7 @@ class Toolbox:
             return self._python
         if source not in self._servers:
             self._servers[source] = _Pool(self._root, self._log, 1, load_tools=False)
+            self._servers[source].refuses_calls = self._refuses_calls
         return self._servers[source]
 
 
@@ -62,10 +80,14 @@ class _Pool:
         self._idle: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()
         self._chores: set[asyncio.Task[None]] = set()
         self._waiting = 0
+        self.sources: Sources = {}
+        self.refuses_calls = False
         self.closed = False
 
-    async def invoke(self, line: bytes, timeout: float, report: Report | None) -> Json:
-        worker = await self._take()
+    async def invoke(
+        self, line: bytes, timeout: float, report: Report | None, *, runs_tool: bool
+    ) -> Json:
+        worker = await self._take_for_call(runs_tool=runs_tool)
         if worker.failure:
             self._discard(worker)
             return {"error": {"code": ProjectError.code, "message": worker.failure}}
@@ -101,28 +123,58 @@ class _Pool:
         while self._chores:
             await asyncio.wait(self._chores)
 
-    async def _take(self) -> Worker:
-        while not self._idle.empty():
-            if self._fit(worker := self._idle.get_nowait()):
-                return worker
+    async def _take_for_call(self, *, runs_tool: bool) -> Worker:
+        """While a tool call waits for a worker, the database says that it has not started."""
+        call = unstarted_call()
+        may_refuse = runs_tool and call is not None
+        self._check_open(may_refuse=may_refuse)
+        worker = await self._take_soon()
+        if not worker and call:
+            await call.uncount_attempt()
+            worker = await self._take(may_refuse=may_refuse)
+            self._busy.add(worker)
+            try:
+                await call.count_attempt()
+            except BaseException:
+                self._busy.discard(worker)
+                self._put_back(worker)
+                raise
+        worker = worker or await self._take(may_refuse=False)
+        if call and runs_tool:
+            call.has_started = True
+        return worker
+
+    def _check_open(self, *, may_refuse: bool) -> None:
+        if self.closed or (may_refuse and self.refuses_calls):
+            raise Unavailable("The toolbox is closed.")
+
+    async def _take_soon(self) -> Worker | None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GROW_AFTER_SECONDS):
+                while True:
+                    worker = await self._idle.get()
+                    if self._fit(worker):
+                        return worker
+        return None
+
+    async def _take(self, *, may_refuse: bool) -> Worker:
         self._waiting += 1
         try:
             async with asyncio.timeout(_WAIT_SECONDS):
-                return await self._wait()
+                return await self._wait(may_refuse=may_refuse)
         except TimeoutError:
             raise Unavailable(f"The toolbox stayed busy for {_WAIT_SECONDS} seconds.") from None
         finally:
             self._waiting -= 1
 
-    async def _wait(self) -> Worker:
-        while not self.closed:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_GROW_AFTER_SECONDS):
-                    if self._fit(worker := await self._idle.get()):
-                        return worker
-            if len(self._starting) < self._waiting:
+    async def _wait(self, *, may_refuse: bool) -> Worker:
+        while True:
+            self._check_open(may_refuse=may_refuse)
+            if self._idle.empty() and len(self._starting) < self._waiting:
                 self.grow()
-        raise Unavailable("The toolbox is closed.")
+            worker = await self._take_soon()
+            if worker:
+                return worker
 
     def _fit(self, worker: Worker) -> bool:
         """One that died while idle is dropped before it can lose a request."""
@@ -131,7 +183,7 @@ class _Pool:
         return not dead
 
     async def _start(self, worker: Worker) -> None:
-        await worker.start(self._root, self._log, load_tools=self._load_tools)
+        await worker.start(self._root, self._log, sources=self.sources, load_tools=self._load_tools)
         if self._starting.pop(worker, None):
             self._put_back(worker)
 

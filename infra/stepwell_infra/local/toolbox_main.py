@@ -10,6 +10,7 @@ import os
 import sys
 from typing import Any, BinaryIO
 
+from stepwell.project.code import Sources, pin_sources
 from stepwell_functions.toolbox import handler
 from stepwell_infra.local.toolbox_forks import Ends, serve
 
@@ -39,10 +40,11 @@ def _take_pipes(ends: Ends) -> tuple[BinaryIO, BinaryIO]:
     return os.fdopen(ends.requests, "rb"), os.fdopen(ends.replies, "wb")
 
 
-def _settle(root: str, env: dict[str, str], load_tools: bool) -> None:
+def _settle(root: str, env: dict[str, str], sources: Sources, load_tools: bool) -> None:
     os.chdir(root)
     os.environ.clear()
     os.environ.update(env, STEPWELL_PROJECT=root)
+    pin_sources(sources)
     if load_tools:
         handler({"action": "list"}, None)
 

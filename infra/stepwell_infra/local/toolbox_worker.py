@@ -9,6 +9,7 @@ from io import FileIO
 from pathlib import Path
 
 from stepwell.host import Json, Report, ToolboxLost
+from stepwell.project.code import Sources
 from stepwell_infra.local.toolbox_forks import Ends, ForkServer
 
 _WITHHELD = ("STEPWELL_DATABASE_URL", "STEPWELL_API_KEY")
@@ -33,9 +34,11 @@ class Worker:
     def exited(self) -> bool:
         return self._replies is not None and self._replies.at_eof()
 
-    async def start(self, root: Path, log: Path, *, load_tools: bool) -> None:
+    async def start(self, root: Path, log: Path, *, sources: Sources, load_tools: bool) -> None:
         env = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
-        setup = json.dumps({"root": str(root), "env": env, "load_tools": load_tools})
+        setup = json.dumps(
+            {"root": str(root), "env": env, "sources": sources, "load_tools": load_tools}
+        )
         try:
             await self._fork(_FOR_TOOLS if load_tools else _FOR_SERVERS, env, log)
             await self.ask(setup.encode() + b"\n", START_SECONDS)

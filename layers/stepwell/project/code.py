@@ -4,8 +4,10 @@ Its folders are searched last, so tools/json.py is `tools.json` and nothing else
 one project's code at a time.
 """
 
+import os
 import sys
 import traceback
+from contextlib import suppress
 from importlib import import_module, invalidate_caches
 from importlib.abc import Loader
 from importlib.machinery import (
@@ -22,8 +24,48 @@ from typing import Any
 
 from stepwell.errors import ProjectError, StepwellError
 
+Sources = dict[str, str]  # Each file's bytes as Latin-1, which JSON can carry, by absolute path.
+
+_NOT_CODE = {"__pycache__", "node_modules", "site-packages"}
+_pinned: Sources = {}
+
+
+def read_sources(root: Path) -> Sources:
+    """Read the project's Python files, leaving out hidden folders and virtual environments."""
+    sources = {}
+    for folder, folders, files in os.walk(root):
+        folders[:] = [
+            name
+            for name in folders
+            if name not in _NOT_CODE
+            and not name.startswith(".")
+            and (folder, name) != (str(root), "buckets")
+            and not Path(folder, name, "pyvenv.cfg").exists()
+        ]
+        for file in (Path(folder, name) for name in files if name.endswith(".py")):
+            with suppress(OSError):  # Importing the file reports the error, if anything does.
+                sources[str(file)] = file.read_bytes().decode("latin-1")
+    return sources
+
+
+def pin_sources(sources: Sources) -> None:
+    """Make this process import these versions of the files, even if they change or are deleted."""
+    _pinned.update(sources)
+
+
+class _Finder(FileFinder):
+    def find_spec(self, fullname: str, target: ModuleType | None = None) -> ModuleSpec | None:
+        stem = Path(self.path, fullname.rpartition(".")[2])
+        for file in (str(stem / "__init__.py"), f"{stem}.py"):
+            if file in _pinned:
+                return spec_from_file_location(fullname, file, loader=_Source(fullname, file))
+        return super().find_spec(fullname, target)
+
 
 class _Source(SourceFileLoader):
+    def get_data(self, path: str) -> bytes:
+        return _pinned[path].encode("latin-1") if path in _pinned else super().get_data(path)
+
     def path_stats(self, path: str) -> Any:
         raise OSError  # So no bytecode, which misses an edit of equal length in the same second.
 
@@ -57,11 +99,11 @@ class _Importer(Loader):
     def finder_for(self, path: str) -> FileFinder:
         if not self.owns(Path(path)):
             raise ImportError
-        return FileFinder(path, (ExtensionFileLoader, EXTENSION_SUFFIXES), (_Source, [".py"]))
+        return _Finder(path, (ExtensionFileLoader, EXTENSION_SUFFIXES), (_Source, [".py"]))
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         sibling = self.root / self.folder / name
-        if path is None and (sibling.is_dir() or sibling.with_suffix(".py").is_file()):
+        if path is None and (sibling.is_dir() or _exists(sibling.with_suffix(".py"))):
             return ModuleSpec(name, self)
         return None
 
@@ -91,7 +133,7 @@ _installed: list[_Importer] = []
 def import_folder(root: Path, folder: str) -> list[ModuleType]:
     """Import afresh each .py file in `folder` whose name starts with neither `_` nor `.`."""
     root = root.resolve()
-    files = sorted((root / folder).glob("[!_.]*.py"))
+    files = _files_in(root / folder)
     if not files:
         return []
     while _installed:
@@ -99,6 +141,21 @@ def import_folder(root: Path, folder: str) -> list[ModuleType]:
     _installed.append(importer := _Importer(root, folder))
     importer.install()
     return [_import(importer, file) for file in [root / folder / "__init__.py", *files]][1:]
+
+
+def _files_in(folder: Path) -> list[Path]:
+    # `read_sources` follows no links, so a linked folder is read from the disk.
+    if _pinned and not folder.is_symlink():
+        found = [file for file in map(Path, _pinned) if file.parent == folder]
+    else:
+        found = list(folder.glob("*.py"))
+    return sorted(file for file in found if not file.name.startswith(("_", ".")))
+
+
+def _exists(file: Path) -> bool:
+    if _pinned and not file.parent.is_symlink():
+        return str(file) in _pinned
+    return file.is_file()
 
 
 def _import(importer: _Importer, file: Path) -> ModuleType:
@@ -118,7 +175,7 @@ def _import_package(init: Path) -> ModuleType:
     spec = spec_from_file_location(name, init, loader=_Source(name, str(init)))
     assert spec and spec.loader
     package = sys.modules[name] = module_from_spec(spec)
-    if init.exists():
+    if _exists(init):
         spec.loader.exec_module(package)
     return package
 

@@ -14,6 +14,7 @@ from stepwell.runs import decisions, lifecycle
 from stepwell.runs.guarding import Guard, record_stop
 from stepwell.runs.platform import Platform
 from stepwell.runs.sampling import complete_for_run
+from stepwell.runs.unstarted import making_call
 from stepwell.store.database import Scope, as_json
 from stepwell.store.definitions import Revision
 from stepwell.tools.executor import Claim, Executor, Question, Timer
@@ -40,7 +41,9 @@ async def make_call(platform: Platform, ticket: Ticket, key: str) -> None:
         revision = await platform.definitions.at(claim.tenant, claim.revision)
         parts = platform.host, platform.catalog, platform.finder
         complete = partial(complete_for_run, platform, scope, revision, claim.run)
-        outcome = await Executor(*parts, scope, revision, claim, complete, platform.world).execute()
+        executor = Executor(*parts, scope, revision, claim, complete, platform.world)
+        with making_call(scope, claim):
+            outcome = await executor.execute()
         if isinstance(outcome, Question):
             may_have_run = outcome.kind == "unknown_outcome" or outcome.pause is not None
             await decisions.request(platform, claim, outcome)

@@ -97,6 +97,7 @@ async def harness(
                 default_embedding_model="none",  # A test downloads nothing unasked.
             )
         )
+        host.executions.drain_seconds = 10  # A test may end while it holds a tool up.
         host.runtime.swap_model = lambda real: scripted(real, model.url)
         if schedules:
             await host.fire_schedules()

@@ -56,7 +56,7 @@ async def hosting(
             from stepwell_infra.local.server import serve
 
             key = secrets.token_urlsafe(32)
-            host = await stack.enter_async_context(local_host(root))
+            host = await stack.enter_async_context(local_host(root, notify=terminal.warn))
             server = serve(host, port=port, address=interface, owner_keys=(key, *owner_keys))
             address = Address(await stack.enter_async_context(server), key)
         stack.enter_context(_publishing(root / _ADDRESS, address))
