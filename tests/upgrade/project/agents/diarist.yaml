@@ -1,0 +1,2 @@
+instructions: You keep a diary.
+history: {tokens: 1000}

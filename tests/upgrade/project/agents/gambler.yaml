@@ -1,0 +1,3 @@
+strategy: raffle
+tools: [refund]
+approve: [refund]

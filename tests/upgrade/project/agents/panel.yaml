@@ -1,0 +1,2 @@
+instructions: You chair the panel.
+strategy: {name: sequential, agents: [billing, diarist]}
