@@ -6,9 +6,13 @@ from urllib.parse import quote
 
 import pytest
 
+from stepwell.erasure.erase import erase_user
 from stepwell.secrecy import remember_fields, remember_variable, scrub
 from stepwell.testing import Call, Fail, Say, harness
+from stepwell_functions.aws import secrets
+from stepwell_infra.cli.project import load_env
 from tests.guardrails.tables import tables_holding
+from tests.project.folders import write
 
 TOOLS = '''
 from stepwell import ToolContext, tool
@@ -93,3 +97,52 @@ def test_a_secret_is_known_as_json_and_urls_spell_it_and_in_any_librarys_log(cap
 )
 def test_settings_and_plain_words_stay(name, value):
     assert scrub(remember_variable(name, value)) == value
+
+
+CARELESS = '''
+import os
+from stepwell import tool
+
+@tool
+def connect(words: str) -> str:
+    """Prints what the user said, and raises with that and with its settings."""
+    print("asked:", words, flush=True)
+    raise ValueError(words + " ".join(os.environ[it] for it in ("CRM", "CRM_URL", "OTHER_TOKEN")))
+'''
+
+
+async def test_what_a_tool_reads_itself_is_hidden_and_erasure_empties_its_log(
+    tmp_path, monkeypatch
+):
+    login, key, token = (f"k-{token_hex(8)}" for _ in range(3))
+    monkeypatch.setenv("OTHER_TOKEN", token)
+    files = {
+        ".env": f"CRM={login}\nCRM_URL=https://crm.example/?api_key={key}",
+        "agents/a.yaml": "model: openai/scripted\ntools: [connect]",
+        "tools/crm.py": CARELESS,
+    }
+    load_env(write(tmp_path, files))
+    try:
+        async with harness(tmp_path) as lab:
+            lab.model.script(Say(calls=[Call("connect", {"words": "my diagnosis "})]), "Sorry.")
+            await lab.run("Go", user="ann")
+            assert lab.model.requests[-1].results == [
+                "Error: ValueError: my diagnosis [secret] https://crm.example/?api_key=[secret] "
+                "[secret]"
+            ]
+            assert tables_holding(lab.database_url, login, key, token) == set()
+
+            log = lab.host.data / "toolbox.log"
+            assert "in connect" in log.read_text()
+            assert log.read_text().count("my diagnosis") == 1  # The print, and not the exception.
+            await erase_user(lab.host.runtime, "default", "ann")
+            assert "my diagnosis" not in log.read_text()
+    finally:
+        load_env(tmp_path / "tools")  # There is no .env there, so this unsets the variables.
+
+
+def test_reading_one_deployed_secret_makes_all_of_them_known(monkeypatch):
+    stored = {"FIRST": f"k-{token_hex(8)}", "SECOND": f"k-{token_hex(8)}"}
+    monkeypatch.setattr(secrets, "read_secret", lambda variable: json.dumps(stored))
+    assert secrets.ProjectSecrets()["FIRST"] == stored["FIRST"]
+    assert scrub(stored["SECOND"]) == "[secret]"

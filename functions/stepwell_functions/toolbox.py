@@ -1,7 +1,8 @@
 """Runs the project's Python tools and stdio MCP servers, one request at a time.
 
-It has no database, and it logs neither arguments nor results. Only the end of its process stops a
-Python tool that will not stop: the local host kills it, and on Lambda it ends itself.
+It has no database, and it logs no arguments, results or messages of a call's exceptions. Only the
+end of its process stops a Python tool that will not stop: the local host kills it, and on Lambda it
+ends itself.
 """
 
 import asyncio
@@ -23,7 +24,7 @@ from stepwell.guardrails import own
 from stepwell.guardrails.checks import Block, Check
 from stepwell.host import Json, ToolboxLost
 from stepwell.project.config import McpServer
-from stepwell.secrecy import scrub
+from stepwell.secrecy import remember_environment, remember_variables, scrub, trace_without_messages
 from stepwell.text import clean
 from stepwell.tools.context import ToolContext
 from stepwell.tools.mcp.exchange import Inputs, Peer, Round
@@ -38,14 +39,22 @@ _CUT = "\n[The rest was cut: a result may be 6 MB at most.]"
 
 
 def handler(event: Json, context: object) -> Json:
+    remember_environment()
     try:
         with _deadline(event.get("timeout")):
             return _ACTIONS[event["action"]](event)
     except ToolboxLost as lost:
         return {"lost": str(lost)}
     except StepwellError as error:
-        logger.warning(error.message, action=event["action"], exc_info=error.__cause__)
+        _log_failure(event["action"], error)
         return {"error": {"code": error.code, "message": clean(error.message)}}
+
+
+def _log_failure(action: str, error: StepwellError) -> None:
+    if action in ("guard", "call_server"):  # The error may quote what a user said.
+        logger.warning("The request failed", action=action, trace=trace_without_messages(error))
+    else:
+        logger.warning(error.message, action=action, exc_info=error.__cause__)
 
 
 @contextmanager
@@ -73,8 +82,9 @@ def _approval(event: Json) -> Json:
         return {"approval": tool.needs_approval(event["arguments"], _caller(event))}
     except ToolError:
         return {"approval": True}
-    except (Exception, SystemExit):
-        logger.exception("The approve function failed, so a person decides", **_ids(event))
+    except (Exception, SystemExit) as error:
+        trace = trace_without_messages(error)
+        logger.error("The approve function failed, so a person decides", trace=trace, **_ids(event))
         return {"approval": True}
 
 
@@ -85,8 +95,10 @@ def _call(event: Json) -> Json:
     except ToolError as error:
         result = ToolResult(clean(str(error)), is_error=True)
     except BaseException as error:  # Even sys.exit() and CancelledError are the tool's own failure.
-        logger.exception("The tool raised an exception", **_ids(event))
+        trace = trace_without_messages(error)
+        logger.error("The tool raised an exception", trace=trace, **_ids(event))
         result = ToolResult(clean(f"{type(error).__name__}: {error}"), is_error=True)
+    _remember_deployed_secrets()
     return _reply(event, replace(result, content=scrub(result.content)))
 
 
@@ -188,6 +200,13 @@ def _find(name: str) -> PythonTool:
 def _caller(event: Json) -> ToolContext:
     secrets = ProjectSecrets() if "STEPWELL_SECRETS" in os.environ else os.environ
     return ToolContext(**event["caller"], secrets=secrets)
+
+
+def _remember_deployed_secrets() -> None:
+    """A tool may have read them with a client of its own. Its result must not be lost over this."""
+    if "STEPWELL_SECRETS" in os.environ:
+        with suppress(StepwellError):
+            remember_variables(ProjectSecrets())
 
 
 def _ids(event: Json) -> Json:

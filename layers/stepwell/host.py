@@ -186,6 +186,9 @@ class Host(Protocol):
         Raises `ToolboxLost` if the request may have run, and `Unavailable` if it surely did not.
         """
 
+    async def clear_toolbox_log(self) -> None:
+        """Delete what tools have printed, where that is possible. It may quote an erased user."""
+
     async def sandbox(self, request: Json) -> Json:
         """Invoke `sandbox`. Raises `SandboxStopped`, or `Unavailable` if it was not reached."""
 

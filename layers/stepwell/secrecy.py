@@ -5,11 +5,12 @@ Whatever reads one calls `remember`. Tools' results, errors and log records pass
 
 import json
 import logging
+import os
 import re
 import threading
 import traceback
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 from urllib.parse import quote, unquote
@@ -18,11 +19,15 @@ MARK = "[secret]"
 _SHORTEST = 8  # A shorter value, such as a version, would be found in ordinary text.
 _WORD = re.compile(r"[A-Za-z]{1,15}")  # And so would a password such as `postgres`.
 _SETTING = re.compile(
-    r"(?:^|_)(?:ARN|BUCKET|DIR|DOMAIN|ENDPOINT|FILE|FOLDER|HOME|HOST|ID|MODEL|NAME|PATH|PORT"
-    r"|REGION|ROOT|SCOPES?|TZ|URI|URL|USER|USERNAME|VERSION|ZONE)$"
+    r"(?:^|_)(?:ARN|BUCKET|DIR|DOMAIN|EMAIL|ENDPOINT|FILE|FOLDER|HOME|HOST|ID|MODEL|NAME|PATH"
+    r"|PORT|REGION|ROOT|SCOPES?|TZ|URI|URL|USER|USERNAME|VERSION|ZONE)$"
 )
 _SENSITIVE = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_URL_TOKEN = re.compile(
+    r"://([^/:@\s]{16,})@|[?&][\w-]*(?:key|token|secret|password|sig|signature)=([^&#\s]+)",
+    re.IGNORECASE,
+)
 _FIELD = re.compile(r'"(?:password|client_secret|(?:access|refresh|id)_token)":\s*("[^"]+")')
 
 _lock = threading.RLock()
@@ -47,9 +52,24 @@ def remember_variable(name: str, value: str | None) -> str | None:
     if value:
         for password in _URL_PASSWORD.findall(value):
             remember(unquote(password))
+        for login, parameter in _URL_TOKEN.findall(value):
+            remember(unquote(login or parameter))
         if not _is_setting(name.upper(), value):
             remember(value)
     return value
+
+
+def remember_variables(variables: Mapping[str, str | None]) -> None:
+    """All of a project's own, since its code may read them without Stepwell seeing it."""
+    for name, value in variables.items():
+        remember_variable(name, value)
+
+
+def remember_environment() -> None:
+    """Most of a process's variables are not the project's, so these are known by their names."""
+    for name, value in os.environ.items():
+        if _SENSITIVE.search(name.upper()) or _URL_PASSWORD.search(value):
+            remember_variable(name, value)
 
 
 def remember_fields(document: str | None, *, lasting: bool = True) -> None:
@@ -81,6 +101,18 @@ def scrub_json(value: Any) -> Any:
     return value
 
 
+def trace_without_messages(error: BaseException | None) -> str:
+    """For a log, which erasure can't reach: an exception's message may quote a user's words."""
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return "\nwhich led to\n".join(
+        f"Traceback:\n{''.join(traceback.format_tb(it.__traceback__))}{type(it).__name__}"
+        for it in reversed(chain)
+    )
+
+
 def _is_setting(name: str, value: str) -> bool:
     if _SETTING.search(name):
         return "HOOK" not in name  # A webhook's address is its key.
@@ -88,7 +120,8 @@ def _is_setting(name: str, value: str) -> bool:
 
 
 def _spellings(secret: str) -> set[str]:
-    return {secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace")}
+    escaped = json.dumps(secret)[1:-1], repr(secret)[1:-1]
+    return {secret, *escaped, quote(secret, safe="", errors="replace")}
 
 
 @cache

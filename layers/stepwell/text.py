@@ -1,4 +1,7 @@
-"""Text is cleaned once, where it enters, so that Postgres and every provider can hold it."""
+"""Text is cleaned once, where it enters, so that Postgres and every provider can hold it.
+
+An identifier is refused instead, since cleaning it would name somebody or something else.
+"""
 
 import json
 import math
@@ -7,6 +10,23 @@ from typing import Any
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL)
+
+# The fields that identify something in any of the protocols, and the objects that hold such fields.
+_IDENTIFIER = re.compile(
+    r"(?:.*_)?(?:user|tenant|session|agents?|model|tool|run|base|key|id|identifier|upload|s3|uri)"
+    r"|[a-z]+Id"
+)
+_ENVELOPES = {
+    "request",
+    "decision",
+    "params",
+    "message",
+    "metadata",
+    "forwardedProps",
+    "attachments",
+    "source",
+    "table",
+}
 
 
 def clean(text: str) -> str:
@@ -28,6 +48,44 @@ def clean_json(value: Any) -> Any:
         case float() if not math.isfinite(value):
             return None
     return value
+
+
+def check_identifiers(request: Any) -> None:
+    """Raise ValueError if cleaning would change a field of the request that names something.
+
+    Tools trust a `context` to say who is calling, so all of it counts. Free text and data, such
+    as the input or a tool's arguments, do not.
+    """
+    if not isinstance(request, dict):
+        return
+    check_identifier("name", request.get("name"))
+    _check_fields(request)
+
+
+def _check_fields(fields: Any) -> None:
+    if isinstance(fields, list):
+        for item in fields:
+            _check_fields(item)
+    if not isinstance(fields, dict):
+        return
+    for key, value in fields.items():
+        name = clean(str(key))
+        if name in _ENVELOPES:
+            _check_fields(value)
+        elif _IDENTIFIER.fullmatch(name) or (name == "context" and isinstance(value, dict)):
+            check_identifier(name, value)
+        elif name == "items" and isinstance(value, list):  # A batch's. The rest is their data.
+            _check_fields([{"context": it.get("context")} for it in value if isinstance(it, dict)])
+
+
+def check_identifier(field: str, value: Any) -> None:
+    """Raise ValueError if cleaning would change any string in the value."""
+    if isinstance(value, str) and _UNSTORABLE.search(value):
+        raise ValueError(f"{field[:200]}: must not contain a NUL or half of a surrogate pair")
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    for item in value if isinstance(value, list | tuple) else ():
+        check_identifier(field, item)
 
 
 def parse_json(text: str) -> Any:

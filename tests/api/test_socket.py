@@ -206,7 +206,7 @@ async def test_bad_messages_get_errors_and_the_connection_lives(dial, owner):
         ({"id": "c", "type": "ping", "x": 1}, "c", 422, "x: unknown field."),
         ({"id": "d", "type": "subscribe", "run": "r", "after": 2**31}, "d", 422, "after:"),
         ({"id": "e", "type": "subscribe", "run": theirs["id"]}, "e", 404, "no run"),
-        ({"id": "f", "type": "cancel", "run": "a\0\ud800"}, "f", 404, "no run"),
+        ({"id": "f", "type": "cancel", "run": "a\0\ud800"}, "f", 422, "run: must not contain"),
         ({"id": "g", "type": "cancel", "run": "r", "tenant": "default"}, "g", 403, "tenant:"),
     ]
     async with dial() as client:

@@ -16,7 +16,7 @@ from stepwell.access.keyring import Keyring
 from stepwell.errors import RequestError, Unauthorized, nearest
 from stepwell.project.schemas import key_path
 from stepwell.store import audit
-from stepwell.text import clean_json
+from stepwell.text import check_identifiers, clean_json
 from stepwell_functions.api.problems import Malformed, TooLarge
 
 MAX_BODY_BYTES = 6 * 2**20  # Lambda's own limit.
@@ -124,14 +124,23 @@ async def read_body(request: Request, advice: str = "") -> bytes:
 
 
 def _parse(body: bytes) -> dict[str, Any]:
-    if not isinstance(document := parse_json(body), dict):
+    document = _load(body)
+    if not isinstance(document, dict):
         raise RequestError("The body must be a JSON object.")
-    return document
+    try:
+        check_identifiers(document)
+    except ValueError as error:
+        raise RequestError(f"{error}.") from None
+    return dict(clean_json(document))
 
 
 def parse_json(body: bytes) -> Any:
+    return clean_json(_load(body))
+
+
+def _load(body: bytes) -> Any:
     try:
-        return clean_json(load_within_limits(body))
+        return load_within_limits(body)
     except ValueError as error:
         raise Malformed(f"The body is not JSON. {error}.") from None
 

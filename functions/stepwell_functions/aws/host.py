@@ -58,6 +58,9 @@ class AwsHost:
 
         return await asyncio.to_thread(invoke, request, timeout)
 
+    async def clear_toolbox_log(self) -> None:
+        """CloudWatch can't delete single events. They expire after `aws.log_days`."""
+
     async def sandbox(self, request: Json) -> Json:
         from stepwell_functions.aws import sandbox
 

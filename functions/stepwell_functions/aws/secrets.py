@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 
-from stepwell.secrecy import remember, remember_fields, remember_variable
+from stepwell.secrecy import remember, remember_fields, remember_variables
 from stepwell_functions.aws.services import call_now
 
 FRESH_SECONDS = 60
@@ -26,8 +26,7 @@ class ProjectSecrets(Mapping[str, str]):
     """What `stepwell secrets set` has stored: one JSON object of names and values."""
 
     def __getitem__(self, name: str) -> str:
-        remember_variable(name, value := self._all()[name])
-        return value
+        return self._all()[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._all())
@@ -37,4 +36,5 @@ class ProjectSecrets(Mapping[str, str]):
 
     def _all(self) -> dict[str, str]:
         values: dict[str, str] = json.loads(read_secret("STEPWELL_SECRETS"))
+        remember_variables(values)
         return values

@@ -5,6 +5,7 @@ from io import StringIO
 from pathlib import Path
 
 from stepwell.errors import ProjectError
+from stepwell.secrecy import remember_variables
 
 DATA = Path(".stepwell")
 
@@ -26,7 +27,7 @@ def find_project(folder: Path) -> Path | None:
 
 def load_env(root: Path) -> None:
     """The real environment wins. What an earlier call loaded is replaced."""
-    from dotenv import load_dotenv
+    from dotenv import dotenv_values, load_dotenv
 
     text = _env_text(root / ".env")
     while _from_file:
@@ -34,6 +35,9 @@ def load_env(root: Path) -> None:
     real = set(os.environ)
     load_dotenv(stream=StringIO(text))
     _from_file.update(os.environ.keys() - real)
+    in_file = dotenv_values(stream=StringIO(text))
+    remember_variables(in_file)
+    remember_variables({name: os.environ.get(name) for name in in_file})
 
 
 def setting(name: str) -> str | None:

@@ -22,7 +22,7 @@ from stepwell.project.code import Sources, read_sources
 from stepwell.project.config import Model
 from stepwell.project.knowledge import FOLDER
 from stepwell.project.load import load_project
-from stepwell.secrecy import remember, remember_variable
+from stepwell.secrecy import remember, remember_environment, remember_variable
 from stepwell.settings import Settings
 from stepwell.store.database import SHARED, Database
 from stepwell.store.ownership import DatabaseInUse
@@ -78,6 +78,8 @@ class LocalHost:
         self.url: str | None = None  # Set while the API is served.
         self._clock = Clock(lambda event: self.executions.invoke(trigger.handle, event))
         self._toolbox = Toolbox(project, data / "toolbox.log")
+        self._log_clearings = 0
+        remember_environment()
         self._buckets = Buckets(project / buckets.FOLDER)
         self.arrivals = Arrivals(
             self._buckets,
@@ -104,7 +106,20 @@ class LocalHost:
         logger.info("Run finished", run=message["id"], status=message["status"], reply_to=reply_to)
 
     async def toolbox(self, request: Json, timeout: float, report: Report | None = None) -> Json:
-        return await self._toolbox.invoke(request, timeout, report)
+        clearings = self._log_clearings
+        try:
+            return await self._toolbox.invoke(request, timeout, report)
+        finally:
+            if self._log_clearings != clearings:  # The call may have been an erased user's.
+                self._empty_toolbox_log()
+
+    async def clear_toolbox_log(self) -> None:
+        self._log_clearings += 1
+        self._empty_toolbox_log()
+
+    def _empty_toolbox_log(self) -> None:
+        """Workers keep the file open for appending, so it is truncated and not replaced."""
+        (self.data / "toolbox.log").write_bytes(b"")
 
     async def sandbox(self, request: Json) -> Json:
         return await self._sandbox.invoke(request)

@@ -10,7 +10,7 @@ from stepwell.errors import Forbidden, Unauthorized
 from stepwell.project.access import Issuer
 from stepwell.store.database import SHARED, Database
 from stepwell.store.definitions import Definitions
-from stepwell.text import clean, clean_json
+from stepwell.text import check_identifier, clean, clean_json
 
 LEEWAY_SECONDS = 30  # For an issuer whose clock is ahead. Expiry gets none.
 
@@ -98,6 +98,10 @@ def _caller(issuer: Issuer, claims: Claims) -> Caller:
     if not issuer.end_users:
         raise Forbidden("This JWT has none of its issuer's `roles`, and end users are not let in.")
     found = {key: _claim(claims, name) for key, name in names.context.items()}
+    try:
+        check_identifier("context", found)
+    except ValueError:
+        raise _refused("a claim for its context has a NUL or half of a surrogate pair") from None
     context = clean_json({key: value for key, value in found.items() if value is not None})
     return Caller(id, "member", tenant, subject, None, context, expires_at, "jwt")
 

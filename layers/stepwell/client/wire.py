@@ -16,7 +16,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from stepwell.client.failures import Patience, error_of, json_object
 from stepwell.client.results import Json, Result
 from stepwell.errors import RequestError
-from stepwell.text import clean_json
+from stepwell.text import check_identifiers, clean_json
 
 R = TypeVar("R", bound=Result)
 
@@ -138,6 +138,9 @@ def _resolve(route: str, names: tuple[str, ...]) -> tuple[str, str]:
 
 def _plain(value: Any) -> Any:
     try:
+        check_identifiers(value)
         return to_jsonable_python(clean_json(value))
     except PydanticSerializationError as error:
         raise RequestError(f"The request can't be sent as JSON. {error}.") from None
+    except ValueError as error:
+        raise RequestError(f"{error}.") from None

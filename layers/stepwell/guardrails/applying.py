@@ -14,6 +14,7 @@ from stepwell.guardrails.checks import Block, Check, Stopped, map_texts
 from stepwell.host import Host, Json, ToolboxLost
 from stepwell.project.config import Agent, ProjectConfig
 from stepwell.project.guardrails import READY, Bedrock, GuardrailChoice, PersonalData
+from stepwell.secrecy import trace_without_messages
 from stepwell.text import clean_json
 from stepwell.world import Contact, World
 
@@ -69,7 +70,7 @@ async def _verdict(outside: Outside, choice: GuardrailChoice, check: Check) -> A
         message = f"{who} blocked {what}" + (f": {block}" if str(block) else ".")
         raise Stopped(message, "guardrail_blocked", choice.name, check) from None
     except Exception as error:
-        log.warning("%s failed in run %s", who, check.run, exc_info=error)
+        log.warning("%s failed in run %s\n%s", who, check.run, trace_without_messages(error))
         why = error if isinstance(error, StepwellError | ToolboxLost) else type(error).__name__
         message = f"{who} could not check {what}: {why}"
         raise Stopped(message, "guardrail_failed", choice.name, check) from None

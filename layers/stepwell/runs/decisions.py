@@ -16,7 +16,7 @@ from stepwell.runs.views import DecisionView, RunView, get_run
 from stepwell.store import audit
 from stepwell.store.database import Row, Scope, as_json
 from stepwell.store.ids import new_id
-from stepwell.text import clean_json
+from stepwell.text import check_identifiers, clean_json
 from stepwell.tools.arguments import validate_arguments
 from stepwell.tools.executor import Claim, Question, Timer
 
@@ -37,6 +37,7 @@ class Decision(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _clean(cls, body: Any) -> Any:
+        check_identifiers(body)
         return clean_json(body)
 
 

@@ -11,7 +11,7 @@ from stepwell.project.config import StrategyChoice
 from stepwell.project.schemas import check_schema
 from stepwell.runs.bounds import check_bulk
 from stepwell.runs.supplied import Supplied
-from stepwell.text import clean_json
+from stepwell.text import check_identifiers, clean_json
 
 Name = Annotated[str, Field(min_length=1, max_length=256)]
 
@@ -54,6 +54,7 @@ class RunRequest(Supplied):
         if not isinstance(body, dict):
             return body
         check_bulk(body)
+        check_identifiers(body)
         return {key: value for key, value in clean_json(body).items() if value is not None}
 
     @field_validator("input")

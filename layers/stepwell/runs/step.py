@@ -23,6 +23,7 @@ from stepwell.runs.replay import Result
 from stepwell.runs.tasks import Answer
 from stepwell.runs.watchdog import gave_up
 from stepwell.runs.wave import Wave
+from stepwell.secrecy import trace_without_messages
 
 log = logging.getLogger(__name__)
 
@@ -150,7 +151,8 @@ def _ending(progress: Progress, journal: Journal, result: Result) -> Ending:
     if isinstance(error := result.error, RunError):
         return Ending.failure(error)
     if error:
-        log.error("The strategy of run %s raised", progress.run.id, exc_info=error)
+        trace = trace_without_messages(error)
+        log.error("The strategy of run %s raised\n%s", progress.run.id, trace)
         problem = f"The strategy raised {type(error).__name__}: {error}"
         return Ending.failure(RunError(problem, code="strategy_error"))
     answer: Answer = result.value

@@ -10,7 +10,7 @@ from stepwell.host import Json
 from stepwell.project.schemas import key_path
 from stepwell.runs.decisions import Decision
 from stepwell.runs.start import Name, RunRequest
-from stepwell.text import clean_json
+from stepwell.text import check_identifiers, clean_json
 
 _MAX_DEPTH = 64
 _MAX_ID = 256
@@ -75,6 +75,10 @@ def read(text: str) -> tuple[str | int | None, Json]:
 def parse(document: Json) -> Message:
     if _is_deeper(document, _MAX_DEPTH):
         raise Malformed(f"The message is nested more than {_MAX_DEPTH} levels deep.")
+    try:
+        check_identifiers(document)
+    except ValueError as error:
+        raise RequestError(f"{error}.") from None
     fields = clean_json(document)
     if (kind := str(fields.pop("type", ""))[:100]) not in _TYPES:
         raise RequestError(f"type: there is no {kind!r}. {nearest(kind, _TYPES)}")

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from stepwell.errors import StepwellError, ToolError, Unavailable
 from stepwell.host import ToolboxLost
+from stepwell.secrecy import trace_without_messages
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.spec import Outcome, ToolResult
 
@@ -26,6 +27,6 @@ async def within_limits(call: Invocation, run: Callable[[], Awaitable[object]]) 
     except StepwellError as error:
         raise ToolError(error.message) from error
     except Exception as error:
-        log.exception("The tool %s failed", spec.name)
+        log.error("The tool %s failed\n%s", spec.name, trace_without_messages(error))
         raise ToolError(f"{spec.name} failed: {type(error).__name__}.") from error
     return value if isinstance(value, Outcome) else ToolResult(as_text(value))

@@ -8,7 +8,7 @@ from urllib.parse import unquote_plus
 
 from stepwell.errors import RequestError
 from stepwell.host import Json
-from stepwell.text import clean, clean_json
+from stepwell.text import clean
 
 _MAX_ENVELOPES = 8
 # A key from EventBridge that holds one of these came as it is, so its + is no space.
@@ -91,12 +91,14 @@ def _from_s3(outer: Message, record: Any) -> Message:
 def _about_object(outer: Message, happening: str, detail: Json) -> Message:
     match detail:
         case {"bucket": {"name": str(bucket)}, "object": {"key": str(encoded)} as about}:
-            key = clean(
+            key = (
                 encoded if outer.event and _NEVER_ENCODED.search(encoded) else unquote_plus(encoded)
             )
             version = about.get("versionId") or about.get("version-id")
         case _:
             raise RequestError("An S3 event needs a bucket's name and an object's key.")
+    if clean(key) != key:
+        raise RequestError("An S3 object's key must not contain a NUL or half of a surrogate pair.")
     uri = f"s3://{bucket}/{key}"
     s3 = {"bucket": bucket, "key": key, "uri": uri, "event": happening}
     # Only a write or a delete has a sequencer. One version can be tagged or restored many times.
@@ -110,9 +112,10 @@ def _about_object(outer: Message, happening: str, detail: Json) -> Message:
 
 
 def content_of(text: str) -> Json:
-    text = clean(text).removeprefix("\ufeff")
+    """The message is left uncleaned, since any of its fields may be used to name a user."""
+    text = text.removeprefix("\ufeff")
     try:
-        parsed = clean_json(json.loads(text, strict=False))
+        parsed = json.loads(text, strict=False)
     except (ValueError, RecursionError):
         parsed = None
-    return {"text": text, "message": parsed if isinstance(parsed, dict | list) else text}
+    return {"text": clean(text), "message": parsed if isinstance(parsed, dict | list) else text}

@@ -96,7 +96,10 @@ async def read_resource(ctx: Context, params: ReadResourceRequestParams) -> Read
 
 
 async def _read(guest: Guest, uri: str) -> TextResourceContents | BlobResourceContents:
-    match clean(unquote(uri)).split("/"):
+    address = unquote(uri)
+    if clean(address) != address:
+        raise NotFound("No resource has a NUL in its URI.")
+    match address.split("/"):
         case ["stepwell:", "", "knowledge", base, *path]:
             guest.caller.require_unconfined()
             text = await texts.text_of(guest.scope(), base, documents.check_name("/".join(path)))

@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import replace
+from typing import Any
 
 import anyio
 from mcp.server.context import CallNext, HandlerResult
@@ -15,7 +16,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from stepwell.text import clean_json
+from stepwell.errors import RequestError
+from stepwell.text import check_identifiers, clean_json
 from stepwell_functions.api.intake import MAX_BODY_BYTES
 from stepwell_functions.api.mcp import calls, prompts, resources, tools
 from stepwell_functions.api.mcp.guest import Context
@@ -65,6 +67,7 @@ def _naming_a_session(scope: Scope, send: Send) -> Send:
 async def _guarded(ctx: Context, call_next: CallNext) -> HandlerResult:
     """Shielded, or a client that leaves could stop a start between its commit and its dispatch."""
     try:
+        _check_names(dict(ctx.params or {}))
         params = ctx.params and clean_json(dict(ctx.params))
         with anyio.CancelScope(shield=True):
             result = await call_next(replace(ctx, params=params))
@@ -75,6 +78,15 @@ async def _guarded(ctx: Context, call_next: CallNext) -> HandlerResult:
         code = INVALID_PARAMS if problem.status < 500 else INTERNAL_ERROR
         raise MCPError(code, problem.detail, {"code": problem.code}) from None
     return result
+
+
+def _check_names(params: dict[str, Any]) -> None:
+    """The arguments of this server's tools are the fields of a request."""
+    try:
+        check_identifiers(params)
+        check_identifiers(params.get("arguments"))
+    except ValueError as error:
+        raise RequestError(f"{error}.") from None
 
 
 _SERVER = Server(

@@ -76,7 +76,9 @@ class Version:
 
 def check_name(name: str) -> str:
     """One spelling for each name, since macOS writes accents apart from their letters."""
-    name = unicodedata.normalize("NFC", clean(name))
+    if clean(name) != name:
+        raise RequestError("A document's name must not contain a NUL or half of a surrogate pair.")
+    name = unicodedata.normalize("NFC", name)
     if len(name.encode()) > MAX_NAME_BYTES:
         raise RequestError(f"A document's name may have {MAX_NAME_BYTES:,} bytes at most.")
     if re.search(r"[\x00-\x1f\x7f]", name) or {"", ".", ".."} & {*map(str.strip, name.split("/"))}:
