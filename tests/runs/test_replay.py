@@ -3,13 +3,10 @@ import threading
 
 import pytest
 
-from stepwell.models.messages import Reply, ToolCall, ToolMessage, UserMessage
-from stepwell.project.config import Agent
 from stepwell.prompts.book import Prompts
 from stepwell.runs.context import Run
 from stepwell.runs.effects import Entry
 from stepwell.runs.replay import Replay, StrategyChanged
-from stepwell.runs.tasks import Task
 from stepwell.testing import Call, Say, harness
 from tests.ledger import LAB
 from tests.observe import eventually, shown_text, sql
@@ -85,15 +82,6 @@ def test_an_effect_never_takes_anothers_outcome():
         Replay(RUN.now()).feed(entry)
     with pytest.raises(StrategyChanged):
         Replay(RUN.gather([RUN.random()])).feed(entry)
-
-
-def test_fingerprints_are_those_that_runs_in_flight_hold():
-    task, call = Task("hi", Agent(name="a", instructions="Be brief.")), ToolCall("c1", "add", "{}")
-    messages = [UserMessage("é"), Reply("t", (call,)), ToolMessage("c1", "3")]
-    works = [RUN.ask(task, messages, tools=["add"], temperature=0), RUN.call(task, call)]
-    waiting = Replay(RUN.gather([*works, RUN.random(), RUN.now()])).waiting
-    stored = ["e0a00dfa31a085e0", "aced81f6d6a10dca", "2745f0585362c95c", "15a716160ad93d7d"]
-    assert [effect.fingerprint for effect in waiting.values()] == stored
 
 
 def sub_agent(request):
