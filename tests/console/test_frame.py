@@ -118,7 +118,6 @@ async def test_under_a_stage_with_no_last_slash(stepwell, browser, monkeypatch):
         await heading(page, "Runs").to_be_visible()
         await expect(page).to_have_url(f"{url}/api/#/runs")
         assert not faults
-    await app.state.services.relay.close()
 
 
 async def test_by_keyboard_and_on_a_phone(page):

@@ -38,9 +38,7 @@ async def drive(host, ledger):
     if run.status == "waiting":
         run = await caller.decide(run, approve=True)
     await eventually(lambda: outbox_is_empty(host))
-    seen = run, await caller.events(run), await caller.messages(run)
-    await caller.relay.close()
-    return seen
+    return run, await caller.events(run), await caller.messages(run)
 
 
 async def outbox_is_empty(host):

@@ -66,6 +66,15 @@ async def test_interrupting_cancels_the_running_and_the_queued(lab):
     assert [(await lab.wait(run)).status for run in (first, second)] == ["cancelled"] * 2
 
 
+async def test_a_run_cancelled_by_an_interruption_is_announced_without_its_watchdog():
+    async with harness(LAB, settings=Settings(grace_seconds=600)) as lab:
+        first, _ = await held(lab)
+        lab.model.script("second it is")
+        await lab.run("second", session="s", if_busy="interrupt")
+        assert (await lab.wait(first)).status == "cancelled"
+        await eventually(lambda: not sql(lab.database_url, "SELECT * FROM outbox"))
+
+
 async def test_cancel_stops_the_model_keeps_the_text_and_frees_the_session(lab):
     run, _ = await held(lab)
     run = await lab.cancel(run)

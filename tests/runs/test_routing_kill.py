@@ -26,7 +26,6 @@ async def ask(host):
     run_id = await start(host.runtime, "default", request, idempotency_key="once")
     run = await caller.wait(await get_run(host.runtime.database.tenant("default"), run_id))
     events = await caller.events(run)
-    await caller.relay.close()
     return run, events
 
 

@@ -25,7 +25,9 @@ async def ticks(app, name):
 async def succeed(app, output):
     async with app.host.runtime.database.tenant("default").transaction() as tx:
         run = await lifecycle.lock(tx, runs(app, "id")[-1])
-        await lifecycle.finish(tx, run["id"], lifecycle.Ending("succeeded", output))
+        await lifecycle.finish(
+            app.host.runtime, tx, run["id"], lifecycle.Ending("succeeded", output)
+        )
 
 
 async def test_registered_three_times_it_is_one_schedule_and_a_tick_is_one_run(running):

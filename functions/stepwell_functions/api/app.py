@@ -1,8 +1,7 @@
 """The app. Its links are relative and it never redirects, so it works under any path prefix."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from fastapi import APIRouter, Depends, FastAPI
@@ -40,7 +39,6 @@ def create_app(
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        lifespan=_lifespan,
         exception_handlers={HTTPException: problems.no_route},
         generate_unique_id_function=lambda route: route.name,
     )
@@ -71,9 +69,3 @@ def _include(app: FastAPI, family: Family, router: APIRouter) -> None:
 async def health() -> Health:
     """Needs no key, and touches no database."""
     return Health()
-
-
-@asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    yield
-    await app.state.services.relay.close()

@@ -48,8 +48,7 @@ class Deletion:
         if not (runs := await self.scope.rows(select, **self.values)):
             return False
         async with self.counting() as tx:
-            await tx.rows("SELECT delete_runs(%s)", [run["id"] for run in runs])
-        await lifecycle.admit_queued(self.platform)
+            await lifecycle.delete(self.platform, tx, [run["id"] for run in runs])
         return True
 
     async def runs_in_flight(self, where: str) -> bool:

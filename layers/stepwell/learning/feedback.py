@@ -6,7 +6,6 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from stepwell.errors import Conflict
 from stepwell.learning.precedents import note_rated
-from stepwell.memory.search.indexing import index_soon
 from stepwell.runs.platform import Platform
 from stepwell.runs.views import FeedbackView, no_such_run
 from stepwell.store.database import Scope
@@ -40,6 +39,7 @@ class RatedRun(FeedbackView):
 
 
 async def give(platform: Platform, scope: Scope, run_id: str, feedback: NewFeedback) -> RatedRun:
+    revision = await platform.definitions.latest(scope.name)
     async with scope.transaction() as tx:
         if not (run := await tx.row("SELECT * FROM runs WHERE id = %s FOR NO KEY UPDATE", run_id)):
             raise no_such_run(run_id)
@@ -47,9 +47,8 @@ async def give(platform: Platform, scope: Scope, run_id: str, feedback: NewFeedb
             problem = f"{run_id} is still {run['status']}. Give feedback once it has ended."
             raise Conflict(problem, code="run_unfinished")
         await tx.rows(_KEEP, run_id, feedback.score, feedback.comment or "")
-        await note_rated(tx, run)
+        await note_rated(platform.host, revision, tx, run)
         rated = await tx.row(f"{_RATED} WHERE f.run = %s", run_id)
-    await index_soon(platform.host, await platform.definitions.latest(scope.name))
     return RatedRun.model_validate(rated)
 
 

@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
-from stepwell.host import Json
+from stepwell.host import Host, Json
 from stepwell.memory.search import passages
 from stepwell.memory.search.finding import MIN_OVERLAP, Hit, embed_query, search
 from stepwell.memory.search.indexing import index_soon
 from stepwell.models.embeddings import embed
 from stepwell.runs.lookups import Reach
 from stepwell.store.database import Row, Scope
+from stepwell.store.definitions import Revision
 
 _CHARACTERS = 2000  # Of a task, by which it is found.
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
@@ -84,11 +86,12 @@ async def note_choice(reach: Reach, strategy: str) -> None:
     await index_soon(reach.host, reach.revision)
 
 
-async def note_rated(tx: Scope, run: Row) -> None:
-    """For a locked run. Once that commits, call `index_soon`."""
+async def note_rated(host: Host, revision: Revision, tx: Scope, run: Row) -> None:
+    """For a locked run."""
     strategy = run["answered_by"]
     if not strategy or strategy.startswith("_") or run["cached_from"] or run["evaluation"]:
         return
+    tx.after_commit(partial(index_soon, host, revision))
     await _shelve(tx, run, _shelf("rated", run["agent"]), _gist(run["input"]))
     if user := run["user_id"]:
         await _shelve(tx, run, _shelf("own", run["agent"], user), run["input"][:_CHARACTERS])

@@ -21,8 +21,6 @@ async def read_attachments(platform: Platform, ticket: Ticket) -> None:
             return
         await tx.rows("UPDATE runs SET unread = false WHERE id = %s", run["id"])
         if refusal:
-            await lifecycle.finish(tx, run["id"], Ending.failure(refusal))
+            await lifecycle.finish(platform, tx, run["id"], Ending.failure(refusal))
     if not run["batch"]:  # It keeps them for another run of the item, until one succeeds.
         await drop_uploads(platform.host, scope, run)
-    if refusal:
-        await lifecycle.try_follow_up(platform, ticket["tenant"], ticket["run"])

@@ -99,8 +99,7 @@ async def _fail_run(
         await tx.rows(sql, claim.run, claim.key, claim.claim, error.message)
         if isinstance(error, Stopped):
             await record_stop(tx, claim.run, error)
-        await lifecycle.finish(tx, claim.run, lifecycle.Ending.failure(error))
-    await lifecycle.send_watchdog(platform, ticket, delay=0)  # It does what follows an ending.
+        await lifecycle.finish_via_watchdog(platform, tx, ticket, lifecycle.Ending.failure(error))
 
 
 def _given_up(claim: Claim) -> ToolResult:

@@ -94,9 +94,7 @@ async def decide(
         heeded = {"answer", "reason", *(["arguments"] if decision.approve else [])}
         details = decision.model_dump(include=heeded, exclude_none=True)
         await _settle(tx, pending, status, details | ({"by": by} if by else {}))
-        admitted = await _requeue(platform, tx, run)
-    if run["status"] == "waiting":
-        await lifecycle.proceed(platform, run, admitted)
+        await _requeue(platform, tx, run)
     return await get_run(scope, run_id)
 
 
@@ -112,9 +110,7 @@ async def expire(platform: Platform, tenant: str, run_id: str) -> None:
             await _set_timer(platform, tenant, run_id, max(left.total_seconds(), 0.1))
         if not run or not (overdue or woken):
             return
-        admitted = await _requeue(platform, tx, run)
-    if run["status"] == "waiting":
-        await lifecycle.proceed(platform, run, admitted)
+        await _requeue(platform, tx, run)
 
 
 _SELECT = """
@@ -201,9 +197,9 @@ async def _settle(tx: Scope, pending: Row, status: str, details: dict[str, Any])
     await audit.record(tx, None, f"decision.{status}", pending["id"], **about)
 
 
-async def _requeue(platform: Platform, tx: Scope, run: Row) -> bool:
+async def _requeue(platform: Platform, tx: Scope, run: Row) -> None:
     """A run that is not parked needs no waking: it can't park past a call that is ready."""
     if run["status"] != "waiting":
-        return False
+        return
     await tx.rows("UPDATE runs SET status = 'queued' WHERE id = %s", run["id"])
-    return await lifecycle.admit(platform, tx, run)
+    await lifecycle.admit(platform, tx, run)

@@ -5,6 +5,7 @@ Its watchdog, which is sent before that commits, puts it back in line when its t
 
 import random
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from stepwell.host import Ticket
@@ -84,6 +85,7 @@ async def defer(platform: Platform, tx: Scope, ticket: Ticket, deferral: Deferra
     await tx.rows(sql, ticket["run"], seconds, deferral.reason, deferral.holds_line)
     if deferral.lost:
         await tx.rows(_ADD_LOST, deferral.lost, ticket["run"])
+    lifecycle.follow_up_after_commit(platform, tx, ticket["run"])
 
 
 async def defer_unrouted(platform: Platform, ticket: Ticket, deferral: Deferral) -> None:
@@ -91,7 +93,6 @@ async def defer_unrouted(platform: Platform, ticket: Ticket, deferral: Deferral)
     async with platform.database.tenant(ticket["tenant"]).transaction() as tx:
         if lifecycle.is_current(await lifecycle.lock(tx, ticket["run"]), ticket):
             await defer(platform, tx, ticket, deferral)
-    await lifecycle.try_follow_up(platform, ticket["tenant"], ticket["run"])
 
 
 async def _has_come(tx: Scope, run: str, deferral: Deferral) -> bool:
@@ -103,12 +104,13 @@ async def _has_come(tx: Scope, run: str, deferral: Deferral) -> bool:
 
 
 async def recall_if_due(platform: Platform, tx: Scope, run: Row) -> None:
-    """For a locked, deferred run. After the commit, call `admit_queued`."""
+    """For a locked, deferred run."""
     left = (run["deferred_until"] - await tx.value("SELECT clock_timestamp()")).total_seconds()
     if left > 0:
         await lifecycle.send_watchdog(platform, lifecycle.ticket_of(run), left)
     else:
         await tx.rows(_RECALL, run["id"])
+        tx.after_commit(partial(lifecycle.admit_queued, platform))
 
 
 async def recall_all(platform: Platform, tenant: str) -> None:

@@ -96,9 +96,6 @@ class Relay:
                             return run
         return await get_run(scope, run_id)
 
-    async def close(self) -> None:
-        pass
-
 
 def _pause_after(silence: float) -> float:
     return min(max(silence * _PAUSE_PER_SILENT_SECOND, _SHORTEST_PAUSE), _LONGEST_PAUSE)

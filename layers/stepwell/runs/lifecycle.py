@@ -1,12 +1,14 @@
 """A run's changes of status.
 
 No change can strand a run, because a watchdog is sent before it commits. Whatever should follow
-the commit (a launch, the next run's turn, word to the outside) is done at once, and is done by
-that watchdog if this process dies first.
+the commit (a launch, the next run's turn, word to the outside) is done at once by the transaction's
+`after_commit`, and is done by that watchdog if this process dies first.
 """
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from stepwell.errors import NotFound, StepwellError, Unavailable
@@ -53,23 +55,25 @@ async def wake_relays(platform: Platform, run: Row) -> None:
         await platform.host.enqueue(job)
 
 
-async def admit(platform: Platform, tx: Scope, run: Row) -> bool:
-    """Let a locked, queued run go on, if it may. After the commit, call `proceed`."""
+async def admit(platform: Platform, tx: Scope, run: Row) -> None:
+    """Let a locked, queued run go on, if it may."""
+    if not await _try_admit(platform, tx, run):
+        # A run that ends meanwhile may miss this one in the queue.
+        tx.after_commit(partial(admit_queued, platform))
+
+
+async def _try_admit(platform: Platform, tx: Scope, run: Row) -> bool:
     settings = platform.settings
     await send_watchdog(platform, ticket_of(run, ahead=1))
     await wake_relays(platform, run)
     sql = "SELECT admit_run(%s, %s, %s)"
-    return bool(await tx.value(sql, run["id"], settings.max_runs, 2 * settings.grace_seconds))
+    if not await tx.value(sql, run["id"], settings.max_runs, 2 * settings.grace_seconds):
+        return False
+    tx.after_commit(partial(_launch, platform, run))
+    return True
 
 
-async def proceed(platform: Platform, run: Row, admitted: bool) -> None:
-    if admitted:
-        await launch(platform, run)
-    else:
-        await admit_queued(platform)  # A run that just ended may have missed this one in the queue.
-
-
-async def launch(platform: Platform, run: Row) -> None:
+async def _launch(platform: Platform, run: Row) -> None:
     """Start the execution for the epoch after `run`'s, which has just been committed."""
     route = run["agent"] is None or run["unread"] or bool(run.get("unscreened"))
     try:
@@ -86,18 +90,15 @@ async def admit_queued(platform: Platform) -> None:
 
 
 async def _admit_one(platform: Platform, tenant: str, run_id: str) -> None:
-    try:
+    with suppress(NotFound):
         async with platform.database.tenant(tenant).transaction() as tx:
             run = await lock(tx, run_id)
-            admitted = run["status"] == "queued" and await admit(platform, tx, run)
-    except NotFound:
-        return
-    if admitted:
-        await launch(platform, run)
+            if run["status"] == "queued":
+                await _try_admit(platform, tx, run)
 
 
 async def renew(platform: Platform, tx: Scope, run: Row) -> None:
-    """Fence out a locked, running run's execution. After the commit, call `launch`."""
+    """Fence out a locked, running run's execution, and launch another."""
     await send_watchdog(platform, ticket_of(run, ahead=1))
     await tx.rows(
         """UPDATE runs SET epoch = epoch + 1, token = token + 1, ticked_at = now(),
@@ -106,19 +107,40 @@ async def renew(platform: Platform, tx: Scope, run: Row) -> None:
         2 * platform.settings.grace_seconds,
         run["id"],
     )
+    tx.after_commit(partial(_launch, platform, run))
 
 
 async def continue_afresh(platform: Platform, ticket: Ticket) -> None:
     """Move a run to a new execution, before this one's history is full."""
     async with platform.database.tenant(ticket["tenant"]).transaction() as tx:
-        if not is_current(run := await lock(tx, ticket["run"]), ticket):
-            return
-        await renew(platform, tx, run)
-    await launch(platform, run)
+        run = await lock(tx, ticket["run"])
+        if is_current(run, ticket):
+            await renew(platform, tx, run)
 
 
-async def finish(tx: Scope, run_id: str, ending: Ending) -> None:
-    """End a locked run, unless it has ended already. After the commit, call `try_follow_up`."""
+async def park(platform: Platform, tx: Scope, run_id: str) -> bool:
+    """Let a locked run wait, holding no place. False if it has a call that can go on."""
+    if not await tx.value("SELECT park_run(%s)", run_id):
+        return False
+    follow_up_after_commit(platform, tx, run_id)
+    return True
+
+
+async def finish(platform: Platform, tx: Scope, run_id: str, ending: Ending) -> None:
+    """End a locked run, unless it has ended already."""
+    await _record_ending(tx, run_id, ending)
+    follow_up_after_commit(platform, tx, run_id)
+
+
+async def finish_via_watchdog(
+    platform: Platform, tx: Scope, ticket: Ticket, ending: Ending
+) -> None:
+    """As `finish`, but a watchdog follows up at once. `tool` needs this, as it can't launch."""
+    await _record_ending(tx, ticket["run"], ending)
+    tx.after_commit(partial(send_watchdog, platform, ticket, delay=0))
+
+
+async def _record_ending(tx: Scope, run_id: str, ending: Ending) -> None:
     await tx.rows(
         "SELECT finish_run(%s, %s, %s, %s, %s)",
         run_id,
@@ -129,7 +151,12 @@ async def finish(tx: Scope, run_id: str, ending: Ending) -> None:
     )
 
 
-async def try_follow_up(platform: Platform, tenant: str, run_id: str) -> None:
+def follow_up_after_commit(platform: Platform, tx: Scope, run_id: str) -> None:
+    """For a run that stops running: its place goes to the next, and the outside is told."""
+    tx.after_commit(partial(_try_follow_up, platform, tx.name, run_id))
+
+
+async def _try_follow_up(platform: Platform, tenant: str, run_id: str) -> None:
     """Leaves the outbox to `upkeep`, the one function that may tell the outside world."""
     try:
         await admit_queued(platform)
@@ -142,7 +169,6 @@ async def cancel(platform: Platform, tenant: str, run_id: str) -> RunView:
     scope = platform.database.tenant(tenant)
     async with scope.transaction() as tx:
         await cancel_locked(platform, tx, await lock(tx, run_id))
-    await try_follow_up(platform, tenant, run_id)
     return await get_run(scope, run_id)
 
 
@@ -150,7 +176,13 @@ async def cancel_locked(platform: Platform, tx: Scope, run: Row) -> None:
     if run["turn"] is None:
         await send_watchdog(platform, ticket_of(run))
         await wake_relays(platform, run)
-        await finish(tx, run["id"], Ending("cancelled"))
+        await finish(platform, tx, run["id"], Ending("cancelled"))
+
+
+async def delete(platform: Platform, tx: Scope, run_ids: list[str]) -> None:
+    """Delete runs in any state, and give their places to the next in line."""
+    await tx.rows("SELECT delete_runs(%s)", run_ids)
+    tx.after_commit(partial(admit_queued, platform))
 
 
 def is_current(run: Row, ticket: Ticket) -> bool:

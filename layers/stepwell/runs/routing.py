@@ -70,8 +70,8 @@ async def assign(scope: Scope, ticket: Ticket, choice: Choice) -> None:
 async def _refuse(platform: Platform, ticket: Ticket, revision: Revision) -> None:
     async with platform.database.tenant(ticket["tenant"]).transaction() as tx:
         if lifecycle.is_current(await lifecycle.lock(tx, ticket["run"]), ticket):
-            await lifecycle.finish(tx, ticket["run"], Ending.failure(agent_required(revision)))
-    await lifecycle.try_follow_up(platform, ticket["tenant"], ticket["run"])
+            ending = Ending.failure(agent_required(revision))
+            await lifecycle.finish(platform, tx, ticket["run"], ending)
 
 
 def _turn(row: Row) -> Turn:

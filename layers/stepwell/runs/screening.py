@@ -62,7 +62,6 @@ class _Screening:
                 await self._commit(await self._request(self._own(agent), sent))
         except Stopped as stop:
             await self._commit(stop)
-            await lifecycle.try_follow_up(self.platform, self.ticket["tenant"], self.run["id"])
 
     def _own(self, *names: str) -> list[GuardrailChoice]:
         agents = [self.revision.agents[name] for name in names]
@@ -138,7 +137,7 @@ class _Screening:
                 return
             if isinstance(outcome, Stopped):
                 await record_stop(tx, id, outcome)
-                await lifecycle.finish(tx, id, lifecycle.Ending.failure(outcome))
+                await lifecycle.finish(self.platform, tx, id, lifecycle.Ending.failure(outcome))
                 return
             text = outcome["input"] if outcome["input"].strip() else WITHHELD
             await tx.rows(_PASS, text, as_json(outcome["supplied"]), id)

@@ -65,14 +65,13 @@ async def start(
             if fill_in:
                 await fill_in(tx, run_id)
             await _make_way(platform, tx, run, request.if_busy)
-            admitted = await lifecycle.admit(platform, tx, run)
+            await lifecycle.admit(platform, tx, run)
     except ForeignKeyViolation:
         raise Erased("The schedule or the run that this follows from has been deleted.") from None
     except UniqueViolation:
         if twin := await _started_before(scope, request, idempotency_key):
             return twin
         raise
-    await lifecycle.proceed(platform, run, admitted)
     return run_id
 
 

@@ -140,10 +140,9 @@ class Step:
             if isinstance(ending, Deferral):
                 await defer(self._platform, tx, self._ticket, ending)
             elif ending:
-                await lifecycle.finish(tx, run_id, ending)
-            elif not await tx.value("SELECT park_run(%s)", run_id):
+                await lifecycle.finish(self._platform, tx, run_id, ending)
+            elif not await lifecycle.park(self._platform, tx, run_id):
                 return Next("step")
-        await lifecycle.try_follow_up(self._platform, self._ticket["tenant"], run_id)
         return Next("stop")
 
 

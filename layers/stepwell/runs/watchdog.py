@@ -23,18 +23,17 @@ async def watch(platform: Platform, ticket: Ticket, trouble: str | None = None) 
             ):
                 await deferring.recall_if_due(platform, tx, run)
             current = lifecycle.is_current(run, ticket)
-            woken = current and await _wake_if_overdue(platform, tx, run, trouble)
+            acted = current and await _wake_if_overdue(platform, tx, run, trouble)
     except NotFound:  # Its start never committed, or it was deleted and has left a free place.
         await lifecycle.admit_queued(platform)
         return
-    if woken:
-        await lifecycle.launch(platform, run)
-    else:
+    if not acted:
         await lifecycle.admit_queued(platform)
         await follow_up(platform, ticket["tenant"], ticket["run"])
 
 
 async def _wake_if_overdue(platform: Platform, tx: Scope, run: Row, trouble: str | None) -> bool:
+    """True if the run was woken, or given up on."""
     left = (run["due_at"] - await tx.value("SELECT clock_timestamp()")).total_seconds()
     if left > 0 and not trouble:
         # A step may hand over early and bring due_at forward, so never sleep far.
@@ -43,8 +42,9 @@ async def _wake_if_overdue(platform: Platform, tx: Scope, run: Row, trouble: str
         return False
     trouble = trouble or run["trouble"]
     if run["attempts"] >= platform.settings.max_attempts:
-        await lifecycle.finish(tx, run["id"], Ending.failure(gave_up(run["attempts"], trouble)))
-        return False
+        ending = Ending.failure(gave_up(run["attempts"], trouble))
+        await lifecycle.finish_via_watchdog(platform, tx, lifecycle.ticket_of(run), ending)
+        return True
     # A step counts its own attempt. This counts the executions that never got as far as one.
     attempts = run["attempts"] + (run["stepped_epoch"] < run["epoch"])
     sql = "UPDATE runs SET attempts = %s, trouble = %s WHERE id = %s"

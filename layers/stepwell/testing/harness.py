@@ -102,7 +102,6 @@ async def harness(
         if schedules:
             await host.fire_schedules()
         relay = Relay(host.runtime)
-        stack.push_async_callback(relay.close)
         yield Harness(host, model, relay, url)
         model.verify()
 

@@ -1,5 +1,5 @@
 -- Deletes runs in any state, with their chores and the sessions that this leaves empty. Their
--- workers find themselves fenced out. After the commit, call `admit_queued`.
+-- workers find themselves fenced out.
 CREATE OR REPLACE FUNCTION delete_runs(p_runs text[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     doomed text[] := p_runs || ARRAY(SELECT id::text FROM runs WHERE chore_of = ANY (p_runs));
