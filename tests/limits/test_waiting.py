@@ -39,7 +39,6 @@ async def test_a_timer_fires_unaided_and_outlives_a_restart(tmp_path):
             host.runtime.swap_model = lambda real: scripted(real, lab.model.url)
             relay = Relay(host.runtime)
             assert (await relay.wait(run.tenant, run.id)).output == "again"
-            await relay.close()
 
 
 async def test_a_deploy_that_raises_the_limit_ends_the_wait(tmp_path):

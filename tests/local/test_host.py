@@ -117,7 +117,6 @@ async def test_calls_that_never_began_are_made_after_a_restart(ledger, tmp_path,
             host.runtime.swap_model = lambda real: scripted(real, lab.model.url)
             relay = Relay(host.runtime)
             assert (await relay.wait(run.tenant, run.id)).output == "done"
-            await relay.close()
         assert ledger.effects == [f"send {n:02}" for n in range(20)]
         assert sum("unknown" in result for result in lab.model.requests[-1].results) == unknown
 
