@@ -6,10 +6,12 @@ be tried as it is.
 
 import json
 import os
+from contextlib import suppress
 
 from stepwell.errors import Unavailable
 from stepwell.host import Json
 from stepwell.store.database import SHARED
+from stepwell.store.used_keys import KeyUsed
 from stepwell.triggers import firing, objects, queues
 from stepwell.triggers.envelopes import unwrap
 from stepwell_functions.batches import each_message
@@ -37,13 +39,14 @@ async def _receive(runtime: Runtime, record: Json) -> None:
     if not trigger and queue != os.environ.get("STEPWELL_REQUEST_QUEUE_ARN", queue):
         raise Unavailable(f"No trigger reads {queue} yet.")
     for message in unwrap(record):
-        match message.message:
-            case {"stepwell": "tick"} if not trigger and message.id == record["messageId"]:
-                await firing.on_tick(runtime, message.message)
-            case _ if trigger and config.triggers[trigger].s3:
-                await objects.receive(runtime, trigger, config.triggers[trigger], message)
-            case _:
-                await queues.receive(runtime, config, trigger, message)
+        with suppress(KeyUsed):  # The message has had its run, so it must not come back.
+            match message.message:
+                case {"stepwell": "tick"} if not trigger and message.id == record["messageId"]:
+                    await firing.on_tick(runtime, message.message)
+                case _ if trigger and config.triggers[trigger].s3:
+                    await objects.receive(runtime, trigger, config.triggers[trigger], message)
+                case _:
+                    await queues.receive(runtime, config, trigger, message)
 
 
 handler = lambda_handler(handle)

@@ -1,3 +1,4 @@
+import re
 from itertools import pairwise
 
 import httpx
@@ -47,7 +48,7 @@ def stored(lab, session):
 async def test_summaries(tmp_path):
     def respond(request):
         if is_chore(request):
-            return Fail(401) if failing else "The gist."
+            return Say("", finish="content_filter") if failing else "The gist."
         if request.prompt == "wait" and not request.turn:
             return Say(calls=[Call("ask_user", {"question": "Sure?"})])
         return "ok"
@@ -62,7 +63,7 @@ async def test_summaries(tmp_path):
         assert all("The gist." in prompt[1]["content"] for prompt in moved)
         assert stored(lab, "s") == ["The gist."]
 
-        # A parked run keeps its summary, though another lands, here with no model to write it.
+        # A parked run keeps its summary, though another lands, here one that the provider filters.
         parked = await lab.run("wait", session="s")
         before, failing = lab.model.requests[-1].messages, True
         await talk(lab, range(8, 13), "s")
@@ -133,3 +134,33 @@ def test_a_digest_keeps_to_its_limit():
     assert len(text.encode()) <= 600
     assert text.startswith("é" * 100)
     assert text.endswith("User: 499")
+
+
+async def test_a_failed_summary_covers_only_what_the_model_read(tmp_path):
+    def respond(request):
+        if not is_chore(request):
+            return "ok"
+        if len(read) >= working_calls:
+            return Fail(401)
+        read.append(request.prompt)
+        return f"The gist {len(read)}."
+
+    def summarised():
+        return sql(lab.database_url, "SELECT summarised FROM sessions WHERE id = 's'")[0]
+
+    write(tmp_path, {"agents/a.yaml": AGENT})
+    async with harness(tmp_path) as lab:
+        lab.model.respond, read, working_calls = respond, [], 0
+        await talk(lab, range(10), "s")
+        assert any(map(is_chore, lab.model.requests))
+        assert summarised() == {"summarised": 0}
+
+        working_calls = 1
+        await talk(lab, [10], "s")
+        assert summarised() == {"summarised": read[0].count("User: turn ")}
+
+        working_calls = 100
+        await talk(lab, [11], "s")
+        through = summarised()["summarised"]
+        assert through > 8
+        assert re.findall(r"User: turn (\d+)", "".join(read)) == [str(n) for n in range(through)]

@@ -95,11 +95,10 @@ async def test_cancel_during_a_tool_closes_its_call(lab, ledger):
     await eventually(lambda: ledger.effects)
     assert (await lab.cancel(run)).pending == []
     assert (await lab.run("next", session="s")).output == "fresh"
-    ledger.release()  # The tool returns, too late.
-    await eventually(lambda: not lab.host.executions._calls)
     results = [m.content for m in await lab.messages(run) if m.role == "tool"]
     assert "may or may not have taken effect" in results[0]
     assert "was not made" in results[1]
+    ledger.release()
     assert ledger.effects == ["send a"]
 
 

@@ -16,6 +16,7 @@ from stepwell.runs.vetting import named_agent
 from stepwell.store import audit
 from stepwell.store.database import Row, Scope, as_json
 from stepwell.store.ids import new_id
+from stepwell.store.used_keys import raise_if_key_used
 
 CONCURRENCY = 8
 
@@ -36,7 +37,7 @@ _GO_ON = """
 """
 _AGAIN = """
     WITH again AS (
-        UPDATE batch_items SET status = 'pending', run = NULL, output = NULL, error = NULL
+        UPDATE batch_items SET status = 'pending', output = NULL, error = NULL
         WHERE batch = %(id)s AND status = 'failed' AND request IS NOT NULL RETURNING n
     )
     UPDATE batches SET failed = failed - (SELECT count(n) FROM again)
@@ -58,7 +59,8 @@ async def create(platform: Platform, scope: Scope, request: NewBatch, key: str |
     try:
         async with scope.transaction() as tx:
             return await _insert(platform, tx, request, agent, key)
-    except UniqueViolation:
+    except UniqueViolation as error:
+        raise_if_key_used(error)
         if twin := await _made_before(scope, request, key):
             return twin
         raise

@@ -7,10 +7,10 @@ once, and any may die anywhere. One ends only when nothing has woken the batch s
 import json
 import time
 from contextlib import suppress
-from functools import partial
 
 from pydantic import ValidationError
 
+from stepwell.batches.continuing import run_to_continue
 from stepwell.batches.reading import read_more
 from stepwell.batches.telling import tell
 from stepwell.batches.views import lock_batch
@@ -24,6 +24,7 @@ from stepwell.runs import lifecycle
 from stepwell.runs.batching import feed_job
 from stepwell.runs.platform import Platform
 from stepwell.runs.retention import expect_sweep
+from stepwell.runs.sequels import Sequel
 from stepwell.runs.start import RunRequest, start
 from stepwell.store.database import Row, Scope, as_json
 
@@ -45,7 +46,8 @@ _ENDED = """
 """
 _SETTLE = "SELECT settle_item(%s, n, run) FROM unnest(%s::integer[], %s::text[]) AS ended (n, run)"
 _NEXT = """
-    SELECT n, request FROM batch_items WHERE batch = %(id)s AND status = 'pending' ORDER BY n
+    SELECT n, request, run, round FROM batch_items
+    WHERE batch = %(id)s AND status = 'pending' ORDER BY n
     LIMIT (SELECT greatest(0, concurrency - running) FROM batches WHERE id = %(id)s)
 """
 _SLEEP = """
@@ -128,27 +130,45 @@ async def _keep(platform: Platform, batch: Row, item: Row) -> None:
 
 
 async def _fill(platform: Platform, scope: Scope, batch: Row) -> bool:
-    """Returns false if a place was left free by an item that could not start."""
+    """Returns false if a place was left free by an item that could not start, or may have ended."""
     is_full = True
     for item in await scope.rows(_NEXT, id=batch["id"]):
         try:
-            await _start(platform, batch, item)
+            last = await run_to_continue(scope, item)
+            if last and last["needs_no_retry"]:
+                await _claim(scope, batch, item, run=last["id"])
+                is_full = False
+            else:
+                await _start(platform, scope, batch, item, last)
         except _Taken:
             break  # Whoever took it, or changed the batch, goes on from here.
         except (RequestError, ProjectError) as error:
-            await scope.rows("SELECT refuse_item(%s, %s, %s)", batch["id"], item["n"], _why(error))
+            if error.code != "already_retried":  # If it was, the next pass finds that retry.
+                refuse = "SELECT refuse_item(%s, %s, %s)"
+                await scope.rows(refuse, batch["id"], item["n"], _why(error))
             is_full = False
     return is_full
 
 
-async def _start(platform: Platform, batch: Row, item: Row) -> None:
+async def _start(platform: Platform, scope: Scope, batch: Row, item: Row, last: Row | None) -> None:
+    """Start the item's next run: a retry of `last`, or else a fresh one."""
+    retry = None
+    if last:
+        latest = last["code"] != "strategy_changed"
+        retry = await Sequel.of(platform, scope, last["id"], None, latest=latest, for_batch=True)
+
+    async def fill_in(tx: Scope, run: str) -> None:
+        await _claim(tx, batch, item, run=run)
+        if retry:
+            await retry.fill_in(tx, run)
+
     await start(
         platform,
         batch["tenant"],
-        _run_request(batch["request"], item["request"]),
+        retry.request() if retry else _run_request(batch["request"], item["request"]),
         background=True,
         budget=batch["id"] if batch["budget_usd"] else None,
-        fill_in=partial(_claim, batch["id"], item["n"]),
+        fill_in=fill_in,
     )
 
 
@@ -161,8 +181,9 @@ def _run_request(batch: Json, item: Json) -> RunRequest:
     return request.model_copy(update={"context": batch.get("context", {}) | request.context})
 
 
-async def _claim(batch: str, n: int, tx: Scope, run: str) -> None:
-    if not await tx.value("SELECT claim_item(%s, %s, %s)", batch, n, run):
+async def _claim(tx: Scope, batch: Row, item: Row, *, run: str) -> None:
+    sql = "SELECT claim_item(%s, %s, %s, %s)"
+    if not await tx.value(sql, batch["id"], item["n"], run, item["run"]):
         raise _Taken
 
 

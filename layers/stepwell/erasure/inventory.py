@@ -61,6 +61,7 @@ NOBODYS = (
     "tool_lists",
     "tool_usage",
     "tool_vectors",
+    "used_keys",
 )
 
 # The reply's name for a table's rows.

@@ -4,7 +4,7 @@ Sizes are in bytes. `room` is how many of them the model has for history.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stepwell.memory import sessions
 from stepwell.memory.turns import thinking_size
@@ -43,6 +43,8 @@ class Backlog:
     after: int
     through: int
     pieces: list[str]
+    # For each piece, the turn that it ends with, or None if it stops within a turn.
+    ends: list[int | None] = field(default_factory=list)
 
 
 async def summary(scope: Scope, user: str, session: str, through: int) -> str:
@@ -72,8 +74,15 @@ async def backlog(scope: Scope, user: str, session: str, room: int) -> Backlog |
         return None
     limit = min(room * 2 // 3, MAX_PIECE)
     texts = _oldest((_passage(turns[n].words) for n in old), limit * PIECES_AT_ONCE)
-    pieces = list(_pieces(await _unmarked(scope, user, session, texts), limit))
-    return Backlog(await summary(scope, user, session, after), after, old[len(texts) - 1], pieces)
+    numbered = dict(zip(old, await _unmarked(scope, user, session, texts), strict=False))
+    pieces = list(_pieces(numbered, limit))
+    return Backlog(
+        summary=await summary(scope, user, session, after),
+        after=after,
+        through=max(numbered),
+        pieces=[text for text, _ in pieces],
+        ends=[end for _, end in pieces],
+    )
 
 
 async def save(
@@ -141,18 +150,20 @@ async def _unmarked(scope: Scope, user: str, session: str, texts: list[str]) -> 
     return [MARK.sub(lambda mark: named.get(mark[1], "[An attachment]"), it) for it in texts]
 
 
-def _pieces(turns: list[str], limit: int) -> Iterator[str]:
-    """Whole turns, but for one that is too long by itself."""
-    piece = b""
-    for turn in turns:
+def _pieces(turns: dict[int, str], limit: int) -> Iterator[tuple[str, int | None]]:
+    """Whole turns, but for one that is too long by itself. Each piece comes with its last turn."""
+    piece, last = b"", None
+    for number, turn in turns.items():
         if piece and len(piece) + _length(turn) > limit:
-            yield piece.decode().strip()
+            yield piece.decode().strip(), last
             piece = b""
         while _length(turn) > limit:
-            yield (head := clip(turn, limit))
+            head = clip(turn, limit)
+            yield head, None
             turn = turn[len(head) :]
         piece += f"{turn}\n\n".encode()
-    yield piece.decode().strip()
+        last = number
+    yield piece.decode().strip(), last
 
 
 def _line(message: Message, longest_result: int | None = None) -> str:

@@ -7,6 +7,7 @@ from stepwell.host import Json
 from stepwell.models import images
 from stepwell.models.fitting import encode, fit
 from stepwell.models.messages import Message, Reply, UserMessage
+from stepwell.models.paging import is_result_reader
 from stepwell.models.request import Request
 from stepwell.models.toolspecs import offer
 from stepwell.models.transcript import Transcript, user
@@ -40,7 +41,8 @@ def compose(request: Request, model: str, room: float) -> Prompt:
         list(request.images.items())[: int(min(room / 2 / images.TOKENS, len(request.images)))]
     )
     if (excess := size - (room - len(fitting) * images.TOKENS) * BYTES_PER_TOKEN) > 0:
-        messages = system + fit(recap, history, current, int(excess))
+        can_read_on = any(is_result_reader(tool) for tool in request.tools)
+        messages = system + fit(recap, history, current, int(excess), can_read_on=can_read_on)
         size = len(encode([messages, tools]))
     messages, shown = images.show(messages, fitting)
     return Prompt(messages, tools, size // BYTES_PER_TOKEN + 1 + shown * images.TOKENS, shown)

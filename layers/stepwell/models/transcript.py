@@ -60,8 +60,11 @@ class Transcript:
             function = {"name": alias(call.tool), "arguments": _arguments(call.arguments)}
             extra = call.extra if signed else {}
             calls.append({"id": wire_id, "type": "function", "function": function, **extra})
-            content = _result(results.get(call.id))
-            group.append({"role": "tool", "tool_call_id": wire_id, "content": content})
+            result = WireResult(
+                role="tool", tool_call_id=wire_id, content=_result(results.get(call.id))
+            )
+            result.source = results.get(call.id)
+            group.append(result)
         return group
 
     def _id(self, call: ToolCall, signed: bool) -> str:
@@ -86,7 +89,12 @@ def _result(result: ToolMessage | None) -> str:
     if result is None:
         return "Error: this call was interrupted, and its outcome is unknown."
     text = result.content if result.content and not result.content.isspace() else "(no output)"
-    return f"Error: {text}" if result.is_error and not text.startswith("Error") else text
+    return error_label(result) + text
+
+
+def error_label(result: ToolMessage) -> str:
+    """What stands ahead of a result's own text on the wire."""
+    return "Error: " if result.is_error and not result.content.startswith("Error") else ""
 
 
 @lru_cache(maxsize=512)
@@ -136,6 +144,12 @@ def _after_reasoning(text: str | None, fields: Json) -> str | list[Json] | None:
         }
         return [thinking, {"type": "text", "text": text}] if text else [thinking]
     return text
+
+
+class WireResult(Json):
+    """A tool's result that knows the message it was written from, in case it has to be cut."""
+
+    source: ToolMessage | None = None
 
 
 class FlatResult(Json):

@@ -10,7 +10,7 @@ _CENTURY = 36_500
 
 
 class Retention(Config):
-    # A run is what remembers its idempotency key, so it must outlast a caller's retries.
+    # A caller who repeats a request gets its run back, so the run must outlast those repeats.
     runs_days: float | None = Field(default=None, ge=1, le=_CENTURY)
     events_days: float | None = Field(default=None, gt=0, le=_CENTURY)
     files_days: float | None = Field(default=None, gt=0, le=_CENTURY)

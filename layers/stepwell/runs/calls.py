@@ -55,14 +55,18 @@ async def make_call(platform: Platform, ticket: Ticket, key: str) -> None:
             outcome = await _checked(platform, scope, revision, claim, outcome)
     except Unavailable:
         await _release(scope, claim, counts=may_have_run)
+        await _expect_no_late_result(scope, claim)
         raise
     except (RunError, Stopped) as error:
         await _fail_run(platform, scope, ticket, claim, error)
+        await _expect_no_late_result(scope, claim)
         return
     if isinstance(outcome, ToolResult):
         await _settle(scope, claim, outcome)
-    elif outcome is None:
+        return
+    if outcome is None:
         await _release(scope, claim, counts=True)
+    await _expect_no_late_result(scope, claim)
 
 
 async def _checked(
@@ -129,6 +133,12 @@ async def _settle(scope: Scope, claim: Claim, result: ToolResult) -> None:
         "SELECT settle_call(%s, %s, %s, %s, %s, %s)",
         *(claim.run, claim.key, claim.claim, shown, result.is_error, whole),
     )
+
+
+async def _expect_no_late_result(scope: Scope, claim: Claim) -> None:
+    """If the call was given up while this worker had it, a retry need wait for it no longer."""
+    sql = "UPDATE cut_calls SET leased_until = NULL WHERE run = %s AND key = %s AND claim = %s"
+    await scope.patiently(sql, claim.run, claim.key, claim.claim)
 
 
 async def _release(scope: Scope, claim: Claim, *, counts: bool) -> None:

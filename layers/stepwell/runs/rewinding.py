@@ -12,6 +12,7 @@ from stepwell.store.database import Row
 
 Told = tuple[str, dict[str, Any]]
 _BAD_REPLIES = ("invalid_output", "content_filtered")
+_EVENT_CHARACTERS = 2000  # Of a result, as in `record_outcome`.
 
 
 def before_step(lines: list[Line], step: int) -> list[Line]:
@@ -45,6 +46,16 @@ def _causes(lines: list[Line], code: str | None) -> list[Line]:
     return [line for line in lines if line.error_code]
 
 
+def _late_result(line: Line) -> dict[str, Any]:
+    """The source's event says that the outcome is unknown, but the tool has since returned."""
+    content = line.outcome["content"]
+    return {
+        "content": content[:_EVENT_CHARACTERS],
+        "truncated": len(content) > _EVENT_CHARACTERS,
+        "is_error": line.outcome["is_error"],
+    }
+
+
 def recap(kept: list[Line], events: list[Row]) -> Iterator[Told]:
     """The source's own events, so that whoever follows the new run hears the whole of it."""
     by_key: dict[str, list[Told]] = defaultdict(list)
@@ -62,7 +73,9 @@ def recap(kept: list[Line], events: list[Row]) -> Iterator[Told]:
                 if (text := line.outcome["reply"].get("text")) and text in spoken:
                     yield from [("text.delta", {"text": text}), ("text.done", {})]
             case "tool":
-                yield from by_call.pop(line.outcome.get("call_id", ""), [])
+                for type, data in by_call.pop(line.outcome.get("call_id", ""), []):
+                    is_outdated = line.is_late and type == "tool.result"
+                    yield type, (data | _late_result(line) if is_outdated else data)
             case "event":
                 yield from by_key[line.key][:1]
             case "abandon" if prefix := line.span.get("name"):  # It ended these served calls.

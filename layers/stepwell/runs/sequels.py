@@ -36,7 +36,8 @@ _INHERIT = """
         context = (old.context::jsonb || new.context::jsonb)::json,
         strategy = old.strategy, attachments = old.attachments, by_end_user = old.by_end_user,
         turns_seen = old.turns_seen, summary_seen = old.summary_seen,
-        reply_to = CASE WHEN %(retry)s THEN old.reply_to END, budget = old.budget,
+        reply_to = CASE WHEN %(retry)s THEN old.reply_to END,
+        budget = coalesce(new.budget, old.budget),
         handed_to = CASE WHEN %(handed)s THEN old.handed_to END,
         entries = %(count)s, copied = %(count)s, recap = %(recap)s, limits = %(limits)s
     FROM runs old WHERE new.id = %(run)s AND old.id = %(source)s
@@ -64,8 +65,8 @@ _COPY = """
         INSERT INTO receipts (run, key, result)
         SELECT %(run)s, key, result FROM receipts WHERE run = %(source)s AND %(retry)s
     ), doubts AS (
-        INSERT INTO cut_calls (run, key, fingerprint, begun, verdict, inherited)
-        SELECT %(run)s, key, fingerprint, true, verdict, true FROM cut_calls
+        INSERT INTO cut_calls (run, key, fingerprint, begun, verdict, inherited, made_by)
+        SELECT %(run)s, key, fingerprint, true, verdict, true, made_by FROM cut_calls
         WHERE run = %(source)s AND begun AND %(retry)s
     )
     -- The journal knows a strategy's note by its number. No step has the token 0.
@@ -91,11 +92,19 @@ class Sequel:
 
     @classmethod
     async def of(
-        cls, platform: Platform, scope: Scope, run_id: str, step: int | None, latest: bool
+        cls,
+        platform: Platform,
+        scope: Scope,
+        run_id: str,
+        step: int | None,
+        latest: bool,
+        *,
+        for_batch: bool = False,
     ) -> Self:
+        """A batch also retries a run that gave a partial answer, or whose events have expired."""
         if not (source := await scope.row(_SOURCE, run_id)):
             raise no_such_run(run_id)
-        if problem := _obstacle(source, is_retry=step is None):
+        if problem := _obstacle(source, is_retry=step is None, for_batch=for_batch):
             raise Conflict(f"{run_id} {problem}.", code="not_repeatable")
         return cls(source, step, latest, await platform.definitions.latest(scope.name))
 
@@ -149,14 +158,18 @@ class Sequel:
         if retry := await tx.value("SELECT id FROM runs WHERE retry_of = %s", source):
             raise Conflict(f"{source} has been retried, as {retry}.", code="already_retried")
         calls = await tx.rows("SELECT key, begun, inherited FROM cut_calls WHERE run = %s", source)
-        cut = {call["key"] for call in calls if not call["inherited"]}
+        late = {line.key for line in lines if line.is_late}
+        cut = {call["key"] for call in calls if not call["inherited"]} - late
         begun = [call["key"] for call in calls if call["begun"]]
         code = self.source["error"] and self.source["error"]["code"]
+        if self.source["partial"]:
+            code = "partial"  # No entry has this code, so every failed entry counts as a cause.
         return rewinding.before_failure(lines, cut, code, begun)
 
 
-def _obstacle(run: Row, *, is_retry: bool) -> str | None:
-    if is_retry and run["status"] not in ("failed", "cancelled"):
+def _obstacle(run: Row, *, is_retry: bool, for_batch: bool) -> str | None:
+    is_unfinished = run["status"] in ("failed", "cancelled") or (for_batch and run["partial"])
+    if is_retry and not is_unfinished:
         return f"has neither failed nor been cancelled: its status is {run['status']}"
     if run["chore"] or (run["strategy"] and run["strategy"]["name"].startswith("_")):
         return "is not a turn of a conversation. Ask for its work again instead"
@@ -164,6 +177,6 @@ def _obstacle(run: Row, *, is_retry: bool) -> str | None:
         return "has an input that has not passed its guardrails. Start a new run"
     if run["lacks_files"]:
         return "has attachments that were never read. Start a new run"
-    if run["events_expired"]:
+    if run["events_expired"] and not for_batch:
         return "is so old that its events have expired. Start a new run"
     return None

@@ -14,6 +14,7 @@ from stepwell.runs.run_request import Name, RunRequest
 from stepwell.runs.vetting import vet
 from stepwell.store.database import Row, Scope
 from stepwell.store.holds import Erased
+from stepwell.store.used_keys import raise_if_key_used
 
 __all__ = ["Name", "RunRequest", "start"]
 
@@ -68,7 +69,8 @@ async def start(
             await lifecycle.admit(platform, tx, run)
     except ForeignKeyViolation:
         raise Erased("The schedule or the run that this follows from has been deleted.") from None
-    except UniqueViolation:
+    except UniqueViolation as error:
+        raise_if_key_used(error)
         if twin := await _started_before(scope, request, idempotency_key):
             return twin
         raise

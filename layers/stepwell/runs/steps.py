@@ -19,6 +19,7 @@ _LINES = """
 _STEPS = """
     SELECT n AS step, kind, span ->> 'name' AS name, span ->> 'agent' AS agent,
         outcome ->> 'call_id' AS call, n <= copied AS copied, at AS finished_at,
+        span -> 'late' IS NOT NULL AS late,
         outcome -> 'error' IS NOT NULL OR outcome ->> 'is_error' IS NOT DISTINCT FROM 'true'
             AS failed
     FROM journal JOIN runs ON runs.id = run
@@ -34,6 +35,7 @@ class StepView(BaseModel):
     call: str | None  # The id that `tool.called` gave.
     failed: bool
     copied: bool  # From the run's source.
+    late: bool  # The tool returned after the run had ended.
     finished_at: datetime
 
 
@@ -53,6 +55,11 @@ class Line:
     @property
     def error_code(self) -> str | None:
         return self.outcome["error"]["code"] if "error" in self.outcome else None
+
+    @property
+    def is_late(self) -> bool:
+        """Whether this is a tool's own result, which came after its run had ended."""
+        return "late" in self.span
 
     def follows(self, other: "Line") -> bool:
         """Whether it may have come of the other's outcome. Branches of one fork are independent."""

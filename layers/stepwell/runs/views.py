@@ -58,6 +58,17 @@ class FeedbackView(BaseModel):
     updated_at: datetime
 
 
+class LateResultView(BaseModel):
+    """What a tool returned after its call had been given up, as by a cancel."""
+
+    call: str  # The id that `tool.called` gave.
+    tool: str
+    content: str  # The first 2,000 characters.
+    truncated: bool
+    is_error: bool
+    finished_at: datetime
+
+
 class RunView(BaseModel):
     id: str
     tenant: str
@@ -80,6 +91,7 @@ class RunView(BaseModel):
     usage: UsageView
     cost: RunCost = RunCost()
     pending: list[DecisionView]
+    late_results: list[LateResultView] = []
     created_at: datetime
     finished_at: datetime | None
 
@@ -104,6 +116,11 @@ _RUNS = """
         ARRAY(SELECT to_json(d) FROM decisions d
               WHERE d.run = r.id AND d.status = 'pending' ORDER BY string_to_array(key, '.')::int[]
         ) AS pending,
+        ARRAY(SELECT json_build_object('call', call_id, 'tool', tool, 'finished_at', done_at,
+                  'content', left(outcome ->> 'content', 2000), 'is_error', outcome -> 'is_error',
+                  'truncated', length(outcome ->> 'content') > 2000)
+              FROM cut_calls c WHERE c.run = r.id AND outcome IS NOT NULL ORDER BY done_at
+        ) AS late_results,
         ARRAY(SELECT json_build_object('id', a.id, 'name', a.name, 'media_type', a.media_type,
                   'size', length(a.data), 'origin', a.origin)
               FROM attachments a WHERE a.run = r.id OR a.id = ANY (r.attachments::id[])

@@ -4,16 +4,32 @@ from collections.abc import Iterable
 
 from stepwell.errors import ToolError
 from stepwell.models.messages import Message, ToolMessage
+from stepwell.models.paging import NOTE_END, READER_DESCRIPTION, READER_NAME, page_note
 from stepwell.store.database import Scope
 from stepwell.tools.context import ToolContext
 from stepwell.tools.spec import PREVIEW_CHARACTERS, ToolResult, ToolSpec
 
 _PAGE = PREVIEW_CHARACTERS - 200  # Leaves room for the note.
-_NOTE_END = " to read on.]"
+
+_STORED = """
+    SELECT substr(content, %(offset)s::int + 1, %(page)s) AS text, length(content)
+    FROM results JOIN runs ON runs.id = run
+    WHERE run = %(run)s AND key = %(key)s AND user_id = %(user)s AND session = %(session)s
+"""
+# A result that was cut to fit the context window is read from the journal, by its call's id.
+_JOURNALED = """
+    SELECT substr(content, %(offset)s::int + 1, %(page)s) AS text, length(content)
+    FROM runs, LATERAL (
+        SELECT outcome ->> 'content' AS content FROM journal
+        WHERE run = runs.id AND kind IN ('tool', 'event') AND outcome ->> 'call_id' = %(call)s
+        ORDER BY n DESC LIMIT 1
+    ) AS result
+    WHERE user_id = %(user)s AND session = %(session)s ORDER BY turn DESC LIMIT 1
+"""
 
 READ_RESULT = ToolSpec(
-    name="read_result",
-    description="Read more of a tool result that was too long to show whole.",
+    name=READER_NAME,
+    description=READER_DESCRIPTION,
     parameters={
         "type": "object",
         "properties": {
@@ -34,16 +50,20 @@ def preview(content: str, run: str, key: str) -> str:
 
 
 def has_previews(messages: Iterable[Message]) -> bool:
-    return any(isinstance(m, ToolMessage) and m.content.endswith(_NOTE_END) for m in messages)
+    return any(isinstance(m, ToolMessage) and m.content.endswith(NOTE_END) for m in messages)
 
 
 async def read_result(scope: Scope, caller: ToolContext, id: str, offset: int) -> ToolResult:
     run, _, key = id.partition("/")
     found = await scope.row(
-        """SELECT substr(content, %s::int + 1, %s) AS text, length(content)
-           FROM results JOIN runs ON runs.id = run
-           WHERE run = %s AND key = %s AND user_id = %s AND session = %s""",
-        *(offset, _PAGE, run, key, caller.user or "", caller.session),
+        _STORED if key else _JOURNALED,
+        run=run,
+        key=key,
+        call=id,
+        offset=offset,
+        page=_PAGE,
+        user=caller.user or "",
+        session=caller.session,
     )
     if not found:
         raise ToolError(f"There is no result {id!r} in this session.")
@@ -55,5 +75,4 @@ async def read_result(scope: Scope, caller: ToolContext, id: str, offset: int) -
 def _page(text: str, id: str, offset: int, length: int) -> str:
     if (end := offset + len(text)) == length:
         return text
-    call = f'read_result with id "{id}" and offset {end}'
-    return f"{text}\n[Characters {offset} to {end} of {length}. Call {call}{_NOTE_END}"
+    return text + page_note(id, start=offset, end=end, length=length)

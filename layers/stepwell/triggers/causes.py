@@ -15,6 +15,7 @@ from stepwell.project.mistakes import mistakes
 from stepwell.runs.platform import Platform
 from stepwell.runs.start import RunRequest, start
 from stepwell.store.database import NOBODY
+from stepwell.store.used_keys import KeyUsed
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +32,12 @@ class Cause:
 
 
 async def run_caused_by(platform: Platform, cause: Cause) -> str | None:
+    """Raises KeyUsed if the cause started a run that has since been deleted."""
     everyone = platform.database.tenant(NOBODY)
     if not (row := await everyone.row("SELECT * FROM run_caused_by(%s)", cause.key)):
+        if await everyone.value("SELECT is_cause_used(%s)", cause.key):
+            log.info("Run was started before, and has been deleted", extra={"source": cause.source})
+            raise KeyUsed
         return None
     log.info("Run was started before", extra={**row, "source": cause.source})
     return str(row["run"])

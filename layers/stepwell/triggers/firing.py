@@ -19,6 +19,7 @@ from stepwell.runs.start import RunRequest
 from stepwell.store.database import SHARED, Row, Scope
 from stepwell.store.holds import Erased
 from stepwell.store.ids import new_id
+from stepwell.store.used_keys import KeyUsed
 from stepwell.triggers import schedules
 from stepwell.triggers.causes import Cause, queue_url, run_caused_by, run_request, start_once
 from stepwell.triggers.schedules import Stored
@@ -51,6 +52,8 @@ async def on_tick(platform: Platform, tick: Json) -> None:
         await fire(platform, stored, Cause(stored.source, ("tick", when.isoformat())), when)
     except Erased:
         log.info("Tick ignored: its schedule has just gone", extra={"schedule": name})
+    except KeyUsed:
+        log.info("Tick ignored: its run has been deleted", extra={"schedule": name})
     except Conflict:
         log.info("Tick skipped: the last run has not ended", extra={"schedule": name})
 

@@ -23,6 +23,7 @@ from stepwell.project.templates import render
 from stepwell.project.webhooks import Hook, as_template
 from stepwell.runs.platform import Platform
 from stepwell.store.database import SHARED
+from stepwell.store.used_keys import KeyUsed
 from stepwell.triggers.causes import Cause, reply_url, run_caused_by, run_request, start_once
 from stepwell.triggers.envelopes import content_of
 from stepwell.triggers.queues import mapped, tenant_named
@@ -73,12 +74,15 @@ async def receive(
     await _verify(platform.host, hook, headers, body)
     arrival, signed = _read(hook, headers, body)
     keys = _cause(name, arrival.id).key, _cause(name, signed).key
-    if seen := await platform.database.tenant(SHARED).value(_SEEN, *keys):
-        run = await run_caused_by(platform, _cause(name, seen))
-        return Reception(status="duplicate", run=run)
-    if not _is_wanted(hook, arrival):
-        return Reception(status="ignored")
-    return Reception(status="started", run=await _start(platform, config, name, arrival, keys))
+    try:
+        if seen := await platform.database.tenant(SHARED).value(_SEEN, *keys):
+            run = await run_caused_by(platform, _cause(name, seen))
+            return Reception(status="duplicate", run=run)
+        if not _is_wanted(hook, arrival):
+            return Reception(status="ignored")
+        return Reception(status="started", run=await _start(platform, config, name, arrival, keys))
+    except KeyUsed:
+        return Reception(status="duplicate")
 
 
 async def _verify(host: Host, hook: Hook, headers: Mapping[str, str], body: bytes) -> None:

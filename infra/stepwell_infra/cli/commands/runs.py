@@ -144,6 +144,10 @@ def _print_run(run: Json) -> None:
     if (output := run["output"]) is not None:
         text = output if isinstance(output, str) else terminal.exact_json(output, indent=2)
         terminal.write(f"\n{text.rstrip()}\n")
+    for late in run["late_results"]:
+        verb = "failed" if late["is_error"] else "finished"
+        result = terminal.one_line(late["content"])
+        terminal.write(f"\n{late['tool']} {verb} after its call was given up: {result}\n")
     if run["pending"]:
         terminal.warn(f"\n{how_to_settle(run['pending'])}")
 
@@ -190,5 +194,5 @@ def _step_row(step: Json) -> dict[str, str]:
         "Kind": step["kind"],
         "Name": step["name"] or "",
         "Agent": step["agent"] or "",
-        "Note": ", ".join(word for word in ("failed", "copied") if step[word]),
+        "Note": ", ".join(word for word in ("failed", "copied", "late") if step.get(word)),
     }

@@ -19,8 +19,9 @@ CREATE OR REPLACE FUNCTION wake_batch(p_batch text) RETURNS boolean LANGUAGE sql
     WHERE id = p_batch RETURNING woken_at = now()
 $$;
 
--- Called in the transaction that makes the run, so an item never has two.
-CREATE OR REPLACE FUNCTION claim_item(p_batch text, p_n integer, p_run text)
+-- Called in the transaction that makes the run, so an item never has two at once. p_previous is the
+-- run that the caller saw on the item, which must not have had another since.
+CREATE OR REPLACE FUNCTION claim_item(p_batch text, p_n integer, p_run text, p_previous text)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     this_round integer;
@@ -29,7 +30,8 @@ BEGIN
     WHERE id = p_batch AND status = 'running' AND running < concurrency FOR NO KEY UPDATE;
     IF FOUND THEN
         UPDATE batch_items SET status = 'running', run = p_run, round = this_round
-        WHERE batch = p_batch AND n = p_n AND status = 'pending';
+        WHERE batch = p_batch AND n = p_n AND status = 'pending'
+            AND run IS NOT DISTINCT FROM p_previous;
     END IF;
     IF NOT FOUND THEN
         RETURN false;
@@ -71,7 +73,10 @@ BEGIN
         i.error := json_build_object('code', 'erased', 'message', 'Its run was erased.');
     ELSIF is_spent OR r.status = 'cancelled' AND i.round < b.round THEN
         i.status := 'pending';
-        i.run := NULL;
+    ELSIF r.error ->> 'code' = 'strategy_changed'
+        AND r.revision > (SELECT revision FROM runs WHERE id = r.retry_of)
+    THEN
+        i.status := 'pending';  -- Its journal does not fit newer definitions, so it takes its own.
     ELSIF r.status = 'cancelled' THEN
         i.error := json_build_object('code', 'cancelled', 'message', 'Its run was cancelled.');
     ELSIF r.partial THEN
@@ -90,7 +95,7 @@ BEGIN
     END IF;
 
     UPDATE batch_items SET
-        status = i.status, run = i.run, output = i.output, error = i.error,
+        status = i.status, output = i.output, error = i.error,
         usd = usd + coalesce(r.usd, 0)
     WHERE batch = p_batch AND n = p_n;
     UPDATE batches SET

@@ -13,6 +13,7 @@ class Step(Result):
     call: str | None
     failed: bool
     copied: bool
+    late: bool = False
     finished_at: datetime
 
 

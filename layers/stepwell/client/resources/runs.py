@@ -6,7 +6,7 @@ from contextlib import aclosing
 from datetime import datetime
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from stepwell.client.events import Event, Transcript, follow
 from stepwell.client.modes import Awaited, Mode, Resource, many, one
@@ -90,6 +90,17 @@ class PromptUse(Result):
     version: int
 
 
+class LateResult(Result):
+    """What a tool returned after its call had been given up, as by a cancel."""
+
+    call: str
+    tool: str
+    content: str
+    truncated: bool
+    is_error: bool
+    finished_at: datetime
+
+
 class Run(Result):
     id: str
     tenant: str
@@ -112,6 +123,7 @@ class Run(Result):
     usage: Usage
     cost: RunCost | None = None
     pending: list[Decision]
+    late_results: list[LateResult] = Field(default_factory=list)
     created_at: datetime
     finished_at: datetime | None
 

@@ -18,6 +18,9 @@ BEGIN
 
     IF r.retry_of IS NOT NULL THEN
         PERFORM inherit_attempt(p_run, p_key);
+        IF awaits_late_result(p_run, p_key) THEN
+            RETURN json '{"busy": true}';
+        END IF;
     END IF;
     UPDATE calls SET
         state = 'claimed',
@@ -58,9 +61,35 @@ BEGIN
     WHERE r.id = p_run AND run = p_run AND key = p_key AND claim = p_claim AND state = 'claimed';
     PERFORM record_outcome(p_run, p_key, p_content, p_is_error) FROM calls
     WHERE run = p_run AND key = p_key AND claim = p_claim AND state = 'claimed';
-    IF FOUND AND p_whole IS NOT NULL THEN
+    IF NOT FOUND THEN
+        IF NOT record_late_result(p_run, p_key, p_claim, p_content, p_is_error) THEN
+            RETURN;
+        END IF;
+    END IF;
+    IF p_whole IS NOT NULL THEN
         INSERT INTO results (run, key, content) VALUES (p_run, p_key, p_whole);
     END IF;
+END $$;
+
+-- For a tool that returns after its call was given up. Its result replaces the journal's note that
+-- the outcome is unknown. The run's row and its events stay as they are.
+CREATE OR REPLACE FUNCTION record_late_result(
+    p_run text, p_key text, p_claim integer, p_content text, p_is_error boolean
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    cut cut_calls;
+BEGIN
+    UPDATE cut_calls SET
+        outcome = json_build_object('call_id', call_id, 'content', p_content, 'is_error', p_is_error),
+        done_at = clock_timestamp()
+    WHERE run = p_run AND key = p_key AND claim = p_claim AND outcome IS NULL RETURNING * INTO cut;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    UPDATE journal SET
+        outcome = cut.outcome, at = cut.done_at, span = (span::jsonb || '{"late": true}')::json
+    WHERE run = p_run AND key = p_key AND kind = 'tool';
+    RETURN true;
 END $$;
 
 CREATE OR REPLACE FUNCTION report_call(p_run text, p_key text, p_progress json)

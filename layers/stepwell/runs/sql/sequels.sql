@@ -2,8 +2,13 @@
 
 -- Returns whether the call may have taken effect, in this run or in one that it retries.
 CREATE OR REPLACE FUNCTION note_cut_call(c calls) RETURNS boolean LANGUAGE sql AS $$
-    INSERT INTO cut_calls AS known (run, key, fingerprint, begun, verdict) VALUES (
-        c.run, c.key, c.fingerprint,
+    INSERT INTO cut_calls AS known (
+        run, key, fingerprint, call_id, tool, made_by, claim, leased_until, begun, verdict
+    ) VALUES (
+        c.run, c.key, c.fingerprint, c.id, c.tool,
+        CASE WHEN c.state = 'claimed' THEN c.run END,
+        CASE WHEN c.state = 'claimed' THEN c.claim END,
+        CASE WHEN c.state = 'claimed' THEN c.leased_until END,
         c.attempts > 0 OR c.paused IS NOT NULL OR EXISTS (
             SELECT FROM decisions WHERE run = c.run AND key = c.key AND kind = 'unknown_outcome'
         ),
@@ -24,6 +29,13 @@ CREATE OR REPLACE FUNCTION note_cut_call(c calls) RETURNS boolean LANGUAGE sql A
         verdict = coalesce(
             excluded.verdict, CASE known.fingerprint WHEN excluded.fingerprint THEN known.verdict END
         ),
+        call_id = excluded.call_id,
+        tool = excluded.tool,
+        made_by = coalesce(
+            excluded.made_by, CASE known.fingerprint WHEN excluded.fingerprint THEN known.made_by END
+        ),
+        claim = excluded.claim,
+        leased_until = excluded.leased_until,
         inherited = false
     RETURNING begun
 $$;
@@ -34,6 +46,28 @@ CREATE OR REPLACE FUNCTION inherit_attempt(p_run text, p_key text) RETURNS void 
     WHERE (c.run, c.key, c.claim) = (p_run, p_key, 0)
         AND (cut.run, cut.key, cut.fingerprint) = (c.run, c.key, c.fingerprint) AND cut.begun
 $$;
+
+-- For a retry's call whose tool was still running when its source ended. Returns true while that
+-- tool may yet return. Once it has returned, its result becomes this call's.
+CREATE OR REPLACE FUNCTION awaits_late_result(p_run text, p_key text)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    original cut_calls;
+BEGIN
+    SELECT made.* INTO original FROM calls c
+    JOIN cut_calls cut USING (run, key, fingerprint)
+    JOIN cut_calls made ON (made.run, made.key) = (cut.made_by, cut.key)
+    WHERE (c.run, c.key, c.claim, c.state) = (p_run, p_key, 0, 'ready');
+    IF original.outcome IS NULL THEN
+        RETURN coalesce(original.leased_until > now(), false);
+    END IF;
+    PERFORM record_outcome(
+        p_run, p_key, original.outcome ->> 'content', (original.outcome ->> 'is_error')::boolean
+    );
+    INSERT INTO results (run, key, content)
+    SELECT p_run, key, content FROM results WHERE run = original.run AND key = p_key;
+    RETURN false;
+END $$;
 
 CREATE OR REPLACE FUNCTION tell_recap(p_run text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

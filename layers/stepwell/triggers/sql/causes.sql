@@ -1,4 +1,4 @@
--- Both see past row-level security, and return only ids.
+-- These see past row-level security, and return no more than ids.
 
 CREATE OR REPLACE FUNCTION run_caused_by(p_key text) RETURNS TABLE (tenant text, run text)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -16,4 +16,10 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
     (SELECT id FROM its ORDER BY id DESC LIMIT 1)
     UNION (SELECT id FROM its WHERE status = 'succeeded' ORDER BY id DESC LIMIT 1)
     UNION SELECT id FROM its WHERE turn IS NULL
+$$;
+
+-- Whether this cause started a run that has since been deleted, in any tenant.
+CREATE OR REPLACE FUNCTION is_cause_used(p_key text) RETURNS boolean
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+    SELECT EXISTS (SELECT FROM used_keys WHERE digest = key_digest('runs', NULL, NULL, p_key))
 $$;

@@ -9,7 +9,7 @@ import { MarkdownStream } from "../../parts/markdown.js";
 import { actions } from "./actions.js";
 import { arrange } from "./arrange.js";
 import { Story } from "./story.js";
-import { cost, failure, input, output, summary } from "./summary.js";
+import { cost, failure, input, lateResults, output, summary } from "./summary.js";
 import { Watch, read } from "./watch.js";
 import { Waterfall } from "./waterfall.js";
 
@@ -37,7 +37,7 @@ function live(first, buttons, signal) {
     fill(trouble);
     waterfall.show(reading);
     redraw(buttons, run.status, () => actions(run, refresh));
-    redraw(head, run, () => [summary(run), failure(run)]);
+    redraw(head, run, () => [summary(run), failure(run), ...lateResults(run)]);
     redraw(asked, [run.input, run.attachments], () => input(run));
     redraw(answer, run.status, () => output(run, writing));
     redraw(costs, run.cost, () => cost(run));

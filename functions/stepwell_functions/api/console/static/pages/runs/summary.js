@@ -35,6 +35,15 @@ export function failure({ error }) {
   return error && notice("bad", h("strong.mono", error.code), "\n", error.message);
 }
 
+/** The run's events say that these calls' outcomes are unknown, but their tools have returned. */
+export function lateResults({ late_results }) {
+  return late_results.map(({ tool, content, is_error, finished_at }) => {
+    const verb = is_error ? "failed" : "finished";
+    const what = ` ${verb} after its call was given up, at ${dateTime(finished_at)}.\n`;
+    return notice("warn", h("strong.mono", tool), what, content);
+  });
+}
+
 export function input(run) {
   const files = run.attachments.map(({ id, name }) => {
     const save = () => download(path`runs/${run.id}/attachments/${id}`, name);
