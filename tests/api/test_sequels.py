@@ -18,6 +18,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 AGENT = "model: openai/scripted\ntools: [pay, refund, hang, hang_safely, ask_user]\n"
 TOOLS = '''
 import asyncio
+import os
 from pathlib import Path
 
 from stepwell import ToolContext, tool
@@ -30,6 +31,8 @@ async def until_let_go(caller):
     note(caller)
     while not Path(caller.context["ledger"] + ".go").exists():
         await asyncio.sleep(0.02)
+    if Path(caller.context["ledger"]).read_text().count(caller.idempotency_key) == 1:
+        os._exit(1)
     return "over"
 
 @tool
@@ -46,7 +49,7 @@ def refund(caller: ToolContext) -> str:
 
 @tool
 async def hang(caller: ToolContext) -> str:
-    """Take long."""
+    """Take long, and die the first time."""
     return await until_let_go(caller)
 
 @tool(idempotent=True)

@@ -199,6 +199,32 @@ async def test_what_is_deleted_leaves_the_history_and_the_rest_stays(chat):
 
 
 @shared_host
+async def test_what_is_deleted_leaves_the_results_that_quoted_it(chat):
+    fact = await chat.remember("I keep bees.")
+    await chat.remember("I live in Leeds.")
+    document = await chat.upload("hives.md", "# Hives\n\nInspect hives weekly for mites.")
+    calls = [
+        Call("recall", {"query": "home"}),
+        Call("forget", {"fact": "I fish."}),
+        Call("search_knowledge", {"query": "mites"}),
+    ]
+
+    def counts():
+        messages = chat.requests[-1].messages
+        results = " ".join(it["content"] for it in messages if it["role"] == "tool")
+        return [results.count(word) for word in ("bees", "Leeds", "weekly")]
+
+    await chat.say("Hello.", Say(calls=calls), "ok")
+    await chat.say("And now?")
+    assert counts() == [2, 2, 1]
+    assert_only_grows(chat.requests[-3:])
+    for path in (fact, document):
+        (await chat.api.delete(path)).raise_for_status()
+    await chat.say("Bye.")
+    assert counts() == [0, 2, 0]
+
+
+@shared_host
 async def test_an_agent_is_not_shown_what_only_another_may_recall(chat):
     await chat.remember("I keep bees.")
     await chat.upload("hives.md", "# Hives\n\nInspect hives weekly for mites.")

@@ -38,6 +38,7 @@ WITH_PARENT = {
     "journal": "runs",
     "notes": "runs",
     "outbox": "runs",
+    "quotations": "runs",
     "receipts": "runs",
     "results": "runs",
     "subscriptions": "runs",

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from stepwell.errors import NotFound
-from stepwell.memory.turns import Turn, as_sent, results_of, with_results, with_supplied
+from stepwell.memory.turns import Note, Turn, as_sent, results_of, with_results, with_supplied
 from stepwell.models.marks import with_marks
 from stepwell.models.messages import Message, Reply, ToolCall, ToolMessage, UserMessage
 from stepwell.store.database import Row, Scope
@@ -30,7 +30,11 @@ _TURNS = """
             OR kind = 'event' AND outcome ->> 'call_id' IS NOT NULL
         )
         ORDER BY n
-    ) AS outcomes
+    ) AS outcomes, (
+        SELECT json_object_agg(outcome ->> 'call_id', note)
+        FROM quotations q JOIN journal j USING (run, key)
+        WHERE run = runs.id AND outcome ->> 'call_id' IS NOT NULL
+    ) AS quotations
     FROM runs WHERE user_id = %s AND session = %s
 """
 _TITLE = """coalesce((
@@ -186,15 +190,18 @@ def _for_model(run: Row, suspect: bool) -> Turn | None:
         return None
     records = [outcome["sent"] for outcome in run["outcomes"] if "sent" in outcome]
     tools = next((sent["tools"] for sent in reversed(records) if "tools" in sent), ())
+    quotations = {call: Note(**note) for call, note in (run["quotations"] or {}).items()}
     exchange = None if suspect else as_sent(words[0], run["outcomes"])
     if not exchange:
-        return Turn(words, messages=words, tools=tools)
+        return Turn(words, messages=words, tools=tools, quotations=quotations)
     messages = exchange.messages
     if run["status"] != "succeeded":
         messages = _ending_with(words[-1], messages)
     elif run["output"] is not None and not _is_answer(messages[-1], run["output"]):
         messages = _ending_with(words[-1], messages)  # A guardrail or the strategy changed it.
-    return Turn(words, with_supplied(messages, exchange.after_input), exchange.notes, tools)
+    return Turn(
+        words, with_supplied(messages, exchange.after_input), exchange.notes, tools, quotations
+    )
 
 
 def _ending_with(answer: Message, messages: list[Message]) -> list[Message]:

@@ -14,7 +14,7 @@ without `sent`. Such a turn is shown as the user's words, the calls and the answ
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -43,6 +43,7 @@ class Turn:
     messages: list[Message]  # As the model was sent them, apart from the notes.
     notes: Sequence[Note] = ()
     tools: Sequence[str] = ()  # Those on offer at its last model call.
+    quotations: Mapping[str, Note] = field(default_factory=dict)  # In results, by their calls' ids.
 
     def sent(self) -> list[Message]:
         return with_notes(self.messages, self.notes)

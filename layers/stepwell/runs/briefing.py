@@ -1,7 +1,7 @@
 """What an agent is told before it starts on a task, whichever strategy it has.
 
 A turn's notes stay in the session's history. So a later turn need not repeat a fact or a passage,
-and one that has been deleted must be taken out of the notes that quote it.
+and one that has been deleted must be taken out of the notes and results that quote it.
 """
 
 import json
@@ -12,7 +12,8 @@ from stepwell.host import Json
 from stepwell.memory.facts.places import readable
 from stepwell.memory.facts.views import facts_where
 from stepwell.memory.facts.wording import digest
-from stepwell.memory.turns import Note, paragraphs
+from stepwell.memory.turns import Note, Turn, paragraphs
+from stepwell.models.messages import Message, ToolMessage
 from stepwell.project.config import Agent
 from stepwell.runs.context import Run
 from stepwell.runs.recall import recalled
@@ -23,6 +24,7 @@ from stepwell.store.database import Scope
 Key = tuple[str | int | None, ...]  # Identifies a fact or a passage, and what it says.
 Render = Callable[..., str]  # Takes a prompt's name and its variables.
 
+_LEFT_OUT = "[This result is left out, because what it quoted is no longer available.]"
 _PASSAGE_FIELDS = ("base", "document", "page", "heading", "text")
 # With lists rather than a join, each document is read once however many passages are wanted.
 _LIVE_PASSAGES = """
@@ -70,6 +72,24 @@ def without(notes: Iterable[Note], unwanted: set[Key], render: Render) -> list[N
         elif items:
             kept.append(replace(note, text=render("knowledge", passages=items), items=items))
     return kept
+
+
+def turn_without(turn: Turn, unwanted: set[Key], render: Render) -> Turn:
+    """The turn, with these facts and passages taken out of its notes and its tools' results."""
+
+    def cleared(message: Message) -> Message:
+        if not isinstance(message, ToolMessage) or message.call_id not in turn.quotations:
+            return message
+        note = turn.quotations[message.call_id]
+        if not keys([note]) & unwanted:
+            return message
+        if note.text not in message.content:  # It was shortened, or a guardrail rewrote it.
+            return replace(message, content=_LEFT_OUT)
+        rest = paragraphs(*(it.text for it in without([note], unwanted, render)))
+        return replace(message, content=message.content.replace(note.text, rest or _LEFT_OUT))
+
+    messages = [cleared(message) for message in turn.messages]
+    return replace(turn, notes=without(turn.notes, unwanted, render), messages=messages)
 
 
 async def withdrawn(

@@ -5,7 +5,7 @@ run. The summary is then made by a chore, once the run has ended.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 from stepwell.memory import sessions, summaries
@@ -17,7 +17,7 @@ from stepwell.models.prompt import BYTES_PER_TOKEN
 from stepwell.models.request import Request
 from stepwell.project.config import Agent
 from stepwell.project.history import History
-from stepwell.runs.briefing import Render, withdrawn, without
+from stepwell.runs.briefing import Render, turn_without, withdrawn
 from stepwell.runs.context import Run
 from stepwell.store.database import Row, Scope
 
@@ -51,10 +51,11 @@ class Past:
     ) -> list[list[Message]]:
         """The turns as they were sent, less the facts and passages that have been withdrawn."""
         if agent.name not in self._sent:
-            notes = [note for turn in self.turns for note in turn.notes]
+            notes = [
+                note for turn in self.turns for note in (*turn.notes, *turn.quotations.values())
+            ]
             gone = await withdrawn(scope, agent, user, notes)
-            turns = (replace(it, notes=without(it.notes, gone, render)) for it in self.turns)
-            self._sent[agent.name] = [turn.sent() for turn in turns]
+            self._sent[agent.name] = [turn_without(it, gone, render).sent() for it in self.turns]
         return self._sent[agent.name]
 
     async def measure(self, scope: Scope, run: str, request: Request, settings: History) -> None:

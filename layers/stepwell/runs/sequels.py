@@ -61,6 +61,9 @@ _COPY = """
     ), long_results AS (
         INSERT INTO results (run, key, content)
         SELECT %(run)s, key, content FROM results WHERE run = %(source)s AND key = ANY (%(keys)s)
+    ), quoted AS (
+        INSERT INTO quotations (run, key, note)
+        SELECT %(run)s, key, note FROM quotations WHERE run = %(source)s
     ), changes_made AS (
         INSERT INTO receipts (run, key, result)
         SELECT %(run)s, key, result FROM receipts WHERE run = %(source)s AND %(retry)s

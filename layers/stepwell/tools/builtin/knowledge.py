@@ -4,6 +4,8 @@ from functools import partial
 
 from stepwell.errors import ToolError
 from stepwell.memory.knowledge.retrieval import RETRIEVED, Searcher
+from stepwell.memory.quotations import record_quotation
+from stepwell.memory.turns import Note
 from stepwell.models.vectors import embed_in_step
 from stepwell.store.database import as_json
 from stepwell.tools.invocation import Invocation
@@ -31,4 +33,6 @@ async def search_knowledge(query: str, call: Invocation) -> str:
     render = partial(call.revision.prompts.render, agent=call.agent.name)
     passages = event["sources"]
     text = render("knowledge", {"passages": passages}) if passages else _NOTHING
+    note = Note(text, kind="passages", items=passages)
+    await record_quotation(call.scope, run=call.run, key=call.key, note=note)
     return f"{text}\n\n{render('knowledge_partial', {})}" if event["partial"] else text

@@ -11,6 +11,8 @@ from stepwell.memory.facts.places import Place, readable, writable
 from stepwell.memory.facts.shelf import Shelf, Source
 from stepwell.memory.facts.views import Fact, unpacked
 from stepwell.memory.facts.wording import FactText
+from stepwell.memory.quotations import record_quotation
+from stepwell.memory.turns import Note
 from stepwell.models.vectors import embed_in_step
 from stepwell.project.memory import Memory
 from stepwell.store.database import Scope
@@ -59,7 +61,7 @@ async def recall(
     found = await _index(call).nearest(readable(call.agent, call.user), query, limit)
     await decay.reinforce(call.scope, found.relevant, call.run)
     facts = await unpacked(call.scope, found.facts)
-    return _quoted(call, facts, found.partial) or "Nothing is remembered."
+    return await _quoted(call, facts, found.partial) or "Nothing is remembered."
 
 
 @tool(idempotent=True)
@@ -85,7 +87,7 @@ async def forget(fact: FactText, call: Invocation) -> str:
         return result
     found = await index.nearest([place], fact, _SUGGESTIONS)
     others = [it for it in await unpacked(call.scope, found.facts) if not it.is_protected]
-    hint = _quoted(call, others, found.partial)
+    hint = await _quoted(call, others, found.partial)
     raise ToolError(f"No fact that you may forget has exactly that text.\n{hint}".strip())
 
 
@@ -111,6 +113,10 @@ def _index(call: Invocation) -> Index:
     return Index(call.scope, call.host, call.revision, embed_in_step)
 
 
-def _quoted(call: Invocation, facts: list[Fact], partial: bool) -> str:
-    variables = {"facts": [quotation(fact) for fact in facts], "partial": partial}
-    return call.revision.prompts.render("recalled_facts", variables, agent=call.agent.name)
+async def _quoted(call: Invocation, facts: list[Fact], partial: bool) -> str:
+    items = [quotation(fact) for fact in facts]
+    variables = {"facts": items, "partial": partial}
+    text = call.revision.prompts.render("recalled_facts", variables, agent=call.agent.name)
+    note = Note(text.strip(), kind="facts", items=items, partial=partial)
+    await record_quotation(call.scope, run=call.run, key=call.key, note=note)
+    return text

@@ -10,3 +10,14 @@ ALTER TABLE cut_calls
 
 -- A pending item keeps its last run, to go on from, and has a round only if it has had a run.
 UPDATE batch_items SET round = NULL WHERE status = 'pending';
+
+-- The facts or passages that a tool's result quotes, so that later turns can leave out deleted ones.
+CREATE TABLE quotations (
+    tenant text NOT NULL DEFAULT current_tenant(),
+    run id NOT NULL REFERENCES runs ON DELETE CASCADE,
+    key id NOT NULL,
+    note json NOT NULL,
+    PRIMARY KEY (run, key)
+);
+ALTER TABLE quotations ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own ON quotations USING (tenant = current_tenant());
