@@ -10,6 +10,7 @@ _END_LEASES = """
     SET LOCAL search_path = stepwell;
     UPDATE runs SET due_at = now() WHERE status = 'running';
     UPDATE documents SET lease = NULL, due_at = now() WHERE status = 'pending';
+    UPDATE cut_calls SET leased_until = NULL WHERE leased_until > now();
     UPDATE calls SET leased_until = now() WHERE state = 'claimed'
 """
 _WATCHED = """
