@@ -173,7 +173,7 @@ def test_two_stages_drop_into_an_existing_app():
 
 @pytest.mark.parametrize(
     ("concurrency", "caps"),
-    [(10, (3, 3, 2, 4, 4)), (100, (33, 10, 10, 4, 4)), (600, (200, 24, 60, 2, 16))],
+    [(10, (3, 3, 2, 4, 4)), (100, (33, 10, 10, 4, 4)), (600, (200, 24, 60, 3, 16))],
 )
 def test_caps_follow_from_concurrency(concurrency, caps):
     it = Capacity.of(Aws(concurrency=concurrency))
@@ -181,5 +181,5 @@ def test_caps_follow_from_concurrency(concurrency, caps):
 
 
 def test_a_concurrency_that_would_swamp_the_database_is_refused():
-    with pytest.raises(ProjectError, match="enough for a concurrency of 666"):
-        Capacity.of(Aws(concurrency=1000))
+    with pytest.raises(ProjectError, match="enough for a concurrency of 1000"):
+        Capacity.of(Aws(concurrency=1001))

@@ -15,12 +15,12 @@ RATES = (10, 100, 1000)
 # Assumed.
 SECONDS = {"api": 10, "step": 9, "tool": 0.5, "toolbox": 0.4, "upkeep": 0.2}
 GIGABYTES = {"api": 0.5, "step": 1, "tool": 0.5, "toolbox": 1, "upkeep": 0.5}
-COMMIT_SECONDS = 0.002
+POLLS_PER_SECOND = 20  # By one stream, at most.
 
 # AWS's quotas and prices in us-east-1. Settings has those of Lambda and Step Functions.
 LAMBDAS, CONNECTIONS, STARTS, TRANSITIONS, REQUESTS = 1000, 5000, 300, 5000, 10_000
 USD_PER_API_REQUEST, USD_PER_ACU_HOUR, USD_PER_IO = 3.5e-6, 0.12, 0.2e-6
-MOST_CONCURRENCY = CONNECTIONS // 3  # That a stack with Aurora accepts.
+MOST_CONCURRENCY = CONNECTIONS // 2  # That a stack with Aurora accepts.
 
 
 def measured():
@@ -38,15 +38,12 @@ def limits(run):
     pooled = run["Most pooled connections in one invocation"] * (
         sum(SECONDS.values()) - SECONDS["toolbox"]
     )
-    text, notified = run["Of those, with streamed text"], run["Notifications"]
-    commits, quota, stacks = 1 / COMMIT_SECONDS, "An AWS quota", "More stacks"
+    quota, stacks = "An AWS quota", "More stacks"
     return {
         "Runs at once, by default": (SECONDS["api"], Capacity.of(Aws()).runs, "`aws.concurrency`"),
         "Runs at once, at most": (SECONDS["api"], caps(MOST_CONCURRENCY).runs, stacks),
-        "Notifying commits a second, with text every 40 ms": (notified, commits, stacks),
-        "Notifying commits a second, with text all at once": (notified - text + 1, commits, stacks),
         "Lambdas at once": (sum(SECONDS.values()), LAMBDAS, quota),
-        "Connections": (pooled + SECONDS["api"], CONNECTIONS, stacks),
+        "Connections": (pooled, CONNECTIONS, stacks),
         "Executions started a second": (1, STARTS, quota),
         "State transitions a second": (run["State transitions"], TRANSITIONS, quota),
         "API requests a second": (1, REQUESTS, quota),
@@ -81,9 +78,8 @@ def hour(run, rate):
     return {
         "Stacks": stacks,
         "`aws.concurrency` of each": concurrency,
-        "Notifications heard a second, in each": (
-            (rate / stacks) ** 2 * SECONDS["api"] * run["Notifications"]
-        ),
+        "Commits a second, in each": rate / stacks * run["Commits"],
+        "Polls a second at most, in each": rate / stacks * SECONDS["api"] * POLLS_PER_SECOND,
         "Rows stored a day, GB": 24 * runs * run["Bytes of rows"] / 1e9,
         **dollars,
         "**An hour, $**": sum(dollars.values()),

@@ -1,6 +1,5 @@
 import pytest
 
-from stepwell.errors import ProjectError
 from tests.benchmarks import capacity
 
 
@@ -11,5 +10,5 @@ def test_the_page_has_what_its_measurements_come_to():
 
 
 def test_no_stack_takes_more_than_the_most_concurrency():
-    with pytest.raises(ProjectError, match="enough for a concurrency of 1666"):
+    with pytest.raises(ValueError, match="less than or equal to 2500"):
         capacity.caps(capacity.MOST_CONCURRENCY + 1)

@@ -99,6 +99,7 @@ async def migrate_twice():
 
 def check_is_bound(login):
     assert login.pgconn.used_password
+    assert login.execute("SHOW idle_session_timeout").fetchone() == ("1min",)
     login.execute("SET stepwell.tenant = 'ours'")
     assert login.execute("SELECT tenant FROM stepwell.keys").fetchall() == [("ours",)]
     for statement in [

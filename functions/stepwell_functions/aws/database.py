@@ -20,7 +20,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from stepwell.errors import ProjectError, Unavailable
 from stepwell.host import Json
-from stepwell.store.database import Connection
+from stepwell.store.connections import IDLE_SECONDS, Connection
 from stepwell_functions.aws.secrets import read_secret
 from stepwell_functions.aws.services import call
 
@@ -52,6 +52,9 @@ async def keep_login(owner: Connection) -> None:
         await owner.execute(sql.SQL("CREATE ROLE {} LOGIN IN ROLE stepwell_app").format(role))
     hashed = owner.pgconn.encrypt_password(password.encode(), name.encode()).decode()
     await owner.execute(sql.SQL("ALTER ROLE {} PASSWORD {}").format(role, hashed))
+    # Behind a proxy, a function does not set this for itself.
+    limit_idling = sql.SQL("ALTER ROLE {} SET idle_session_timeout = {}")
+    await owner.execute(limit_idling.format(role, f"{IDLE_SECONDS}s"))
     server = await asyncio.to_thread(_owner)
     login = server | {"dbname": owner.info.dbname, "user": name, "password": password}
     if login != before:

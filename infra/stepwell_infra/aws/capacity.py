@@ -40,7 +40,7 @@ class Capacity:
 
 
 def _acu_for(concurrency: int) -> int:
-    wanted = concurrency * (_BEST_POOL + 1)  # `api` has one more, to listen on.
+    wanted = concurrency * _BEST_POOL
     return next((acu for acu in (4, 8, 16) if _CONNECTIONS_AT_ACU[acu] >= wanted), 32)
 
 
@@ -50,10 +50,11 @@ def _pool(aws: Aws, max_acu: float) -> int:
     allowed = max(count for acu, count in _CONNECTIONS_AT_ACU.items() if acu <= max_acu)
     if aws.aurora.min_acu < 1:
         allowed = min(allowed, _CONNECTIONS_BELOW_ONE_ACU)
-    if (pool := allowed // aws.concurrency - 1) < _LEAST_POOL:
+    pool = allowed // aws.concurrency
+    if pool < _LEAST_POOL:
         raise ProjectError(
             f"stepwell.yaml: aws.concurrency: this database takes {allowed} connections, enough "
-            f"for a concurrency of {allowed // (_LEAST_POOL + 1)}. Lower it, or raise "
+            f"for a concurrency of {allowed // _LEAST_POOL}. Lower it, or raise "
             "aws.aurora.max_acu. Past 2,000 connections, aws.aurora.min_acu must be 1 or more."
         )
     return min(pool, _BEST_POOL)

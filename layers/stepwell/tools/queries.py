@@ -1,6 +1,7 @@
 """A model's SQL runs as one cursor, in a read-only transaction that is never committed.
 
 Each call has a connection of its own, so nothing that it sets or locks can reach the next caller.
+It is closed in mid-transaction, which makes a pooler close the server's connection too.
 """
 
 import asyncio

@@ -12,7 +12,6 @@ from statistics import median_high
 from unittest.mock import patch
 
 import httpx
-import psycopg
 import uvloop
 
 from stepwell_functions import upkeep
@@ -59,11 +58,11 @@ class Meter:
         return await self._toolbox(*arguments)
 
     @asynccontextmanager
-    async def connection(self, tenant):
+    async def connection(self):
         self._held[holder := self._holder.get()] += 1
         self.most_connections = max(self.most_connections, self._held[holder])
         try:
-            async with self._connection(tenant) as connection:
+            async with self._connection() as connection:
                 yield connection
         finally:
             self._held[holder] -= 1
@@ -99,17 +98,13 @@ async def _samples(rig, runs):
 async def _sample(http, meter, database):
     meter.invocations, meter.most_connections = Counter(api=1), 0
     before = query(database, _WRITES), query(database, _BYTES)
-    with psycopg.connect(database, autocommit=True) as listener:
-        listener.execute("LISTEN stepwell_events; LISTEN stepwell_soon")
-        events = (await http.post("/v1/runs", json=_BODY)).text
-        assert '"status":"succeeded"' in events
-        await meter.settle()
-        notifications = len(list(listener.notifies(timeout=0.2)))
+    events = (await http.post("/v1/runs", json=_BODY)).text
+    assert '"status":"succeeded"' in events
+    await meter.settle()
     made = meter.invocations
     return {
         "Commits": query(database, _WRITES) - before[0],
         "Of those, with streamed text": events.count("event: text.delta"),
-        "Notifications": notifications,
         "Bytes of rows": query(database, _BYTES) - before[1],
         "Most pooled connections in one invocation": meter.most_connections,
         **{

@@ -9,6 +9,7 @@ from psycopg.conninfo import make_conninfo
 
 from stepwell.errors import ToolError
 from stepwell.testing.database import fresh_database
+from tests.pgbouncer import pgbouncer
 from tests.tools.outside.calls import invoke
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -54,6 +55,20 @@ async def test_each_user_reads_their_own_rows_exactly(ask):
     assert await ask("SELECT * FROM orders WHERE owner LIKE 'b%'") == "No rows."
     with pytest.raises(ToolError, match="needs the run's user"):
         await ask("SELECT 1", user=None)
+
+
+@pytest.mark.pooler
+async def test_a_query_leaves_nothing_to_the_next_client_of_a_pooler(urls):
+    left = """SELECT coalesce(current_setting('app.user', true), ''),
+        (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())"""
+    config = {"sql": {"secret": "pooled", "bind": {"app.user": "user"}}}
+    query = {"query": "SELECT owner FROM orders, pg_advisory_lock(1)"}
+    with pgbouncer(urls["strict"], size=1) as url:
+        for user in ("ann", "bob"):
+            result = await invoke("sql", query, config, {"pooled": url}, user=user)
+            assert json.loads(result.content) == {"owner": user}
+            with psycopg.connect(url) as next_client:
+                assert next_client.execute(left).fetchone() == ("", 0)
 
 
 async def test_parameters_stay_data(ask):
