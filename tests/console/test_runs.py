@@ -85,6 +85,19 @@ async def test_the_lists_filters_are_kept_in_the_address(page, api, script):
     await expect(card(page, "Output")).to_contain_text("Yes")
 
 
+async def test_a_result_that_came_after_a_cancel_is_shown(page, api, script, stepwell):
+    script(calculation())
+    waiting = await run(api, "sum", agent="careful")
+    await api.post(f"/v1/runs/{waiting['id']}/cancel")
+    # As if a worker had the call when the run was cancelled, and then brought its result.
+    sql(stepwell.database_url, "UPDATE cut_calls SET claim = 1 WHERE run = %s", waiting["id"])
+    late = "SELECT settle_call(run, key, 1, '<b>42</b>', false, NULL) FROM cut_calls WHERE run = %s"
+    sql(stepwell.database_url, late, waiting["id"])
+    await page.goto(f"/#/runs/{waiting['id']}")
+    notice = page.get_by_text("calculator finished after its call was given up")
+    await expect(notice).to_contain_text("<b>42</b>")
+
+
 async def test_the_list_keeps_up_with_a_run_and_keeps_the_focus(page, api, script, gate):
     script(Say("Half an answer", chunks=2, hold=gate))
     started = await api.post("/v1/runs", json={"input": "slow", "agent": "support"})

@@ -4,6 +4,7 @@ import pytest
 
 from stepwell.client import AsyncClient
 from stepwell.testing import Call, Say
+from stepwell_infra.cli.commands.runs import _print_run
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER
 from tests.observe import eventually, sql
@@ -26,7 +27,7 @@ async def cancel_during_a_tool(lab, ledger, to="a"):
     return await lab.cancel(run)
 
 
-async def test_a_late_result_is_shown_and_the_run_stays_as_it_ended(lab, ledger, runs):
+async def test_a_late_result_is_shown_and_the_run_stays_as_it_ended(lab, ledger, runs, capsys):
     run = await cancel_during_a_tool(lab, ledger)
     events = await lab.events(run)
     assert "may or may not have taken effect" in (await lab.messages(run))[-1].content
@@ -43,6 +44,8 @@ async def test_a_late_result_is_shown_and_the_run_stays_as_it_ended(lab, ledger,
     now = await runs.get(run.id)
     assert (now.status, now.finished_at) == ("cancelled", run.finished_at)
     assert await lab.events(run) == events
+    _print_run(now.to_json() | {"spans": (await runs.trace(run.id))["spans"]})
+    assert "send finished after its call was given up: sent to a" in capsys.readouterr().out
 
     await lab.run("next", session="s")
     assert "sent to a" in [message["content"] for message in lab.model.requests[-1].messages]

@@ -13,9 +13,15 @@ from stepwell.store.database import Row
 
 
 async def start_chore(
-    platform: Platform, after: Row, strategy: str, *, lane: str = "", **parameters: Any
+    platform: Platform,
+    after: Row,
+    strategy: str,
+    *,
+    lane: str = "",
+    attempt: int = 1,
+    **parameters: Any,
 ) -> None:
-    """Start `strategy` once for the run `after`, as its user and on its agent's model.
+    """Start `strategy` for the run `after`, as its user and on its agent's model, once an attempt.
 
     A user's chores of one strategy and `lane` take turns.
     """
@@ -29,7 +35,7 @@ async def start_chore(
         session=f"stepwell:{strategy}:{lane}"[:256],
         strategy=StrategyChoice(name=strategy, **parameters),
     )
-    key = f"stepwell:{strategy}:{after['id']}"
+    key = f"stepwell:{strategy}:{after['id']}" + (f":{attempt}" if attempt > 1 else "")
     await start(
         platform,
         after["tenant"],

@@ -9,7 +9,7 @@ from stepwell.errors import Unavailable
 from stepwell.memory.facts import finding
 from stepwell.runs import aftermath
 from stepwell.strategies.chores import extract_facts
-from stepwell.testing import Say
+from stepwell.testing import Fail, Say
 from tests.api.wire import bearer, items, problem
 from tests.memory.facts.conftest import is_chore
 from tests.observe import eventually
@@ -62,6 +62,24 @@ async def test_a_bad_or_invented_reply_stores_nothing(world):
     for words in ("I row.", "I run.", "My colour?", "I swim."):
         await world.say(words)
     assert await world.active() == ["I ski."]
+
+
+async def test_what_a_failed_model_left_unlearned_is_learned_later_and_in_order(world):
+    world.verdicts = {("I love jazz.", "I hate jazz."): "outdated"}
+    world.replies = {"I love jazz.": Fail(401), "I ski.": Fail(401)}
+    await world.say("I love jazz.")
+    await world.say("I ski.")
+    assert await world.active() == []
+    world.replies = {}
+    await world.say("I hate jazz.")
+    assert await world.active() == ["I hate jazz.", "I ski."]
+
+    world.replies = {"I smoke.": Fail(401)}
+    await world.say("I smoke.")
+    world.replies = {}
+    await world.say("/forget I smoke.")
+    await world.say("Hello.")
+    assert await world.active() == ["I hate jazz.", "I ski."]
 
 
 async def test_learning_is_safe_to_repeat_and_in_a_race(world, monkeypatch):
