@@ -76,10 +76,7 @@ async def _definitions(runtime: Runtime, project: Project, event: Json, warn: Wa
     config = project.config.model_copy(update=defaults)
     return {
         ("project", "project"): config.model_dump(mode="json", exclude_defaults=True),
-        **{
-            ("agent", name): agent.model_dump(mode="json", exclude_defaults=True)
-            for name, agent in project.agents.items()
-        },
+        **{("agent", name): agent.stored() for name, agent in project.agents.items()},
         **{("tool", name): vars(spec) for name, spec in tools.items()},
         **{("strategy", name): body for name, body in described.items()},
         **as_definitions(read_prompts(project.root, project.agents, strategies, warn)),

@@ -5,9 +5,11 @@ import uuid
 import pytest
 
 from stepwell.erasure.erase import erase_user
-from stepwell.errors import LimitExceeded
+from stepwell.errors import LimitExceeded, TooManyRequests
 from stepwell.limits import advances
 from stepwell.limits.budgets import set_budget
+from stepwell.limits.rates import count_request
+from stepwell.project.limits import SharedLimits
 from stepwell.runs.deferring import recall_all
 from stepwell.runs.start import RunRequest, start
 from stepwell.store.definitions import publish
@@ -165,5 +167,28 @@ async def test_a_retrys_tools_have_its_own_limit(lab):
     lab.model.respond = lambda request: Say("x", hold=threading.Event())
     run = await lab.start("go")
     sql(lab.database_url, """UPDATE runs SET limits = '{"usd": 0.25}'""")
-    assert await advances.advance(scope_of(lab), run.id, 5, lambda run: run.limit) == 0.25
+    assert await advances.advance(scope_of(lab), run.id, 5, lambda run: run.caps[0].usd) == 0.25
     await lab.cancel(run)
+
+
+async def test_runs_with_no_user_count_as_one_user(lab):
+    await limit(lab, user={"usd_per_day": 0.06, "usd_per_run": 1})
+    lab.model.respond = lambda request: Say("x", usage=(10, 5999))
+    assert (await lab.run("go", user="ann")).output == "x"
+    assert (await lab.run("go")).output == "x", "ann's dollars are not theirs"
+    assert (await lab.run("go")).error.code == "quota_exceeded"
+    assert (await lab.run("go", user="bob")).output == "x"
+
+    quota = SharedLimits(user={"requests_per_minute": 1}, tenant={"requests_per_minute": 3})
+    await count_request(scope_of(lab), quota, "ann")
+    await count_request(scope_of(lab), quota, None)
+    with pytest.raises(TooManyRequests, match=r"limits\.user"):
+        await count_request(scope_of(lab), quota, None)
+
+    await limit(lab, user={"runs": 1})
+    hold = threading.Event()
+    lab.model.respond = lambda request: Say("x", hold=hold)
+    first, second = await lab.start("go"), await lab.start("go")
+    hold.set()
+    assert (first.status, second.status) == ("running", "queued")
+    assert (await lab.wait(second)).output == "x"

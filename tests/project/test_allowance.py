@@ -43,3 +43,15 @@ def test_a_project_that_comes_to_offer_less_takes_it_away():
 )
 def test_a_pattern_is_allowed_only_within_one_on_offer(offered, entry, allowed):
     assert bool(confined({"tools": [entry]}, tools=[offered]).tools) is allowed
+
+
+def test_a_tenant_cannot_lift_the_default_dollar_limit_unless_the_project_does():
+    def dollars(asked, **settings):
+        config = ProjectConfig(model="small", tenant_agents=settings)
+        allowance = Allowance(config, {"plain": Agent(name="plain")}, TOOLS)
+        agent = Agent(name="own", limits={"usd": asked})
+        return allowance.confine(agent).limits.usd, bool(list(allowance.excesses(agent)))
+
+    assert [dollars(it) for it in (None, "none", 9)] == [(None, False), (None, True), (5, True)]
+    assert dollars("none", limits={"usd": "none"}) == ("none", False)
+    assert dollars("none", limits={"usd": 20}) == (20, True)

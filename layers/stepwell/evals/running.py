@@ -18,6 +18,7 @@ from stepwell.runs.overrides import unknown_model
 # A run that ends so gave a wrong answer. Any other failure says nothing about the agent.
 _ITS_OWN_FAULT = (
     *("step_limit", "time_limit", "budget_exceeded", "depth_limit", "limit_exceeded"),
+    "effect_limit",
     *("invalid_output", "content_filtered"),
 )
 _REQUEST = {"input", "agent", "user", "context", "output_schema"}

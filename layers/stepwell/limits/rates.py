@@ -7,9 +7,9 @@ from stepwell.project.limits import SharedLimits
 from stepwell.store.database import Scope
 
 _COUNT = """
-    INSERT INTO rates AS old (user_id, requests, resets_at)
-    VALUES (%s, 1, now() + interval '1 minute')
-    ON CONFLICT (tenant, user_id) DO UPDATE SET
+    INSERT INTO rates AS old (user_id, anonymous, requests, resets_at)
+    VALUES (%s, %s, 1, now() + interval '1 minute')
+    ON CONFLICT (tenant, user_id, anonymous) DO UPDATE SET
         requests = CASE WHEN old.resets_at > now() THEN old.requests + 1 ELSE 1 END,
         resets_at = CASE WHEN old.resets_at > now() THEN old.resets_at ELSE excluded.resets_at END
     RETURNING requests, extract(epoch FROM resets_at - clock_timestamp()) AS seconds
@@ -17,19 +17,20 @@ _COUNT = """
 
 
 async def count_request(scope: Scope, limits: SharedLimits, user: str | None) -> None:
-    of_user = limits.user.requests_per_minute if user else None
+    """Requests that name no user count together, as those of one user."""
+    of_user = limits.user.requests_per_minute
     of_tenant = limits.tenant.requests_per_minute
     if not (of_user or of_tenant):
         return
     async with scope.transaction() as tx:
-        if user and of_user:
-            await _count(tx, "user", user, of_user)
+        if of_user:
+            await _count(tx, "user", user or "", of_user)
         if of_tenant:
             await _count(tx, "tenant", "", of_tenant)
 
 
 async def _count(tx: Scope, holder: str, user: str, most: int) -> None:
-    [minute] = await tx.rows(_COUNT, user)
+    [minute] = await tx.rows(_COUNT, user, holder == "user" and not user)
     if minute["requests"] > most:
         seconds = max(1, math.ceil(minute["seconds"]))
         raise TooManyRequests(

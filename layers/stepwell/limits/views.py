@@ -7,8 +7,11 @@ from pydantic import BaseModel, Field
 from stepwell.project.limits import Quota, SharedLimits
 from stepwell.store.database import Scope
 
-_MINUTE = "SELECT requests, resets_at FROM rates WHERE user_id = %s AND resets_at > now()"
-_RUNNING = "SELECT count(*) FROM runs WHERE status = 'running' AND %s IN ('', user_id)"
+_MINUTE = """
+    SELECT requests, resets_at FROM rates
+    WHERE user_id = %s AND anonymous = %s AND resets_at > now()
+"""
+_RUNNING = "SELECT count(*) FROM runs WHERE status = 'running' AND (%s OR user_id = %s)"
 _PURSES = "SELECT * FROM purses(%s, NULL) WHERE holder = %s"
 
 
@@ -32,15 +35,17 @@ class LimitsView(BaseModel):
     """By the names in stepwell.yaml. One that is not set is absent."""
 
     tenant: dict[str, Gauge] | None = Field(description="Not for an end user or a limited key.")
-    user: dict[str, Gauge] = Field(description="The named user's, or else a new user's.")
+    user: dict[str, Gauge] = Field(
+        description="The named user's, or else those of all runs that name no user."
+    )
 
 
 async def get_limits(
     scope: Scope, limits: SharedLimits, user: str | None, *, with_tenant: bool
 ) -> LimitsView:
     return LimitsView(
-        tenant=await _gauges(scope, limits.tenant, "") if with_tenant else None,
-        user=await _gauges(scope, limits.user, user) if user else _untouched(limits.user),
+        tenant=await _gauges(scope, limits.tenant, "tenant", "") if with_tenant else None,
+        user=await _gauges(scope, limits.user, "user", user or ""),
     )
 
 
@@ -48,13 +53,15 @@ def _untouched(quota: Quota) -> dict[str, Gauge]:
     return {name: Gauge.of(limit) for name, limit in quota if limit is not None}
 
 
-async def _gauges(scope: Scope, quota: Quota, user: str) -> dict[str, Gauge]:
+async def _gauges(scope: Scope, quota: Quota, holder: str, user: str) -> dict[str, Gauge]:
     gauges = _untouched(quota)
-    if (most := quota.requests_per_minute) and (minute := await scope.row(_MINUTE, user)):
+    most, is_anonymous = quota.requests_per_minute, holder == "user" and not user
+    minute = await scope.row(_MINUTE, user, is_anonymous) if most else None
+    if most and minute:
         gauges["requests_per_minute"] = Gauge.of(most, minute["requests"], 0, minute["resets_at"])
     if quota.runs:
-        gauges["runs"] = Gauge.of(quota.runs, await scope.value(_RUNNING, user))
-    for purse in await scope.rows(_PURSES, user, "user" if user else "tenant"):
+        gauges["runs"] = Gauge.of(quota.runs, await scope.value(_RUNNING, holder == "tenant", user))
+    for purse in await scope.rows(_PURSES, user, holder):
         figures = purse["usd"], purse["spent"], purse["reserved"], purse["resets_at"]
         gauges[f"usd_per_{purse['period']}"] = Gauge.of(*figures)
     return gauges

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from stepwell.errors import nearest
-from stepwell.project.config import Agent, Limits, Model, ProjectConfig
+from stepwell.project.config import DEFAULT_USD, Agent, Limits, Model, ProjectConfig
 from stepwell.project.implied import implied_tools, with_implied_tools
 from stepwell.project.outside import REGISTERED
 
@@ -34,21 +34,18 @@ class Allowance:
                     hint = nearest(entry, self._offered(key))
                     yield f"{key}: the project does not offer {entry!r} to tenants. {hint}"
         for key, most in self._ceilings(agent.name).items():
-            if key in agent.limits.model_fields_set and (getattr(agent.limits, key) or 0) > most:
+            asked = agent.limits.stated().get(key, 0)
+            if asked == "none" or asked > most:
                 yield f"limits.{key}: the project allows at most {most:g}."
 
     def confine(self, agent: Agent) -> Agent:
         """The agent as it runs."""
-        limits = {
-            key: most if (asked := getattr(agent.limits, key)) is None else min(asked, most)
-            for key, most in self._ceilings(agent.name).items()
-        }
         changes = {
             **self._allowed_entries(agent),
             "model": self._model(agent),
             "guardrails": [*self.files.get(agent.name, agent).guardrails, *agent.guardrails],
             "approve": list(dict.fromkeys([*agent.approve, *self._offered("approve")])),
-            "limits": agent.limits.model_copy(update=limits),
+            "limits": self._limits(agent),
         }
         return with_implied_tools(agent.model_copy(update=changes))
 
@@ -106,6 +103,17 @@ class Allowance:
             if choice.name not in ("secrets", "personal_data") and choice not in offered:
                 yield f"guardrails: no file of the project has {choice.name!r} with these settings."
 
+    def _limits(self, agent: Agent) -> Limits:
+        lowered: dict[str, float | None] = {}
+        for key, most in self._ceilings(agent.name).items():
+            asked = getattr(agent.limits, key)
+            if asked in (None, "none"):
+                # The default must not become a stated limit, which refuses a model with no price.
+                lowered[key] = self._stated_dollars(agent.name)
+            elif asked > most:
+                lowered[key] = most
+        return agent.limits.model_copy(update=lowered)
+
     def _ceilings(self, agent: str) -> dict[str, float]:
         set_by_owner = self.config.tenant_agents.limits
         limits = [Limits(), *(it.limits for it in self.files.values())]
@@ -113,12 +121,22 @@ class Allowance:
             key: max(getattr(it, key) for it in ([set_by_owner] if set_by_owner else limits))
             for key in ("steps", "seconds", "depth")
         }
+        dollars = self._stated_dollars(agent)
+        if dollars is None and any(it.usd == "none" for it in self._dollar_sources(agent)):
+            return ceilings
+        return ceilings | {"usd": DEFAULT_USD if dollars is None else dollars}
+
+    def _stated_dollars(self, agent: str) -> float | None:
+        stated = (it.stated_usd for it in self._dollar_sources(agent))
+        return min((usd for usd in stated if usd is not None), default=None)
+
+    def _dollar_sources(self, agent: str) -> list[Limits]:
+        set_by_owner = self.config.tenant_agents.limits
         if set_by_owner and set_by_owner.usd is not None:
-            limits = [set_by_owner]
-        elif agent in self.files:
-            limits = [self.files[agent].limits]
-        dollars = [it.usd for it in limits if it.usd is not None]
-        return ceilings | ({"usd": min(dollars)} if dollars else {})
+            return [set_by_owner]
+        if agent in self.files:
+            return [self.files[agent].limits]
+        return [it.limits for it in self.files.values()]
 
 
 def as_tenants_see(body: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from pydantic import (
     AfterValidator,
     ConfigDict,
     Field,
+    ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
@@ -130,11 +132,35 @@ class Source(Config):
     adapter: str
 
 
+DEFAULT_USD = 5.0
+# None stands for DEFAULT_USD, which binds only models that have a price. "none" is no limit.
+UsdLimit = Annotated[float, Field(ge=0)] | Literal["none"] | None
+
+
 class Limits(Config):
     steps: int = Field(default=50, gt=0)
     seconds: float = Field(default=3600, gt=0)
-    usd: float | None = Field(default=None, ge=0)
+    usd: UsdLimit = None
     depth: int = Field(default=8, ge=0, le=32)  # Of agents and strategies within each other.
+
+    @field_validator("usd", mode="wrap")
+    @classmethod
+    def _dollars_or_none(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        problem = "should be a number of dollars, at least 0, or `none` for no limit"
+        if isinstance(value, bool):
+            raise ValueError(problem)
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(problem) from None
+
+    @property
+    def stated_usd(self) -> float | None:
+        return None if self.usd == "none" else self.usd
+
+    def stated(self) -> dict[str, Any]:
+        """The limits that were written down. Only these bind an agent in another agent's run."""
+        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
 
 
 class ToolSearch(Config):
@@ -184,6 +210,12 @@ class Agent(Config):
         if prompt and info.data.get("instructions"):
             raise ValueError("takes the place of instructions. Keep one")
         return prompt
+
+    def stored(self) -> dict[str, Any]:
+        """Defaults are left out, except for a limit that was written with its default value."""
+        body = self.model_dump(mode="json", exclude_defaults=True)
+        limits = self.limits.stated()
+        return body | {"limits": limits} if limits else body
 
     def skills_among(self, names: Collection[str]) -> list[str]:
         chosen = (name for want in self.skills for name in sorted(names) if fnmatchcase(name, want))

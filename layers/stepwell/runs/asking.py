@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stepwell.errors import LimitExceeded, ModelError, RunError
+from stepwell.limits.caps import Cap
 from stepwell.limits.purses import Patience, Shortfall
 from stepwell.models.call import complete
 from stepwell.models.failures import Outage
@@ -17,6 +18,7 @@ from stepwell.runs.journal import Hold, Journal, Opening
 from stepwell.runs.platform import Platform
 from stepwell.runs.progress import Progress
 from stepwell.runs.requesting import Requesting
+from stepwell.runs.run_limits import Deadline
 
 # How long a step itself waits for others' reservations, before its run goes back to the queue.
 PATIENCE_SECONDS = 20
@@ -37,20 +39,21 @@ class Surroundings:
     budget: Budget
     opening: Opening
     step_deadline: float
-    run_deadline: float
+    deadline: Deadline  # The run's, or for one effect an earlier one of a member agent.
     entries_before: int
     deferrals: list[Deferral] = field(default_factory=list)
+    member_caps: tuple[Cap, ...] = ()  # For one effect, those of the members that it works for.
+
+    @property
+    def run_deadline(self) -> float:
+        return self.deadline.at
 
     def put_off(self, deferral: Deferral) -> Postponed:
         self.deferrals.append(deferral)
         return Postponed()
 
     def out_of_time(self) -> LimitExceeded:
-        seconds = self.progress.task.agent.limits.seconds
-        return LimitExceeded(
-            f"The run used up its {seconds:g} seconds. Raise the agent's limits.seconds.",
-            code="time_limit",
-        )
+        return self.deadline.error()
 
 
 class Asking:
@@ -101,7 +104,7 @@ class Asking:
         budget, background = self._within.budget, self._within.opening.background
         patience = Patience(BACKGROUND_PATIENCE_SECONDS if background else PATIENCE_SECONDS)
         while True:
-            fitted = await budget.reserve(attempt, self._ceiling)
+            fitted = await budget.reserve(attempt, self._within.member_caps)
             try:
                 timeout = self._time_for(fitted)
                 short = await self._journal.reserve(_hold(fitted))
@@ -143,13 +146,6 @@ class Asking:
         self.discard()
         self._journal.emit("model.retrying", model=model, reason=reason, delay=round(delay, 3))
         self._journal.hurry()
-
-    @property
-    def _ceiling(self) -> float | None:
-        """A caller who picks the strategy can't lift an agent's limit by naming it as a member."""
-        acting, within = self._ask.agent, self._within
-        is_member = acting.name != within.progress.task.agent.name
-        return acting.limits.usd if is_member and within.opening.improvised else None
 
     async def _wait_out(self, outage: Outage, lost: float) -> None:
         """Raises Postponed, unless the run has waited for its model as long as it may."""

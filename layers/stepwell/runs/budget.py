@@ -1,10 +1,13 @@
 """A run's dollars. An attempt's worst case is reserved before it is sent, and settled after."""
 
 import asyncio
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from stepwell.errors import LimitExceeded
-from stepwell.limits.purses import Shortfall, lowest
+from stepwell.limits.caps import Cap
+from stepwell.limits.purses import Shortfall
+from stepwell.limits.usage import AgentUsage
 from stepwell.models.prompt import BYTES_PER_TOKEN
 from stepwell.models.request import Attempt
 from stepwell.tools.spec import PREVIEW_CHARACTERS
@@ -32,31 +35,46 @@ def is_worth_waiting(attempt: Attempt, short: Shortfall) -> bool:
     return short.is_mostly_spent and shortened(attempt, short.usd / 2) is not None
 
 
+@dataclass(frozen=True)
+class _Reservation:
+    attempt: Attempt  # As it is reserved in the database.
+    estimated_tokens: int  # Of its prompt.
+    member_caps: Sequence[Cap] = ()
+
+    def seen_by(self, cap: Cap) -> Attempt:
+        if cap.is_default:
+            return replace(self.attempt, input_tokens=self.estimated_tokens)
+        return self.attempt
+
+
 class Budget:
-    def __init__(self, limit: float | None, spent: float, *, shared: bool = False) -> None:
+    def __init__(self, caps: Sequence[Cap], usage: AgentUsage, *, shared: bool = False) -> None:
+        self._caps = caps  # Those that bind every call.
+        self._usage = usage
         self._shared = shared
-        self.limit = limit
-        self.spent = spent
-        self._open: list[Attempt] = []
-        self._last: Attempt | None = None
+        self._open: list[_Reservation] = []
+        self._last: _Reservation | None = None
         self._settled = asyncio.Event()
 
-    @property
-    def reserved(self) -> float:
-        return sum(map(worst_case, self._open))
-
-    async def reserve(self, wanted: Attempt, ceiling: float | None = None) -> Attempt:
-        """Waits while only other reservations are in the way. `ceiling` binds this call too."""
-        while not self._has_room(attempt := self._under(ceiling).fit(wanted), ceiling):
+    async def reserve(self, wanted: Attempt, member_caps: Sequence[Cap] = ()) -> Attempt:
+        """Waits while only other reservations are in the way."""
+        while True:
+            reservation = _Reservation(
+                self.fit(wanted, member_caps), wanted.input_tokens, member_caps
+            )
+            if all(self._has_room(reservation, cap) for cap in (*self._caps, *member_caps)):
+                break
             self._settled.clear()
             await self._settled.wait()
-        self._open.append(attempt)
-        self._last = attempt
-        return attempt
+        self._open.append(reservation)
+        self._last = reservation
+        return reservation.attempt
 
     def settle(self, attempt: Attempt, usd: float) -> None:
-        self._open.remove(attempt)
-        self.spent += usd
+        """`attempt` is the object that `reserve` returned, since two agents' may be equal."""
+        index = [it.attempt is attempt for it in self._open].index(True)
+        members = [cap.agent for cap in self._open.pop(index).member_caps]
+        self._usage.add("usd", members, usd)
         self._settled.set()
 
     def forecast(self, results: int) -> float:
@@ -64,46 +82,56 @@ class Budget:
 
         A step that ends reserves this for the next, which spares that step a commit.
         """
-        if not (last := self._last):
+        if not self._last:
             return 0
+        last = self._last.attempt
         growth = last.max_tokens + results * PREVIEW_CHARACTERS
         grown = replace(last, input_tokens=last.input_tokens + growth)
-        return max(0, min(worst_case(grown), self._left))
+        # The default limit counts fewer tokens than a stated limit makes the database reserve.
+        is_estimate = last.input_tokens == self._last.estimated_tokens
+        left = [self._left(cap) for cap in self._caps if is_estimate or not cap.is_default]
+        return max(0, min([worst_case(grown), *left]))
 
     def forecast_if_lost(self, results: int) -> float:
         """What to charge for that call, if the step that makes it dies before its first write."""
-        if not self._last or not self._last.price:
+        last = self._last and self._last.attempt
+        if not last or not last.price:
             return 0
         tokens = results * PREVIEW_CHARACTERS / BYTES_PER_TOKEN
-        return self._last.usd_if_lost() + tokens * self._last.price.input / 1e6
+        return last.usd_if_lost() + tokens * last.price.input / 1e6
 
-    def _under(self, ceiling: float | None) -> "Budget":
-        return Budget(lowest(self.limit, ceiling), self.spent, shared=self._shared)
+    def fit(self, wanted: Attempt, member_caps: Sequence[Cap] = ()) -> Attempt:
+        """Return a copy of the attempt whose worst case is within every limit, or raise."""
+        caps = [*self._caps, *member_caps]
+        is_strict = self._shared or any(not cap.is_default for cap in caps)
+        if not wanted.price:
+            if is_strict:
+                raise _unknown_price(wanted.model)
+            return replace(wanted)
+        # Digits can take a token a byte, and under a stated limit an estimate is not good enough.
+        tokens = wanted.input_tokens * (BYTES_PER_TOKEN if is_strict else 1)
+        fitted = replace(wanted, input_tokens=tokens)
+        for cap in caps:
+            seen = _Reservation(fitted, wanted.input_tokens).seen_by(cap)
+            if worst_case(seen) > max(self._left(cap), 0):
+                shorter = shortened(seen, self._left(cap))
+                if not shorter:
+                    raise cap.exceeded(spent=self._usage.of("usd", cap.agent))
+                fitted = replace(fitted, max_tokens=shorter.max_tokens)
+        return fitted
 
-    def _has_room(self, attempt: Attempt, ceiling: float | None) -> bool:
-        return not self._open or worst_case(attempt) <= self._under(ceiling)._left - self.reserved
+    def _has_room(self, wanted: _Reservation, cap: Cap) -> bool:
+        others = [it for it in self._open if cap in self._caps or cap in it.member_caps]
+        total = sum(worst_case(it.seen_by(cap)) for it in (*others, wanted))
+        return not others or total <= max(self._left(cap), 0)
 
-    @property
-    def _left(self) -> float:
-        return float("inf") if self.limit is None else self.limit - self.spent
+    def _left(self, cap: Cap) -> float:
+        return cap.usd - self._usage.of("usd", cap.agent)
 
-    def fit(self, attempt: Attempt) -> Attempt:
-        if self.limit is None and not self._shared:
-            return attempt
-        if not attempt.price:
-            raise LimitExceeded(
-                f"The price of {attempt.model} is not known, so a dollar limit can't be kept. "
-                "Set the model's `price: {input: …, output: …}`, in dollars per million tokens.",
-                code="unknown_price",
-            )
-        # Digits can take a token a byte, and under a limit an estimate is not good enough.
-        attempt = replace(attempt, input_tokens=attempt.input_tokens * BYTES_PER_TOKEN)
-        if worst_case(attempt) <= max(self._left, 0):
-            return attempt
-        if not (shorter := shortened(attempt, self._left)):
-            raise LimitExceeded(
-                f"The run has spent ${self.spent:.4f}, and another model call could take it past "
-                f"its limit of ${self.limit:g}. Raise the agent's limits.usd, or usd_per_run.",
-                code="budget_exceeded",
-            )
-        return shorter
+
+def _unknown_price(model: str) -> LimitExceeded:
+    return LimitExceeded(
+        f"The price of {model} is not known, so a dollar limit can't be kept. "
+        "Set the model's `price: {input: …, output: …}`, in dollars per million tokens.",
+        code="unknown_price",
+    )

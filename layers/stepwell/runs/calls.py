@@ -40,7 +40,7 @@ async def make_call(platform: Platform, ticket: Ticket, key: str) -> None:
     try:
         revision = await platform.definitions.at(claim.tenant, claim.revision)
         parts = platform.host, platform.catalog, platform.finder
-        complete = partial(complete_for_run, platform, scope, revision, claim.run)
+        complete = partial(complete_for_run, platform, scope, revision, claim.run, call=claim.key)
         executor = Executor(*parts, scope, revision, claim, complete, platform.world)
         with making_call(scope, claim):
             outcome = await executor.execute()

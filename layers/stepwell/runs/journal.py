@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from stepwell.errors import Unavailable
 from stepwell.host import Ticket
 from stepwell.limits.purses import Shortfall
+from stepwell.limits.usage import AgentUsage
 from stepwell.models.request import Usage
 from stepwell.runs.cost import Stopwatch
 from stepwell.runs.effects import Entry
@@ -61,7 +62,8 @@ class Opening:
     calls: list[OpenCall]
     background: bool
     deferrals: int
-    improvised: bool  # Its strategy is the request's, and not the agent's own.
+    has_default_limit: bool
+    agent_usage: dict[str, float]
     usd_per_run: float | None
     shared: bool  # It draws on a purse, so the database must agree to each reservation.
 
@@ -106,6 +108,7 @@ class Journal:
         self._in_doubt = False
         self._hurry = asyncio.Event()
         self.writing = asyncio.Lock()
+        self.agent_usage = AgentUsage(opening.agent_usage)
         self.prompts: dict[str, Any] = {}  # Those used so far. They ride on every write.
         self.strategy: str | None = None  # So does this, for a run that has not recorded one.
 
@@ -200,8 +203,16 @@ class Journal:
         if self._in_doubt:
             raise Unavailable("An earlier write of this step may have been lost.")
         self._in_doubt = True
+        usage = {} if only_events else self.agent_usage.take_unsaved()
         body = as_json(
-            {**vars(batch), "reserved_usd": reserved, "estimated_usd": estimate, **riders, **lap}
+            {
+                **vars(batch),
+                "agent_usage": usage,
+                "reserved_usd": reserved,
+                "estimated_usd": estimate,
+                **riders,
+                **lap,
+            }
         )
         values = self._run, self._token, body, handover
         if must_ask:

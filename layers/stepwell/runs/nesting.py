@@ -8,7 +8,7 @@ from stepwell.errors import LimitExceeded, RunError, nearest
 from stepwell.project.config import StrategyChoice
 from stepwell.runs.briefing import briefed
 from stepwell.runs.context import Run
-from stepwell.runs.replay import Work
+from stepwell.runs.replay import Work, WorkingFor
 from stepwell.runs.tasks import Answer, Standing, Task, as_answer
 
 # Gives the work of a strategy, by its choice and its version.
@@ -23,8 +23,9 @@ class Nest:
 
     async def assign(self, run: Run, task: Task, choice: StrategyChoice) -> Answer:
         """Brief the task's agent first."""
-        task = await briefed(run, replace(task, strategy=choice.name))
-        return await self.solve(run, task, choice)
+        async with WorkingFor(task.agent):
+            task = await briefed(run, replace(task, strategy=choice.name))
+            return await self.solve(run, task, choice)
 
     async def solve(self, run: Run, task: Task, choice: StrategyChoice) -> Answer:
         own = replace(task, strategy=choice.name, standing=Standing(whole=task.standing))

@@ -54,7 +54,7 @@ def parse(name: str, document: dict[str, Any]) -> Agent:
 
 
 def body_of(agent: Agent) -> dict[str, Any]:
-    return agent.model_dump(mode="json", exclude_defaults=True)
+    return agent.stored()
 
 
 async def check_sent(revision: Revision, agent: Agent, checks: Checks) -> Agent:

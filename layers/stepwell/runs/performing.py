@@ -75,6 +75,7 @@ async def open_call(within: Surroundings, key: str, effect: Call) -> Json | None
         agent=agent.name,
         arguments=call.arguments,
         timeout=spec.timeout,
+        member_limits={cap.agent: cap.usd for cap in within.member_caps} or None,
         gated=gated,
         by_client=effect.client_tool is not None,
     )

@@ -1,11 +1,13 @@
 """A run in a worker's memory: its suspended strategy, fed up to some entry of the journal."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
 from stepwell.errors import RunError
+from stepwell.limits.usage import WHOLE_RUN
 from stepwell.memory.turns import Note, Turn
 from stepwell.project.config import Agent, Limits, StrategyChoice
 from stepwell.runs.context import Run
@@ -51,7 +53,8 @@ class Progress:
     guard: Guard
     by_end_user: bool = False
     entries: int = 0
-    model_calls: int = 0
+    model_calls: Counter[str] = field(default_factory=Counter)  # By member, and for the whole run.
+    member_limits: dict[str, Limits] = field(default_factory=dict)  # A retry's or a fork's own.
     last_spoken: str | None = None
     reported: set[str] = field(default_factory=set)
     best_tools: dict[tuple[tuple[str, ...], str, int], Ranking] = field(default_factory=dict)
@@ -81,6 +84,7 @@ class Progress:
         begin = partial(_solver(nest, agent, choice, row["chore"]), run, task, choice)
         work = with_checked_answer(task, begin) if guard.at("output", agent) else begin()
         seen, past = (row["summary_seen"], row["turns_seen"]), _known_past(supplied, row["alone"])
+        members = (row["limits"] or {}).get("members", {})
         return cls(
             run,
             task,
@@ -90,13 +94,16 @@ class Progress:
             supplied,
             guard,
             by_end_user=row["by_end_user"],
+            member_limits={name: Limits.model_validate(it) for name, it in members.items()},
             _past=past,
         )
 
     def feed(self, entry: Entry) -> None:
         self.entries += 1
+        # A call that failed counts too, unless it was a limit that refused it.
+        if entry.kind == "model" and entry.outcome.get("error", {}).get("kind") != "limit":
+            self.model_calls.update([WHOLE_RUN, *self.members(entry.key)])
         if "reply" in entry.outcome:
-            self.model_calls += 1
             if entry.outcome.get("aloud") and self.task.output_schema is None:
                 self.last_spoken = entry.outcome["reply"].get("text")
             sent = entry.outcome.get("sent", {})
@@ -104,6 +111,17 @@ class Progress:
                 self.sent_notes = [Note(**note) for note in sent["notes"]]
             self.sent_tools = sent.get("tools", self.sent_tools)
         self.replay.feed(entry)
+
+    def members(self, key: str) -> dict[str, Limits]:
+        """The limits of each member agent that a waiting effect works for, by the agent's name."""
+        return {
+            agent.name: self.member_limits.get(agent.name, agent.limits)
+            for agent in self.replay.agents_of(key)
+            if agent.name != self.task.agent.name
+        }
+
+    def members_at_work(self) -> set[str]:
+        return {name for key in self.replay.waiting for name in self.members(key)}
 
     async def past(self, scope: Scope) -> Past:
         if self._past is None:
@@ -116,7 +134,8 @@ def _agent(revision: Revision, row: Row) -> Agent:
     agent = revision.agents[row["agent"]]
     if not row["limits"]:
         return agent
-    return agent.model_copy(update={"limits": Limits.model_validate(row["limits"])})
+    own = {key: value for key, value in row["limits"].items() if key != "members"}
+    return agent.model_copy(update={"limits": Limits.model_validate(own)})
 
 
 def _choice(agent: Agent, requested: dict[str, Any] | None) -> StrategyChoice:

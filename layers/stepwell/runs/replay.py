@@ -15,10 +15,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from stepwell.errors import RunError
+from stepwell.project.config import Agent
 from stepwell.runs.effects import Abandon, Effect, Entry, decode_error
 
 Work = Coroutine[Any, Any, Any]
 MAX_BRANCHES = 5000  # At once. Fan-outs multiply when they nest, and a request may nest them.
+MAX_RESUMES = 200_000  # Of branches, between one outcome and the next.
 
 
 class Result(NamedTuple):
@@ -33,6 +35,7 @@ class Branch:
     fork: "Fork | None" = None
     index: int = 0
     keys_used: int = 0
+    agents: tuple[Agent, ...] = ()  # Those whose work it is doing, outermost first.
 
     def next_key(self) -> str:
         self.keys_used += 1
@@ -50,6 +53,28 @@ class Fork:
 
     def __await__(self) -> Generator["Fork", Any, Any]:
         return (yield self)
+
+
+@dataclass
+class WorkingFor:
+    """Within this block, a branch's effects and forks count against the agent's limits.
+
+    It takes no key and does not give way to other branches, so it leaves no trace in the journal.
+    """
+
+    agent: Agent
+    has_ended: bool = False
+
+    def __await__(self) -> Generator["WorkingFor", Any, None]:
+        yield self
+
+    async def __aenter__(self) -> None:
+        await self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.has_ended = True
+        if kind is not GeneratorExit:
+            await self
 
 
 class StrategyChanged(RunError):
@@ -82,7 +107,7 @@ class Replay:
             del self.waiting[entry.key]
             error = decode_error(entry.outcome)
             result = Result(error=error) if error else Result(effect.decode(entry.outcome))
-            self._ready.append((self._branches[entry.key.rstrip("0123456789")], result))
+            self._ready.append((self._branch_of(entry.key), result))
             self._settle()
 
     def expecting(self, key: str, fingerprint: str) -> Effect | None:
@@ -94,12 +119,32 @@ class Replay:
             return None
         raise StrategyChanged(key)
 
+    def agents_of(self, key: str) -> tuple[Agent, ...]:
+        """The agents that the effect which waits under this key works for."""
+        if key not in self.waiting:
+            return ()
+        # A strategy may also put another agent in its task, without delegating to that agent.
+        named = getattr(self.waiting[key], "agent", None)
+        agents = self._branch_of(key).agents
+        return (*agents, named) if named else agents
+
+    def end(self, error: RunError) -> None:
+        """End the strategy with an error that it can't catch."""
+        self._abandon("")
+        self._ready.clear()
+        self.result = Result(error=error)
+
+    def _branch_of(self, key: str) -> Branch:
+        return self._branches[key.rstrip("0123456789")]
+
     def _start(self, branch: Branch) -> None:
         self._branches[branch.prefix] = branch
         self._ready.append((branch, Result()))
 
     def _settle(self) -> None:
-        while self._ready:
+        for _ in range(MAX_RESUMES):
+            if not self._ready:
+                return
             branch, (value, error) = self._ready.popleft()
             if branch.prefix not in self._branches:
                 continue
@@ -111,6 +156,7 @@ class Replay:
                 self._end(branch, Result(error=failure))
             else:
                 self._take(branch, request)
+        self.end(_endless())
 
     def _take(self, branch: Branch, request: object) -> None:
         match request:
@@ -118,6 +164,9 @@ class Replay:
                 if isinstance(request, Abandon):
                     self._abandon(request.prefix)
                 self.waiting[branch.next_key()] = request
+            case WorkingFor(agent, has_ended):
+                branch.agents = branch.agents[:-1] if has_ended else (*branch.agents, agent)
+                self._ready.appendleft((branch, Result()))
             case Fork(prefix="") if len(self._branches) + len(request.works) > MAX_BRANCHES:
                 for work in request.works:
                     work.close()
@@ -125,7 +174,8 @@ class Replay:
             case Fork(prefix=""):
                 request.prefix = f"{branch.next_key()}."
                 for index, work in enumerate(request.works):
-                    self._start(Branch(f"{request.prefix}{index}.", work, request, index))
+                    prefix = f"{request.prefix}{index}."
+                    self._start(Branch(prefix, work, request, index, agents=branch.agents))
                 self._ready.append((branch, Result()))
             case Fork():
                 request.waiter = branch
@@ -164,6 +214,11 @@ def _not_durable() -> RunError:
         "in place of asyncio's, and put other work in a tool.",
         code="strategy_error",
     )
+
+
+def _endless() -> RunError:
+    problem = f"The strategy awaited {MAX_RESUMES:,} times with no effect. See whether it loops."
+    return RunError(problem, code="strategy_error")
 
 
 def _too_wide() -> RunError:

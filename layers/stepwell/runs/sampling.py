@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from stepwell.errors import ModelError, RunError
 from stepwell.limits import advances
-from stepwell.limits.purses import lowest
+from stepwell.limits.caps import strictest
 from stepwell.models.messages import Reply
 from stepwell.models.request import Attempt, Request, Usage
 from stepwell.runs.budget import Budget, worst_case
@@ -25,11 +25,12 @@ async def complete_for_run(
     payers: Sequence[str] = (),
     *,
     can_return: bool = False,
+    call: str | None = None,
 ) -> Reply:
     """A run with no agent yet is held to the lowest limit among `payers`, who may get it."""
     from stepwell.models.call import complete
 
-    meter = _Meter(scope, revision, run, payers)
+    meter = _Meter(scope, revision, run, payers, call)
     try:
         request = replace(request, model=platform.swap_model(request.model))
         return await complete(request, meter, platform.host, can_return=can_return)
@@ -41,7 +42,10 @@ async def complete_for_run(
 
 
 class _Meter:
-    def __init__(self, scope: Scope, revision: Revision, run: str, payers: Sequence[str]) -> None:
+    def __init__(
+        self, scope: Scope, revision: Revision, run: str, payers: Sequence[str], call: str | None
+    ) -> None:
+        self._call = call
         self._payers = payers
         self._scope, self._revision, self._run = scope, revision, run
         self._charged = 0.0
@@ -51,17 +55,19 @@ class _Meter:
         await self.correct()
         payers = self._payers or [await self._scope.value(_AGENT, self._run)]
         agents = self._revision.agents
-        limit = lowest(*(agents[it].limits.usd for it in payers if it))
+        limit = strictest([agents[it].limits.usd for it in payers if it])
         fitted = attempt
 
         def price(run: advances.Standing) -> float:
             nonlocal fitted
             if not run.running:
                 raise RunError("The run is not running.")
-            fitted = Budget(run.limit, run.spent, shared=run.shared).fit(attempt)
+            fitted = Budget(run.caps, run.usage, shared=run.shared).fit(attempt)
             return worst_case(fitted)
 
-        self._charged = await advances.advance(self._scope, self._run, limit, price)
+        self._charged = await advances.advance(
+            self._scope, self._run, limit, price, call=self._call
+        )
         return fitted
 
     def settle(self, usage: Usage) -> None:
@@ -72,7 +78,9 @@ class _Meter:
         usage, self._usage = self._usage, None
         if usage:
             tokens = usage.input_tokens, usage.output_tokens
-            await advances.settle(self._scope, self._run, self._charged, usage.usd, tokens)
+            await advances.settle(
+                self._scope, self._run, self._charged, usage.usd, tokens, call=self._call
+            )
 
     def text(self, piece: str) -> None:
         """What a tool asks of a model is not part of the run's stream."""

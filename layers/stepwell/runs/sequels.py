@@ -135,6 +135,7 @@ class Sequel:
         kept = await self._kept(tx)
         events = await tx.rows("SELECT type, data FROM events WHERE run = %s ORDER BY n", source)
         agent = self.today.agents.get(self.source["agent"])
+        members = {name: it.limits.stated() for name, it in self.today.agents.items()}
         both = {"run": run_id, "source": source, "retry": self.step is None}
         await tx.rows(_COPY, **both, keys=[line.key for line in kept])
         await tx.rows(_WORDS, run=run_id, source=source, latest=self.latest)
@@ -145,7 +146,7 @@ class Sequel:
             count=len(kept),
             handed=any(line.span.get("name") == "note_handoff" for line in kept),
             recap=as_json(self._recap(kept, events) or None),
-            limits=as_json(agent and agent.limits.model_dump(mode="json")),
+            limits=as_json(agent and agent.limits.model_dump(mode="json") | {"members": members}),
         )
 
     def _recap(self, kept: list[Line], events: list[Row]) -> list[rewinding.Told]:

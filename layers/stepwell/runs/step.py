@@ -8,7 +8,7 @@ from typing import Literal
 from stepwell.errors import RunError
 from stepwell.guardrails.checks import Stopped
 from stepwell.host import Ticket
-from stepwell.limits.purses import lowest
+from stepwell.limits.caps import caps_of_run
 from stepwell.runs import lifecycle
 from stepwell.runs.asking import Surroundings
 from stepwell.runs.budget import Budget
@@ -20,6 +20,7 @@ from stepwell.runs.nesting import Strategies
 from stepwell.runs.platform import Platform
 from stepwell.runs.progress import Progress
 from stepwell.runs.replay import Result
+from stepwell.runs.run_limits import RunLimits
 from stepwell.runs.tasks import Answer
 from stepwell.runs.watchdog import gave_up
 from stepwell.runs.wave import Wave
@@ -86,15 +87,20 @@ class Step:
 
         journal.prompts = progress.run.prompts.used
         journal.strategy = progress.task.strategy
-        limits = progress.task.agent.limits
-        budget = Budget(lowest(limits.usd, opening.usd_per_run), opening.usd, shared=opening.shared)
+        limits = RunLimits(progress, journal.agent_usage, opening)
+        caps = caps_of_run(
+            progress.task.agent.limits.usd,
+            opening.usd_per_run,
+            has_default=opening.has_default_limit,
+        )
+        budget = Budget(caps, journal.agent_usage, shared=opening.shared)
         within = Surroundings(
             *(self._platform, progress, journal, budget, opening),
             step_deadline=self._deadline,
-            run_deadline=time.monotonic() + limits.seconds - opening.seconds,
+            deadline=limits.deadline(members={}),
             entries_before=progress.entries,
         )
-        wave = Wave(within, opening.calls)
+        wave = Wave(within, limits, opening.calls)
         try:
             await wave.run()
         except Stopped as stop:

@@ -7,9 +7,12 @@ to make.
 import asyncio
 import random
 import time
+from dataclasses import replace
 from typing import Any
 
-from stepwell.errors import LimitExceeded, RunError
+from stepwell.errors import RunError
+from stepwell.limits.caps import Cap
+from stepwell.project.config import Limits
 from stepwell.runs.asking import Asking, Postponed, Surroundings
 from stepwell.runs.effects import (
     Abandon,
@@ -27,10 +30,15 @@ from stepwell.runs.journal import OpenCall
 from stepwell.runs.labels import label
 from stepwell.runs.lookups import Lookup
 from stepwell.runs.performing import look_up, open_call, reach_out
+from stepwell.runs.run_limits import Overrun, RunLimits
+
+# Most effects end without waiting for anything, so other runs get a turn after this many.
+EFFECTS_PER_TURN = 50
 
 
 class Wave:
-    def __init__(self, within: Surroundings, calls: list[OpenCall]) -> None:
+    def __init__(self, within: Surroundings, limits: RunLimits, calls: list[OpenCall]) -> None:
+        self._limits = limits
         self._within = within
         self._progress = within.progress
         self._journal = within.journal
@@ -40,6 +48,7 @@ class Wave:
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._looking: dict[str, asyncio.Task[None]] = {}
         self._began: dict[str, float] = {}
+        self._counted: dict[str, list[str]] = {}  # The members of each model call under way.
         self.postponed = False
 
     @property
@@ -54,7 +63,7 @@ class Wave:
     async def run(self) -> None:
         keeper = asyncio.create_task(self._journal.keep_up())
         try:
-            while await self._begin_effects():
+            while await self._begin_effects(keeper):
                 self._journal.hurry()
                 tasks = [keeper, *self._under_way.values()]
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -65,28 +74,50 @@ class Wave:
                         task.result()
         finally:
             await self._stop(keeper, *self._under_way.values())
+        self._limits.tick()
 
-    async def _begin_effects(self) -> bool:
+    async def _begin_effects(self, keeper: asyncio.Task[None]) -> bool:
         """Returns whether any model call or look-up is under way."""
-        while key := next((key for key in self._waiting if key not in self._begun), None):
-            self._begun.add(key)
-            self._began[key] = time.time()
-            await self._begin(key, self._waiting[key])
+        while keys := [key for key in self._waiting if key not in self._begun]:
+            for key in keys:
+                if key not in self._waiting:  # An earlier one's outcome had it abandoned.
+                    continue
+                self._begun.add(key)
+                self._began[key] = time.time()
+                try:
+                    await self._begin(key, self._waiting[key])
+                except Overrun as overrun:
+                    self._progress.replay.end(overrun.error)
+                    return False
+                if len(self._began) % EFFECTS_PER_TURN == 0 and not await self._give_way(keeper):
+                    self.postponed = True
+                    return bool(self._under_way)
         return bool(self._under_way)
 
+    async def _give_way(self, keeper: asyncio.Task[None]) -> bool:
+        """Let other runs go on. Returns whether this step has the time to begin more effects."""
+        await asyncio.sleep(0)
+        if keeper.done():
+            keeper.result()  # Raises, as when the run has been cancelled.
+        return self._limits.is_winding_down or time.monotonic() < self._within.step_deadline
+
     async def _begin(self, key: str, effect: Effect) -> None:
+        members = self._progress.members(key)
+        refusal = self._limits.refusal(effect, members)
+        if refusal:
+            self._record(key, encode_error(refusal))
+            return
         match effect:
-            case Ask() if error := self._over_step_limit():
-                self._record(key, encode_error(error))
             case Ask():
-                self._asking[key] = asyncio.create_task(self._ask(key, effect))
-            case Call() if time.monotonic() > self._within.run_deadline:
-                self._record(key, encode_error(self._within.out_of_time()))
+                self._counted[key] = list(members)
+                self._limits.call_began(members)
+                asking = self._ask(self._narrowed(members), key, effect)
+                self._asking[key] = asyncio.create_task(asking)
             case Call(agent) if agent.name not in self._progress.revision.agents:
                 unknown = f"{agent.name!r} is not one of the project's agents, so it has no tools."
                 self._record(key, encode_error(RunError(unknown, code="strategy_error")))
             case Call():
-                await self._open(key, effect)
+                await self._open(self._narrowed(members), key, effect)
             case Lookup():
                 self._looking[key] = asyncio.create_task(self._look_up(key, effect))
             case Emit(type, fields):
@@ -101,22 +132,25 @@ class Wave:
                 self._record(key, {"value": await reach_out(self._within, key, effect, _now)})
             case Abandon(prefix):
                 await self._stop(*(t for k, t in self._under_way.items() if k.startswith(prefix)))
+                for given_up in [it for it in self._counted if it.startswith(prefix)]:
+                    self._end_call(given_up, abandoned=True)
                 self._journal.abandon(prefix)
                 self._record(key, {"value": None})
 
-    async def _ask(self, key: str, ask: Ask) -> None:
+    async def _ask(self, within: Surroundings, key: str, ask: Ask) -> None:
         try:
-            asking = Asking(self._within, ask, main_line="." not in key)
-            outcome = await reach_out(self._within, key, ask, asking.outcome)
+            asking = Asking(within, ask, main_line="." not in key)
+            outcome = await reach_out(within, key, ask, asking.outcome)
             self._record(key, outcome, retries=asking.retries)
         except Postponed:
+            self._end_call(key, abandoned=False)
             self.postponed = True
 
     async def _look_up(self, key: str, lookup: Lookup) -> None:
         self._record(key, await look_up(self._within, key, lookup))
 
-    async def _open(self, key: str, call: Call) -> None:
-        if refusal := await open_call(self._within, key, call):
+    async def _open(self, within: Surroundings, key: str, call: Call) -> None:
+        if refusal := await open_call(within, key, call):
             self._record(key, refusal)
         else:
             self._runnable.append(key)
@@ -125,16 +159,22 @@ class Wave:
         if effect := self._waiting.get(key):  # Else it was abandoned just as it ended.
             span = label(effect, self._progress.revision, self._began[key], **noted)
             entry = Entry(key, effect.kind, effect.fingerprint, outcome, span)
+            self._limits.tick()
+            self._end_call(key, abandoned=False)
             self._journal.append(entry)
             self._progress.feed(entry)
 
-    def _over_step_limit(self) -> LimitExceeded | None:
-        limit = self._progress.task.agent.limits.steps
-        if self._progress.model_calls + sum(key in self._waiting for key in self._asking) < limit:
-            return None
-        return LimitExceeded(
-            f"The run used up its {limit} model calls. Raise the agent's limits.steps.",
-            code="step_limit",
+    def _end_call(self, key: str, *, abandoned: bool) -> None:
+        if key in self._counted:
+            self._limits.call_ended(self._counted.pop(key), abandoned=abandoned)
+
+    def _narrowed(self, members: dict[str, Limits]) -> Surroundings:
+        """The surroundings of an effect that works for these member agents."""
+        caps = [
+            Cap(it.stated_usd, name) for name, it in members.items() if it.stated_usd is not None
+        ]
+        return replace(
+            self._within, deadline=self._limits.deadline(members), member_caps=tuple(caps)
         )
 
     async def _stop(self, *tasks: asyncio.Task[None]) -> None:

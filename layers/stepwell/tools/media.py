@@ -19,7 +19,7 @@ from stepwell.memory.attachments.kinds import media_type_of
 from stepwell.models import media, media_prices
 from stepwell.models.media import Made
 from stepwell.project.attachments import MAX_BYTES
-from stepwell.project.config import Model
+from stepwell.project.config import Model, UsdLimit
 from stepwell.store.database import Database, Scope
 from stepwell.tools.exchange import exchange, guarded
 
@@ -32,7 +32,7 @@ Pricing = Callable[[Model], float | None]
 async def make_media(host: Host, database: Database, job: Json) -> Json:
     """Answers with a `result` or an `error`, either of which is for the model."""
     scope, model = database.tenant(job["tenant"]), Model(**job["model"])
-    order = _Order(host, scope, job["run"], model, job["limit"])
+    order = _Order(host, scope, job["run"], model, job["limit"], job["call"])
     try:
         work = _draw if job["media"] == "image" else _transcribe
         return {"result": await work(order, job)}
@@ -46,33 +46,40 @@ class _Order:
     scope: Scope
     run: str
     model: Model
-    limit: float | None
+    limit: UsdLimit
+    call: str  # The key of the tool call.
 
     async def buy(self, make: Callable[[], Awaitable[Made]], most: Pricing) -> Made:
         """Under a limit the worst case is charged first, so that calls made at once share it."""
         reserved = await advances.advance(
-            self.scope, self.run, self.limit, partial(self._worst, most)
+            self.scope, self.run, self.limit, partial(self._worst, most), call=self.call
         )
         try:
             made = await make()
         except ModelError as error:
             usd = reserved if error.code == "model_timeout" else 0  # It may have been made.
-            await advances.settle(self.scope, self.run, reserved, usd)
+            await advances.settle(self.scope, self.run, reserved, usd, call=self.call)
             raise
         usd = made.usd if made.usd and not made.model.price else most(made.model) or 0
-        await advances.settle(self.scope, self.run, reserved, usd)
+        await advances.settle(self.scope, self.run, reserved, usd, call=self.call)
         return made
 
     def _worst(self, most: Pricing, run: advances.Standing) -> float:
-        if run.limit is None and not run.shared:
+        models = [self.model, *self.model.fallbacks]
+        if run.shared or any(not cap.is_default for cap in run.caps):
+            usd = max(_known(it, most(it)) for it in models)
+        elif run.caps:
+            usd = max(most(it) or 0 for it in models)
+        else:
             return 0
-        usd = max(_known(it, most(it)) for it in [self.model, *self.model.fallbacks])
         if not run.running:
             raise ToolError("The run is not running.")
-        if run.limit is not None and run.spent + usd > run.limit:
-            raise ToolError(
-                f"This could cost ${usd:.4f}, and take the run past its limit of ${run.limit:g}."
-            )
+        for cap in run.caps:
+            if usd and run.usage.of("usd", cap.agent) + usd > cap.usd:
+                who = f"the agent {cap.agent}" if cap.agent else "the run"
+                raise ToolError(
+                    f"This could cost ${usd:.4f}, and take {who} past its limit of ${cap.usd:g}."
+                )
         return usd
 
 

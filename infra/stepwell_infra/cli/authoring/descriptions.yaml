@@ -34,9 +34,9 @@ AnswerCache:
 StrategyChoice:
   name: A built-in strategy, or one from strategies/.
 Limits:
-  steps: Model calls in one run.
+  steps: Model calls in one run, including those that fail.
   seconds: How long one run may take.
-  usd: Dollars for one run. It is stopped before it can cost more.
+  usd: Dollars for one run, or `none` for no limit. The default is 5, on models that have a price.
   depth: How deep agents and strategies may lie within each other.
 ToolSearch:
   above: With more tools than this, only some are shown.

@@ -20,13 +20,24 @@ CREATE OR REPLACE FUNCTION dollar_terms(r runs, OUT usd_per_run float, OUT share
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     of_tenant jsonb := quota_of(r.tenant, 'tenant');
-    of_user jsonb := CASE WHEN r.user_id = '' THEN '{}' ELSE quota_of(r.tenant, 'user') END;
+    of_user jsonb := quota_of(r.tenant, 'user');
 BEGIN
     usd_per_run := least((of_tenant ->> 'usd_per_run')::float, (of_user ->> 'usd_per_run')::float);
     shared := r.budget IS NOT NULL OR (of_tenant || of_user) ?| '{usd_per_day, usd_per_month}';
 END $$;
 
+-- Adds each number in p_more to the one under the same key in p_usage.
+CREATE OR REPLACE FUNCTION add_usage(p_usage jsonb, p_more jsonb)
+RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN p_usage || coalesce((
+        SELECT jsonb_object_agg(key, coalesce((p_usage ->> key)::float, 0) + value::float)
+        FROM jsonb_each_text(p_more)
+    ), '{}');
+END $$;
+
 -- Each shared dollar limit on this user's runs. An advance counts as reserved, and not as spent.
+-- The user '' stands for all of the tenant's runs that name no user.
 CREATE OR REPLACE FUNCTION purses(p_user text, p_budget text) RETURNS TABLE (
     holder text, period text, usd float, spent float, reserved float, resets_at timestamptz
 ) LANGUAGE plpgsql STABLE AS $$
@@ -34,14 +45,16 @@ BEGIN
     RETURN QUERY
     WITH kept AS (
         SELECT h.holder, p.period, q.usd, (
-            SELECT coalesce(sum(s.usd), 0) FROM spending s
+            SELECT coalesce(sum(
+                CASE WHEN h.holder = 'user' AND p_user = '' THEN s.anonymous_usd ELSE s.usd END
+            ), 0) FROM spending s
             WHERE s.tenant = current_tenant() AND s.user_id = h.user_id
                 AND s.day >= date_trunc(p.period, now())::date
         ) AS charged, date_trunc(p.period, now()) + ('1 ' || p.period)::interval AS resets_at
-        FROM (VALUES ('tenant', ''), ('user', nullif(p_user, ''))) h (holder, user_id),
+        FROM (VALUES ('tenant', ''), ('user', p_user)) h (holder, user_id),
             (VALUES ('day'), ('month')) p (period),
             LATERAL (SELECT (quota_of(current_tenant(), h.holder) ->> ('usd_per_' || p.period))::float) q (usd)
-        WHERE h.user_id IS NOT NULL AND q.usd IS NOT NULL
+        WHERE q.usd IS NOT NULL
         UNION ALL SELECT 'budget', NULL, b.usd, b.spent, NULL FROM budgets b WHERE b.name = p_budget
     )
     SELECT k.holder, k.period, k.usd, greatest(0, k.charged - held.advanced),
@@ -97,9 +110,12 @@ DECLARE
 BEGIN
     IF (dollar_terms(OLD)).shared THEN
         PERFORM lock_budget(OLD.tenant);
-        INSERT INTO spending AS s (tenant, user_id, day, usd)
-        SELECT DISTINCT OLD.tenant, holder, current_date, amount FROM unnest(ARRAY['', OLD.user_id]) holder
-        ON CONFLICT (tenant, user_id, day) DO UPDATE SET usd = s.usd + amount;
+        INSERT INTO spending AS s (tenant, user_id, day, usd, anonymous_usd)
+        SELECT DISTINCT OLD.tenant, holder, current_date, amount,
+            CASE WHEN OLD.user_id = '' THEN amount ELSE 0 END
+        FROM unnest(ARRAY['', OLD.user_id]) holder
+        ON CONFLICT (tenant, user_id, day) DO UPDATE
+        SET usd = s.usd + amount, anonymous_usd = s.anonymous_usd + excluded.anonymous_usd;
         UPDATE budgets SET spent = spent + amount WHERE (tenant, name) = (OLD.tenant, OLD.budget);
     END IF;
     RETURN NULL;

@@ -46,7 +46,7 @@ BEGIN
         RETURN NULL;
     END IF;
     full_users := ARRAY(
-        SELECT user_id FROM runs WHERE tenant = p_tenant AND status = 'running' AND user_id <> ''
+        SELECT user_id FROM runs WHERE tenant = p_tenant AND status = 'running'
         GROUP BY user_id
         HAVING NOT has_room(of_user, count(*), count(*) FILTER (WHERE background), p_background)
     );

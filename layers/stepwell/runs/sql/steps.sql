@@ -42,7 +42,7 @@ BEGIN
         'token', r.token, 'attempts', r.attempts, 'trouble', r.trouble,
         'usd', r.usd, 'reserved_usd', r.reserved_usd, 'seconds', r.seconds,
         'background', r.background, 'deferrals', r.deferrals, 'terms', dollar_terms(r),
-        'improvised', r.strategy IS NOT NULL,
+        'has_default_limit', r.has_default_limit, 'agent_usage', r.agent_usage,
         'entries', ARRAY(
             SELECT json_build_array(key, kind, fingerprint, outcome) FROM journal
             WHERE run = p_run AND n > p_seen ORDER BY n
@@ -67,9 +67,10 @@ BEGIN
     INTO b FROM json_to_record(p_batch) AS batch (
         entries json, events json, calls json, abandoned text[], prompts jsonb, strategy text,
         input_tokens bigint, output_tokens bigint, usd float, reserved_usd float,
-        estimated_usd float, step_seconds float, peak_mb integer
+        estimated_usd float, step_seconds float, peak_mb integer, agent_usage jsonb
     );
     UPDATE runs SET
+        agent_usage = add_usage(agent_usage, b.agent_usage),
         entries = entries + b.new_entries,
         events = events + b.new_events,
         attempts = CASE WHEN b.new_entries > 0 THEN 0 ELSE attempts END,
@@ -100,10 +101,12 @@ BEGIN
         FROM json_array_elements(b.entries) WITH ORDINALITY AS new (entry, position);
     END IF;
     IF json_array_length(b.calls) > 0 THEN
-        INSERT INTO calls (run, key, fingerprint, id, agent, tool, arguments, timeout, gated, by_client)
+        INSERT INTO calls (
+            run, key, fingerprint, id, agent, tool, arguments, timeout, gated, by_client, member_limits
+        )
         SELECT p_run, new.* FROM json_to_recordset(b.calls) AS new (
             key text, fingerprint text, id text, agent text, tool text, arguments text,
-            timeout float, gated boolean, by_client boolean
+            timeout float, gated boolean, by_client boolean, member_limits jsonb
         );
     END IF;
     WITH emitted AS (

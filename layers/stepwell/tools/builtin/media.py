@@ -50,6 +50,7 @@ async def _in_step(call: Invocation, setting: str, **job: Any) -> str:
         raise ToolError(f"{call.spec.name} has no model. Set {setting} in stepwell.yaml.")
     agent = await call.scope.value("SELECT agent FROM runs WHERE id = %s", call.run)
     job["limit"] = call.revision.agents.get(agent, call.agent).limits.usd  # The run's, in a team.
+    job["call"] = call.key
     job["model"] = model.model_dump(mode="json", exclude_defaults=True)
     reply = await call.host.make_media({**job, "tenant": call.tenant, "run": call.run})
     if "error" in reply:
