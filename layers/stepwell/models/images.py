@@ -13,6 +13,7 @@ from stepwell.models.transcript import is_result
 MAX_BYTES = 3_750_000  # Bedrock's limit, which is the lowest.
 TOKENS = 1600  # Providers scale an image down to about this.
 
+MARK_START = "[Image "
 _MARK = re.compile(r"\[Image ([0-9a-f]{16}): (image/[a-z]+)\]")
 _SIGNATURES = {
     "image/png": rb"\x89PNG",

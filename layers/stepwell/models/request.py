@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from stepwell.models.messages import Attachment, Image, Message
+from stepwell.models.prefixes import PrefixCache
 from stepwell.project.config import Model, Price
 
 
@@ -29,6 +30,8 @@ class Request:
     images: Mapping[str, Image] = field(default_factory=dict)  # By the ids in results' marks.
     summary: str = ""  # Of the turns before `history`.
     attachments: Sequence[Attachment] = ()  # Those marked in users' messages, newest first.
+    # What the caller's earlier requests were written as. See `transcript.written`.
+    transcripts: PrefixCache[Any] = field(default_factory=PrefixCache, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -12,6 +12,7 @@ from stepwell.errors import LimitExceeded, RunError, ToolError, nearest
 from stepwell.memory import scratchpad
 from stepwell.memory.sessions import shown_arguments
 from stepwell.models.messages import Message, Reply, ToolCall, ToolMessage, UserMessage
+from stepwell.models.prefixes import PrefixCache
 from stepwell.project.config import Agent, StrategyChoice
 from stepwell.prompts.book import Prompts
 from stepwell.runs import notes
@@ -47,6 +48,7 @@ class Run:
     agents: Mapping[str, Agent]
     prompts: Prompts
     _nesting: Nesting
+    _hashes: PrefixCache[Any] = field(default_factory=PrefixCache, compare=False, repr=False)
 
     async def ask(
         self,
@@ -78,6 +80,7 @@ class Run:
                 attachments=task.attachments,
                 served=tuple(served),
                 notes=task.notes,
+                hashes=self._hashes,
             )
         )
         return reply

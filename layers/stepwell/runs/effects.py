@@ -8,13 +8,14 @@ import hashlib
 import json
 import re
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from stepwell.errors import LimitExceeded, ModelError, RunError
 from stepwell.memory.turns import Note
 from stepwell.models.messages import Message, Reply, ToolCall, ToolMessage, UserMessage
+from stepwell.models.prefixes import PrefixCache, opening_text
 from stepwell.project.config import Agent
 from stepwell.tools.spec import ToolSpec
 
@@ -71,12 +72,29 @@ class Ask(Effect):
     attachments: tuple[str, ...] = ()
     served: tuple[ToolSpec, ...] = ()  # Tools whose calls the strategy answers itself.
     notes: tuple[Note, ...] = ()  # Their texts are in `briefing`, and so in the fingerprint.
+    # The run's hashes of its conversations so far.
+    hashes: PrefixCache[Any] = field(default_factory=PrefixCache, compare=False, repr=False)
 
     def identity(self) -> Any:
+        messages = [_identity(message) for message in self.messages]
+        return [self.agent.name, self.instructions, messages, *self._settings()]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same value as any effect's, but only the messages that are new are hashed."""
+        before = [self.kind, [self.agent.name, self.instructions, []]]
+        key = (self.agent.name, self.instructions, opening_text(self.messages))
+        done, digest = self.hashes.take(key, self.messages) or (0, None)
+        if digest is None:
+            digest = hashlib.sha256(json.dumps(before).removesuffix("]]]").encode())
+        new = json.dumps([_identity(message) for message in self.messages[done:]])[1:-1]
+        digest.update(f", {new}".encode() if done and new else new.encode())
+        self.hashes.keep(key, self.messages, digest.copy())
+        digest.update(f"], {json.dumps(self._settings())[1:]}]".encode())
+        return str(digest.hexdigest()[:16])
+
+    def _settings(self) -> list[Any]:
         return [
-            self.agent.name,
-            self.instructions,
-            [_identity(message) for message in self.messages],
             self.tools,
             self.output_schema,
             sorted(self.parameters.items()),
@@ -180,7 +198,6 @@ def decode_error(outcome: dict[str, Any]) -> RunError | None:
 
 
 def _identity(message: Message) -> Any:
-    """Runs for every message at every round, and `match` is several times slower."""
     if isinstance(message, ToolMessage):
         return [message.call_id, message.content]
     if isinstance(message, Reply):

@@ -9,6 +9,7 @@ from typing import Any, Self
 from stepwell.errors import RunError
 from stepwell.limits.usage import WHOLE_RUN
 from stepwell.memory.turns import Note, Turn
+from stepwell.models.prefixes import PrefixCache
 from stepwell.project.config import Agent, Limits, StrategyChoice
 from stepwell.runs.context import Run
 from stepwell.runs.effects import Entry
@@ -60,6 +61,7 @@ class Progress:
     best_tools: dict[tuple[tuple[str, ...], str, int], Ranking] = field(default_factory=dict)
     sent_notes: list[Note] | None = None  # As of the last model call that spoke to the user.
     sent_tools: list[str] = field(default_factory=list)  # As of the same call.
+    transcripts: PrefixCache[Any] = field(default_factory=PrefixCache)
     _past: Past | None = None
 
     @classmethod

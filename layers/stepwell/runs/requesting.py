@@ -68,6 +68,7 @@ class Requesting:
             history=history,
             summary=past.summary and self._prompt("summary", summary=past.summary),
             tools=tools,
+            transcripts=progress.transcripts,
             output_schema=ask.output_schema,
             # The strategy's come last, since it may rely on its temperature.
             parameters=supplied | forced | ask.parameters,

@@ -4,9 +4,9 @@ import base64
 from collections.abc import Iterable
 from itertools import chain, groupby
 
-from stepwell.models.images import marked
+from stepwell.models.images import MARK_START, marked
 from stepwell.models.marks import latest
-from stepwell.models.messages import Image, Message
+from stepwell.models.messages import Image, Message, ToolMessage
 from stepwell.store.database import Scope
 
 MAX_SHOWN = 8
@@ -30,6 +30,9 @@ async def keep_images(scope: Scope, run: str, images: Iterable[Image]) -> None:
 async def latest_images(
     scope: Scope, user: str | None, session: str, messages: Iterable[Message]
 ) -> dict[str, Image]:
+    messages = list(messages)
+    if not any(MARK_START in it.content for it in messages if isinstance(it, ToolMessage)):
+        return {}
     rounds = [marked(results)[::-1] for _, results in groupby(messages, type)]
     if not any(rounds):
         return {}
