@@ -28,6 +28,7 @@ pool_mode = transaction
 default_pool_size = {size}
 server_round_robin = 1
 max_client_conn = 500
+server_login_retry = 1
 log_connections = 0
 log_disconnections = 0
 """

@@ -1,10 +1,10 @@
-"""Runs under kills, duplicate deliveries and Postgres restarts, and then an audit of what is left.
+"""Runs under kills, outages, duplicates, cancels and deletions, and then an audit of what is left.
 
-    python -m tests.benchmarks.soak --runs 1000 --seed 1
+    python -m tests.benchmarks.soak --runs 5000 --seed 1
 
-The seed fixes the runs, the tools that die, and the runs at which the host and Postgres do. Which
-moment a fault meets is up to the machine. The last fifth of the runs sees no restart, since a
-host's recovery would free what is stuck.
+The seed fixes the runs, the tools that die, and the runs at which the host, Postgres and the
+provider do. Which moment a fault meets is up to the machine. The last fifth of the runs sees no
+restart, since a host's recovery would free what is stuck. It needs PgBouncer.
 """
 
 import argparse
@@ -12,83 +12,49 @@ import asyncio
 import json
 import os
 import random
-import re
 import signal
 import sys
 import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import httpx
 import psutil
 
-from stepwell.testing import Call, Say, ScriptedModel
+from stepwell.testing import ScriptedModel
 from stepwell_infra.local.postgres import embedded_postgres
-from tests.observe import eventually, sql
+from tests.benchmarks.soak_audit import KINDS, UNSURE, audit_ledger, audit_store
+from tests.benchmarks.soak_callers import OUTAGES, Callers, Provider, plan
+from tests.benchmarks.soak_host import SAFEGUARDS
+from tests.observe import sql
+from tests.pgbouncer import pgbouncer
 from tests.scenarios.processes import Server, free_port
 
 KEY = "the-owner-key-of-the-soak"
-AT_ONCE = 24
-RUNS_PER_HOST_KILL, RUNS_PER_RESTART = 50, 100
-STUCK_SECONDS = 180
+RUNS_PER_HOST_KILL, RUNS_PER_RESTART, RUNS_PER_OUTAGE = 250, 500, 400
+OUTAGE_SECONDS = 5  # Longer than a model call's own retries last, so runs have to be deferred.
 SETTINGS = {
     "STEPWELL_GRACE_SECONDS": "3",  # So that a dead worker's lease is soon over.
     "STEPWELL_MAX_ATTEMPTS": "20",  # Faults come far thicker than the default allows for.
     "STEPWELL_WAIT_SECONDS": "10",
 }
-_UNSURE = re.compile("outcome of this call is unknown|gave no result in")
-_LEFT_OVER = """
-    SELECT 'run ' || id || ' is ' || status AS what FROM runs WHERE finished_at IS NULL
-    UNION ALL SELECT 'run ' || run || ' has a call open' FROM calls
-    UNION ALL SELECT 'run ' || run || ' is in the outbox' FROM outbox
-    UNION ALL SELECT 'decision ' || id || ' is pending' FROM decisions WHERE status = 'pending'
-"""
-_BROKEN_STREAMS = """
-    SELECT run FROM events GROUP BY run
-    HAVING count(*) <> max(n) OR count(*) FILTER (WHERE type = 'run.finished') <> 1
-"""
 
 
-@dataclass
-class Job:
-    """One run: what its model will call, and what its caller was told."""
+@dataclass(frozen=True)
+class Faults:
+    """How often each fault comes, as a share of the invocations or calls that it can befall."""
 
-    number: int
-    session: str
-    rounds: list
-    approve: bool
-    ids: set = field(default_factory=set)
-    run: dict | None = None
-
-    @property
-    def input(self):
-        return f"Do job {self.number}."
-
-    @property
-    def calls(self):
-        return [call for round in self.rounds for call in round]
-
-
-def plan(number, chance):
-    def act(tool, letter):
-        dies = chance.choices(["", "before", "after"], [98, 1, 1])[0]
-        return Call(tool, {"name": f"{number}{letter}", "dies": dies})
-
-    first = [act("act", "a"), act("act", "b"), Call("look", {"name": f"{number}c"})]
-    first += [act("act_if_approved", "d")] if chance.random() < 0.4 else []
-    session = f"shared-{number // 8}" if chance.random() < 0.5 else f"own-{number}"
-    return Job(number, session, [first, [act("act", "e")]], approve=chance.random() < 0.75)
-
-
-def respond(jobs, request):
-    """Its answer is the results that it was shown."""
-    job = jobs[int(re.findall(r"Do job (\d+)\.", request.prompt)[-1])]
-    if request.turn < len(job.rounds):
-        return Say("On it. ", calls=job.rounds[request.turn])
-    return Say(json.dumps(request.results), chunks=3, gap=0.01)
+    cut_off: float = 0.03
+    repeated: float = 0.05
+    overtaken: float = 0.03  # A second worker takes up a step or a call while the first stalls.
+    tool_deaths: float = 0.02
+    model_failures: float = 0.02  # Outside an outage.
+    crashes: bool = True  # Of the host, Postgres and the provider.
 
 
 class Postgres(ExitStack):
@@ -110,13 +76,14 @@ class Postgres(ExitStack):
 
 
 class Host(Server):
-    def __init__(self, folder, seed, database_url, model_url):
+    def __init__(self, folder, options, database_url, model_url):
         port, self._folder = free_port(), folder
         self.url = f"http://127.0.0.1:{port}"
         own = {name: it for name, it in os.environ.items() if not name.startswith("STEPWELL_")}
         own |= SETTINGS | {"STEPWELL_API_KEY": KEY, "STEPWELL_DATABASE_URL": database_url}
+        program = [sys.executable, "-m", "tests.benchmarks.soak_host"]
         super().__init__(
-            [sys.executable, "-m", "tests.benchmarks.soak_host", folder, str(port), str(seed)],
+            [*program, folder, str(port), json.dumps(options)],
             ready_url=f"{self.url}/healthz",
             log=folder / "host.out",
             cwd=Path(__file__).parents[2],
@@ -128,149 +95,102 @@ class Host(Server):
         self.restart()
 
 
-class Callers:
-    """They send each request until it is answered, and some of them twice at once."""
+def crashes(runs, chance, host, postgres, provider):
+    """Return each crash, with the number of runs that have begun when it comes."""
 
-    def __init__(self, api, ledger, chance):
-        self._api, self._ledger, self._chance = api, ledger, chance
-        self._room = asyncio.Semaphore(AT_ONCE)
-        self.begun = self.doubled = 0
+    def outage(kind):
+        provider.outage = kind
+        time.sleep(OUTAGE_SECONDS)
+        provider.outage = None
 
-    async def see_through(self, job):
-        async with self._room:
-            self.begun += 1
-            with suppress(TimeoutError):
-                async with asyncio.timeout(STUCK_SECONDS):
-                    await self._follow(job)
-
-    async def _follow(self, job):
-        body = {"input": job.input, "session": job.session, "wait": True}
-        body["context"] = {"ledger": str(self._ledger)}
-        while not job.run or job.run["status"] in ("queued", "running", "waiting"):
-            for reply in await self._send("/v1/runs", body, {"Idempotency-Key": job.input}):
-                job.run = reply.raise_for_status().json()
-                job.ids.add(job.run["id"])
-            for pending in job.run["pending"]:
-                decision = {"id": pending["id"], "approve": job.approve}
-                for reply in await self._send(f"/v1/runs/{job.run['id']}/decisions", decision, {}):
-                    assert reply.status_code in (200, 409), reply.text
-
-    async def _send(self, *request):
-        self.doubled += (twice := self._chance.random() < 0.1)
-        return await asyncio.gather(*(self._until_answered(*request) for _ in range(1 + twice)))
-
-    async def _until_answered(self, path, body, headers):
-        while True:
-            with suppress(httpx.TransportError):
-                reply = await self._api.post(path, json=body, headers=headers)
-                if reply.status_code not in (429, 503):
-                    return reply
-            await asyncio.sleep(0.25)
-
-
-def crashes(runs, chance, host, postgres):
-    """Each with the number of runs that have begun when it comes."""
-    kinds = [("host kills", host)] * max(2, runs // RUNS_PER_HOST_KILL)
-    kinds += [("Postgres restarts", postgres)] * max(1, runs // RUNS_PER_RESTART)
+    kinds = [("host kills", host.crash)] * max(1, runs // RUNS_PER_HOST_KILL)
+    kinds += [("Postgres restarts", postgres.crash)] * max(1, runs // RUNS_PER_RESTART)
+    outages = islice(cycle(OUTAGES), max(1, runs // RUNS_PER_OUTAGE))
+    kinds += [("provider outages", partial(outage, kind)) for kind in outages]
     chance.shuffle(kinds)
     moments = sorted(chance.sample(range(runs * 4 // 5), len(kinds)))
     return [(at, chance.uniform(0.2, 1), *kind) for at, kind in zip(moments, kinds, strict=True)]
 
 
 async def wreck(planned, callers):
-    for at, delay, _, victim in planned:
+    for at, delay, _, crash in planned:
         while callers.begun <= at:
             await asyncio.sleep(0.02)
         await asyncio.sleep(delay)
-        await asyncio.to_thread(victim.crash)
-
-
-def audit_job(job, effects):
-    """Yields each thing that is wrong, as its kind and its particulars."""
-    if len(job.ids) > 1:
-        yield "repeated", f"job {job.number} started {sorted(job.ids)}"
-    if not job.run or job.run["status"] != "succeeded":
-        kind = "lost" if job.run and job.run["status"] in ("failed", "cancelled") else "stuck"
-        yield kind, f"job {job.number}: {job.run}"
-        return
-    for call, result in zip(job.calls, json.loads(job.run["output"]), strict=True):
-        name = call.arguments["name"]
-        if call.tool == "act_if_approved" and not job.approve:
-            if effects[name] or "denied" not in result:
-                yield "unapproved", f"{name} took effect {effects[name]} times: {result}"
-        elif result == f"did {name}":
-            if not effects[name]:
-                yield "lost", f"{name} was said to be done, and is not in the ledger"
-        elif result != f"saw {name}" and not _UNSURE.search(result):
-            yield "lost", f"{name}: {result}"
-
-
-async def audit_store(jobs, api, url):
-    with suppress(TimeoutError):
-        await eventually(lambda: not sql(url, _LEFT_OVER), seconds=60)
-    found = [("stuck", row["what"]) for row in sql(url, _LEFT_OVER)]
-    found += [("lost", f"events of {row['run']}") for row in sql(url, _BROKEN_STREAMS)]
-    stored = {row["id"] for row in sql(url, "SELECT id FROM runs WHERE NOT chore")}
-    told = {id for job in jobs for id in job.ids}
-    found += [("lost", id) for id in told - stored] + [("repeated", id) for id in stored - told]
-    for session in {job.session for job in jobs}:
-        messages = (await api.get(f"/v1/sessions/{session}/messages")).json().get("items", [])
-        said = sorted(it["content"] for it in messages if it["role"] == "user")
-        if said != sorted(job.input for job in jobs if job.session == session):
-            found.append(("lost", f"the history of {session} is {said}"))
-    return found
-
-
-def audit_ledger(jobs, effects):
-    repeated = [("repeated", f"{name}, {n} times") for name, n in effects.items() if n > 1]
-    return repeated + [fault for job in jobs for fault in audit_job(job, effects)]
+        await asyncio.to_thread(crash)
 
 
 def tally(file):
     return Counter(file.read_text().splitlines() if file.exists() else ())
 
 
-async def soak(runs, seed, folder):
-    """Gives the figures, and all that is wrong."""
-    chance, began = random.Random(seed), time.monotonic()
-    jobs = [plan(number, chance) for number in range(runs)]
+async def soak(runs, seed, folder, faults=None, without=None):
+    """Return the figures, and all that is wrong. `without` names a safeguard to take out."""
+    chance, began, faults = random.Random(seed), time.monotonic(), faults or Faults()
+    jobs, batches = plan(runs, chance, faults.tool_deaths)
+    work = [[job] for job in jobs if job.fate != "batch"]
+    for batch in batches:
+        work.insert(chance.randrange(len(work)), batch)
+    provider = Provider(jobs, random.Random(seed), faults.model_failures)
+    options = asdict(faults) | {"seed": seed, "without": without}
     with (
         ScriptedModel() as model,
         Postgres(folder / "postgres") as postgres,
-        Host(folder, seed, postgres.url, model.url) as host,
+        pgbouncer(postgres.url) as pooled,
+        Host(folder, options | {"direct_url": postgres.url}, pooled, model.url) as host,
     ):
-        model.respond = lambda request: respond(jobs, request)
-        planned = crashes(runs, chance, host, postgres)
-        options = {"headers": {"Authorization": f"Bearer {KEY}"}, "timeout": 30, "trust_env": False}
-        async with httpx.AsyncClient(base_url=host.url, **options) as api:
+        model.respond = provider.respond
+        planned = crashes(runs, chance, host, postgres, provider) if faults.crashes else []
+        async with httpx.AsyncClient(
+            base_url=host.url,
+            headers={"Authorization": f"Bearer {KEY}"},
+            timeout=30,
+            trust_env=False,
+            # httpx spends more time in searching a large pool than a new connection takes.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+        ) as api:
             callers = Callers(api, folder / "ledger", chance)
-            await asyncio.gather(wreck(planned, callers), *map(callers.see_through, jobs))
-            wrong = await audit_store(jobs, api, postgres.url)
+            await callers.make_keys()
+            await asyncio.gather(wreck(planned, callers), *map(callers.see_through, work))
+            wrong = await audit_store(jobs, callers, postgres.url)
+        deferred = "SELECT count(DISTINCT run) AS n FROM events WHERE type = 'run.deferred'"
+        [deferred] = sql(postgres.url, deferred)
         model.verify()
     effects, outputs = tally(folder / "ledger"), [job.run["output"] for job in jobs if job.run]
-    made = [it for job in jobs for it in job.calls if job.approve or it.tool != "act_if_approved"]
     figures = {
         "runs": runs,
         "side effects": effects.total(),
-        "outcomes reported as unknown": len(_UNSURE.findall(str(outputs))),
-        "calls that kill their process": sum(bool(it.arguments.get("dies")) for it in made),
+        "outcomes reported as unknown": len(UNSURE.findall(str(outputs))),
+        "tools' processes killed": tally(folder / "ledger.deaths").total(),
         **Counter(name for _, _, name, _ in planned),
+        **provider.failed,
+        "runs deferred": deferred["n"],
         **tally(folder / "faults"),
-        "requests sent twice": callers.doubled,
+        **callers.counts,
         "seconds": round(time.monotonic() - began),
     }
-    return figures, wrong + audit_ledger(jobs, effects)
+    return figures, wrong + callers.wrong + provider.wrong + audit_ledger(jobs, effects)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=5000, help="20 or more")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--without", choices=SAFEGUARDS, help="take this out, to see it fail")
+    parser.add_argument("--keep", type=Path, help="a new folder to leave the logs and database in")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="stepwell-soak-") as folder:
-        figures, wrong = asyncio.run(soak(options.runs, options.seed, Path(folder)))
-    kinds = dict.fromkeys(["lost", "repeated", "unapproved", "stuck"], 0)
-    for name, figure in (figures | kinds | Counter(kind for kind, _ in wrong)).items():
+    if options.runs < 20:
+        parser.error("--runs must be 20 or more")
+    with tempfile.TemporaryDirectory(prefix="stepwell-soak-") as temporary:
+        folder = Path(temporary)
+        if options.keep:
+            folder = options.keep.resolve()
+            folder.mkdir()
+        figures, wrong = asyncio.run(
+            soak(options.runs, options.seed, folder, without=options.without)
+        )
+    kinds = dict.fromkeys(KINDS, 0) | Counter(kind for kind, _ in wrong)
+    for name, figure in (figures | kinds).items():
         print(f"{figure:>8,}  {name}")
     sys.exit("\n".join(f"{kind}: {what}" for kind, what in wrong) or 0)
 

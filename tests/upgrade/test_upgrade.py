@@ -232,7 +232,7 @@ async def test_a_call_that_was_cut_off_is_repeated_only_if_that_is_safe(upgraded
     assert len({it["key"] for it in upgraded.ledger.lines if it["what"] == "reserve SLOW"}) == 1
 
 
-async def test_a_batch_goes_on(upgraded):
+async def test_a_batch_goes_on_and_its_retry_repeats_nothing(upgraded):
     path = f"batches/{BEFORE['batch']}"
 
     async def at_rest():
@@ -241,6 +241,8 @@ async def test_a_batch_goes_on(upgraded):
 
     counts = await eventually(at_rest, seconds=60)
     assert (counts["succeeded"], counts["failed"]) == (5, 1)
+    await upgraded.send("POST", f"{path}/retry", "default", json={})
+    assert (await eventually(at_rest, seconds=60))["succeeded"] == 6
     assert upgraded.effects("item") == {f"charge item-{n}": 1 for n in range(1, 7)}
 
 

@@ -7,15 +7,21 @@ from pathlib import Path
 from stepwell import ToolContext, tool
 
 
+def _die(name: str, caller: ToolContext) -> None:
+    with Path(caller.context["ledger"]).with_suffix(".deaths").open("a") as deaths:
+        deaths.write(f"{name}\n")
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 @tool(timeout=5)
 def act(name: str, caller: ToolContext, dies: str = "") -> str:
     """Take effect. Its process may be killed just before, or just after."""
     if dies == "before":
-        os.kill(os.getpid(), signal.SIGKILL)
+        _die(name, caller)
     with Path(caller.context["ledger"]).open("a") as ledger:
         ledger.write(f"{name}\n")
     if dies == "after":
-        os.kill(os.getpid(), signal.SIGKILL)
+        _die(name, caller)
     return f"did {name}"
 
 
