@@ -1,12 +1,25 @@
-"""Background work. Takes one job, or a batch of them from SQS."""
+"""Background work. Takes one job, or a batch of them from SQS.
+
+On AWS, urgent jobs and slow jobs come from two queues, and each queue has its own concurrency.
+The local host gives every job a task of its own.
+"""
 
 import asyncio
 import json
+import os
 from typing import cast
 
 from stepwell.batches.feeding import feed
 from stepwell.deliveries.attempts import Sender, attempt
-from stepwell.host import DeliverJob, EmbedToolsJob, ExportTraceJob, FeedJob, IndexPassagesJob, Json
+from stepwell.host import (
+    URGENT_JOBS,
+    DeliverJob,
+    EmbedToolsJob,
+    ExportTraceJob,
+    FeedJob,
+    IndexPassagesJob,
+    Json,
+)
 from stepwell.memory.knowledge.ingestion import ingest
 from stepwell.memory.search.indexing import index_passages
 from stepwell.notifications import sending as notifications
@@ -20,6 +33,7 @@ from stepwell_functions.batches import each_message
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged, ticket_in
 
 SENDERS: dict[str, Sender] = {endpoints.KIND: sending.send, **notifications.SENDERS}  # By kind.
+_SIDE_BY_SIDE = (*URGENT_JOBS, "deliver", "export_trace")
 
 
 @logged
@@ -64,22 +78,32 @@ async def handle(runtime: Runtime, event: Json, context: Context) -> Json:
 
 
 async def _batch(runtime: Runtime, records: list[Json], context: Context) -> Json:
-    """A job that sends has a lane of its own, so that none waits behind a slow receiver."""
+    """Urgent jobs and those that send run side by side. The rest take turns, to bound memory."""
 
-    async def one(record: Json) -> Json:
-        return await handle(runtime, json.loads(record["body"]), context)
+    async def one(record: Json) -> None:
+        job = json.loads(record["body"])
+        if _is_from_urgent_queue(record) and job["job"] not in URGENT_JOBS:
+            # A message or a schedule from before an upgrade. It moves to the slow jobs' queue.
+            await runtime.host.enqueue(job)
+        else:
+            await handle(runtime, job, context)
 
-    senders = [it for it in records if _sends(it)]
-    lanes = [[it for it in records if it not in senders], *([it] for it in senders)]
+    alone = [it for it in records if _job_name(it) in _SIDE_BY_SIDE]
+    lanes = [*([it] for it in alone), [it for it in records if it not in alone]]
     done = await asyncio.gather(*(each_message({"Records": lane}, one) for lane in lanes))
     return {"batchItemFailures": [it for lane in done for it in lane["batchItemFailures"]]}
 
 
-def _sends(record: Json) -> bool:
+def _is_from_urgent_queue(record: Json) -> bool:
+    queue = os.environ.get("STEPWELL_UPKEEP_QUEUE_ARN")
+    return queue is not None and record.get("eventSourceARN") == queue
+
+
+def _job_name(record: Json) -> object:
     try:
-        return bool(json.loads(record["body"])["job"] in ("deliver", "export_trace"))
+        return json.loads(record["body"])["job"]
     except (ValueError, LookupError, TypeError):
-        return False  # It fails when it is handled, and alone.
+        return None  # The message fails when it is handled, and the others do not.
 
 
 handler = lambda_handler(handle)

@@ -121,6 +121,9 @@ Job = (
     | ListToolsJob
 )
 
+# These keep runs moving, and are quick. Every other job may be slow, and must not hold them up.
+URGENT_JOBS = ("watch", "expire", "wake_relays", "follow_up")
+
 
 def tick(tenant: str, name: str, timetable: Timetable, time: str) -> Json:
     """The message that says a schedule is due. `time` is when it was due, not when it was sent."""

@@ -29,7 +29,7 @@ NAMED_BY = {  # The variables through which the code finds each action's resourc
         "STEPWELL_TOOLBOX",
         "STEPWELL_WEBSOCKET",
     },
-    "sqs:SendMessage": {"STEPWELL_UPKEEP_QUEUE_ARN"},
+    "sqs:SendMessage": {"STEPWELL_UPKEEP_QUEUE_ARN", "STEPWELL_SLOW_QUEUE_ARN"},
     "iam:PassRole": {"STEPWELL_SCHEDULER_ROLE"},
 }
 POLLING = {"sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"}

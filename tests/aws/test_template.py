@@ -38,6 +38,23 @@ def test_aurora_is_kept_with_all_that_it_refers_to_and_the_nat_gateway_is_not():
     assert not kept & {*stack.of("NatGateway"), *stack.of("EIP")}
 
 
+@pytest.mark.parametrize("name", ["default", "own-database"])
+def test_the_token_key_outlives_the_stack(name):
+    stack = variant(name)
+    key = stack.resources[stack.variables("tool")["STEPWELL_TOKEN_KEY_SECRET"]["Ref"]]
+    assert (key["DeletionPolicy"], key["UpdateReplacePolicy"]) == ("RetainExceptOnCreate", "Retain")
+    assert "Name" not in key["Properties"]  # Naming it would replace it in a deployed stack.
+
+
+def test_a_new_stack_can_use_a_kept_token_key():
+    arn = "arn:aws:secretsmanager:us-east-1:123456789012:secret:TokenKey-AbCdEf"
+    stack = synthesize(project(f"aws: {{database_secret: shop/db, token_key_secret: '{arn}'}}"))
+    assert not [id for id in stack.resources if "TokenKey" in id]
+    for name in ("tool", "migrate"):
+        assert stack.variables(name)["STEPWELL_TOKEN_KEY_SECRET"] == arn
+        assert arn in json.dumps(stack.statements(name))
+
+
 def test_an_own_database_needs_no_network():
     stack = variant("own-database")
     assert not [it for it in stack.resources.values() if it["Type"][5:8] in ("EC2", "RDS")]
@@ -130,7 +147,7 @@ def test_every_queue_ends_in_an_alarmed_dead_letter_queue_of_its_kind():
     queues = {id: it["Properties"] for id, it in stack.of("SQS::Queue").items()}
     live = [queue for queue in queues.values() if "RedrivePolicy" in queue]
     assert {queue["QueueName"].removeprefix("stepwell-dev-") for queue in live} == {
-        *("requests", "upkeep", "trigger-ordered.fifo", "trigger-uploads"),
+        *("requests", "upkeep", "upkeep-slow", "trigger-ordered.fifo", "trigger-uploads"),
         *("trigger-scans", "trigger-post"),
     }
     for queue in live:

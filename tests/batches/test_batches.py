@@ -15,9 +15,9 @@ from stepwell.erasure.erase import erase_session, erase_user
 from stepwell.errors import Conflict, NotFound, RequestError
 from stepwell.runs import retention
 from stepwell.runs.batching import feed_job
+from stepwell.runs.recovery import lost_jobs
 from stepwell.testing import Fail, Say, harness
 from stepwell_functions.aws.services import AwsError
-from stepwell_infra.local.recovery import lost_jobs
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER
 from tests.observe import eventually, sql

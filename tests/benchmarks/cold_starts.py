@@ -38,6 +38,7 @@ VARIABLES = {
     "STEPWELL_TOOLBOX": "toolbox",
     "STEPWELL_STATE_MACHINE": "runs",
     "STEPWELL_UPKEEP_QUEUE_URL": "upkeep",
+    "STEPWELL_SLOW_QUEUE_URL": "upkeep-slow",
     "STEPWELL_EVENT_BUS": "results",
     "STEPWELL_DEPLOYMENT": "benchmark",
 }

@@ -85,6 +85,35 @@ def test_the_next_start_finishes_a_run_that_kill_9_cut_short(shell, model):
     assert not shell.postgres_runs
 
 
+WAITING_TOOL = """
+import time
+from pathlib import Path
+from stepwell import tool
+
+@tool
+def wait() -> str:
+    "Wait for ever."
+    Path("began").touch()
+    time.sleep(600)
+"""
+
+
+def test_ctrl_c_waits_for_a_running_tool_and_a_second_does_not(shell, model):
+    shell.init(model)
+    (shell.folder / "tools/waiting.py").write_text(WAITING_TOOL)
+    shell.instruct("Be brief.", tools="wait")
+    model.script(Say(calls=[Call("wait", {})]))
+    key = "a-long-secret-of-the-owner-for-this-test"
+    dev = shell.dev(STEPWELL_API_KEY=key)
+    headers = {"authorization": f"Bearer {key}"}
+    httpx.post(f"{dev.url}/v1/runs", json={"input": "hi"}, headers=headers).raise_for_status()
+    until((shell.folder / "began").exists)
+    dev.type("\x03")
+    dev.expect("Waiting for 1 tool call to finish")
+    dev.type("\x03")
+    assert dev.exit_code() == 0 and not shell.postgres_runs
+
+
 def test_dev_reloads_and_outlives_a_mistake(shell, model):
     def what_the_model_gets():
         model.script(Say(calls=[Call("order_status", {"order_id": "A1001"})]), "OK")

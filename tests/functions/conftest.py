@@ -54,12 +54,12 @@ class Aws:
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
         headers = {name.lower(): value for name, value in self.headers.items()}
         if reply := self.server.aws.answer(Request(self.command, self.path, headers, body)):
             self.send(*reply)
 
-    do_PUT = do_POST
+    do_PUT = do_DELETE = do_POST
 
     def send(self, status, body, headers):
         data = json.dumps(body).encode()

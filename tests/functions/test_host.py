@@ -1,10 +1,14 @@
+import asyncio
 import json
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from stepwell.errors import Unavailable
+from stepwell_functions import upkeep
 from stepwell_functions.aws.host import AwsHost
+from stepwell_infra.local.executions import LocalContext
 
 ARN = "arn:aws:sqs:us-east-1:000000000000:"
 JOB = {"job": "expire", "tenant": "default", "run": "run_1"}
@@ -29,6 +33,8 @@ def host(aws, monkeypatch):
         "STATE_MACHINE": "arn:aws:states:us-east-1:000000000000:stateMachine:runs",
         "UPKEEP_QUEUE_URL": f"{aws.url}/upkeep",
         "UPKEEP_QUEUE_ARN": f"{ARN}upkeep",
+        "SLOW_QUEUE_URL": f"{aws.url}/upkeep-slow",
+        "SLOW_QUEUE_ARN": f"{ARN}upkeep-slow",
         "SCHEDULE_GROUP": "timers",
         "SCHEDULER_ROLE": "arn:aws:iam::000000000000:role/scheduler",
     }.items():
@@ -51,6 +57,34 @@ async def test_a_short_delay_is_the_queues_own(aws, host, delay, seconds):
     await host.enqueue(JOB, delay)
     [sent] = aws.requests
     assert (json.loads(sent.body["MessageBody"]), sent.body["DelaySeconds"]) == (JOB, seconds)
+
+
+@pytest.mark.parametrize(
+    ("job", "queue"), [("watch", "upkeep"), ("ingest", "upkeep-slow"), ("deliver", "upkeep-slow")]
+)
+async def test_slow_jobs_have_a_queue_of_their_own(aws, host, job, queue):
+    await host.enqueue({"job": job})
+    await host.enqueue({"job": job}, 3600)
+    message, schedule = (request.body for request in aws.requests)
+    assert (message["QueueUrl"], schedule["Target"]["Arn"]) == (f"{aws.url}/{queue}", ARN + queue)
+
+
+async def test_no_urgent_job_waits_behind_an_older_slow_job_or_another_urgent_one(
+    aws, host, monkeypatch
+):
+    both = asyncio.Barrier(2)
+    monkeypatch.setattr(upkeep.decisions, "expire", lambda *_: both.wait())
+    ingest = {"job": "ingest", "tenant": "default"}
+    records = [
+        {"messageId": str(n), "eventSourceARN": f"{ARN}upkeep", "body": json.dumps(job)}
+        for n, job in enumerate([ingest, JOB, JOB])
+    ]
+    runtime, context = SimpleNamespace(host=host), LocalContext("upkeep")
+    reply = await asyncio.wait_for(upkeep.handle(runtime, {"Records": records}, context), 30)
+    assert reply == {"batchItemFailures": []}
+    [moved] = (request.body for request in aws.requests)
+    assert moved["QueueUrl"] == f"{aws.url}/upkeep-slow"
+    assert json.loads(moved["MessageBody"]) == ingest
 
 
 @pytest.mark.parametrize("delay", [900.5, 7 * 24 * 3600])

@@ -8,12 +8,12 @@ from standardwebhooks import WebhookVerificationError
 from stepwell.deliveries import attempts
 from stepwell.project.outside import Network
 from stepwell.runs.announcing import job_for
+from stepwell.runs.recovery import lost_jobs
 from stepwell.runs.start import RunRequest, start
 from stepwell.store.database import SHARED
 from stepwell.testing import Call, Say
 from stepwell_functions import upkeep
 from stepwell_infra.local.executions import Executions
-from stepwell_infra.local.recovery import lost_jobs
 from tests.api.wire import bearer, items, problem, run
 from tests.observe import eventually, sql
 from tests.webhooks.conftest import SECRET

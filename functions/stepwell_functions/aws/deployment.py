@@ -2,23 +2,45 @@
 
 The `schema` phase comes before the functions' aliases move, so that new code never meets old
 tables. The `definitions` phase comes after, so that no run needs code that is not live yet.
+
+The database outlives the stack. A new stack that finds it in use, or lacks the key to what is
+encrypted in it, is refused. Otherwise the stack takes up the work that the last one left.
 """
 
+import hashlib
 import os
 from collections.abc import Awaitable, Callable
 
-from stepwell.errors import StepwellError
+from stepwell.errors import ProjectError, StepwellError
 from stepwell.host import Json
+from stepwell.runs.recovery import lost_jobs
+from stepwell.store import ownership
+from stepwell.store.database import Connection, Row
+from stepwell.triggers.schedules import Stored
 from stepwell_functions.aws.cloudformation import respond
 from stepwell_functions.aws.database import keep_login
 from stepwell_functions.runtime import Runtime, logger
+
+_HAS_ENCRYPTED_DATA = """
+    SELECT FROM stepwell.tokens
+    UNION ALL SELECT FROM stepwell.destinations WHERE sealed IS NOT NULL
+    UNION ALL SELECT FROM stepwell.runs
+    LIMIT 1
+"""
 
 
 async def deploy(runtime: Runtime, event: Json, migrate: Callable[[Json], Awaitable[Json]]) -> Json:
     failure = None
     try:
-        if event["RequestType"] != "Delete":  # The data outlives the stack.
-            await _run_phase(runtime, event["ResourceProperties"]["Phase"], migrate)
+        phase = event["ResourceProperties"]["Phase"]
+        if event["RequestType"] != "Delete":
+            if phase == "schema":
+                await _take_database(runtime, _deployment_id(event))
+            await _run_phase(runtime, phase, migrate)
+            if phase == "definitions" and event["RequestType"] == "Create":
+                await _resume_work(runtime)
+        elif phase == "schema":
+            await _release_database(runtime, event)
     except Exception as error:
         logger.exception("The deploy failed")
         failure = error.message if isinstance(error, StepwellError) else repr(error)
@@ -38,3 +60,53 @@ async def _run_phase(
     if phase == "schema":
         async with await runtime.database.as_owner() as owner:
             await keep_login(owner)
+
+
+def _deployment_id(event: Json) -> str:
+    """A stack that is destroyed and deployed again keeps this id."""
+    region, account = event["StackId"].split(":")[3:5]
+    return f"{os.environ['STEPWELL_DEPLOYMENT']} ({account}, {region})"
+
+
+async def _take_database(runtime: Runtime, id: str) -> None:
+    secret = os.environ["STEPWELL_TOKEN_KEY_SECRET"]
+    digest = hashlib.sha256((await runtime.host.token_key()).encode()).hexdigest()
+    async with await runtime.database.as_owner() as owner, ownership.locked_host(owner) as host:
+        is_another_deployment = host["kind"] == "deployment" and host["id"] != id
+        if is_another_deployment or (host["kind"] == "local" and not host["is_silent"]):
+            raise ownership.in_use(host)
+        await _check_token_key(owner, host, secret=secret, digest=digest)
+        await ownership.take(owner, kind="deployment", id=id)
+        sql = "UPDATE stepwell.host SET token_key_secret = %s, token_key_digest = %s"
+        await owner.execute(sql, [secret, digest])
+
+
+async def _check_token_key(owner: Connection, host: Row, *, secret: str, digest: str) -> None:
+    """A new value in the same secret is deliberate, and a copy of the old value works."""
+    if host["token_key_secret"] in (None, secret) or host["token_key_digest"] == digest:
+        return
+    if (await owner.execute(_HAS_ENCRYPTED_DATA)).rowcount:
+        raise ProjectError(
+            "This database's secrets are encrypted with the key of an earlier stack. Set "
+            f"aws.token_key_secret to {host['token_key_secret']} in stepwell.yaml. If that key "
+            "is lost, give them up with: UPDATE stepwell.host SET token_key_secret = NULL"
+        )
+
+
+async def _resume_work(runtime: Runtime) -> None:
+    """An earlier stack's queues and schedules were deleted with it."""
+    for job in await lost_jobs(runtime.database):
+        await runtime.host.enqueue(job)
+    async with await runtime.database.as_owner() as owner:
+        rows = await (await owner.execute("SELECT * FROM stepwell.schedules")).fetchall()
+    for stored in map(Stored.of, rows):
+        await runtime.host.keep_schedule(stored.owner, stored.name, stored.timetable)
+
+
+async def _release_database(runtime: Runtime, event: Json) -> None:
+    """The data stays. A database that cannot be reached must not block the stack's deletion."""
+    try:
+        async with await runtime.database.as_owner() as owner:
+            await ownership.release(owner, _deployment_id(event))
+    except Exception:
+        logger.exception("The database still names this deployment as its host")

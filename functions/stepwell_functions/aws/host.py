@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from stepwell.errors import ModelError, ProjectError
-from stepwell.host import Job, Json, Notice, RelayJob, Report, S3Object, Ticket
+from stepwell.host import URGENT_JOBS, Job, Json, Notice, RelayJob, Report, S3Object, Ticket
 from stepwell.timing.timetable import Timetable
 from stepwell_functions.aws import files, schedules, sockets
 from stepwell_functions.aws.secrets import ProjectSecrets, read_secret
@@ -40,7 +40,7 @@ class AwsHost:
         await call(
             "sqs",
             "send_message",
-            QueueUrl=os.environ["STEPWELL_UPKEEP_QUEUE_URL"],
+            QueueUrl=_queue_url(job),
             MessageBody=json.dumps(job),
             DelaySeconds=max(0, math.ceil(delay)),
         )
@@ -145,6 +145,18 @@ class AwsHost:
         return await notices.post_to_slack(url.strip(), notice.request)
 
 
+def _queue_url(job: Job) -> str:
+    if job["job"] in URGENT_JOBS:
+        return os.environ["STEPWELL_UPKEEP_QUEUE_URL"]
+    return os.environ["STEPWELL_SLOW_QUEUE_URL"]
+
+
+def _queue_arn(job: Job) -> str:
+    if job["job"] in URGENT_JOBS:
+        return os.environ["STEPWELL_UPKEEP_QUEUE_ARN"]
+    return os.environ["STEPWELL_SLOW_QUEUE_ARN"]
+
+
 async def _enqueue_at(job: Job, when: datetime) -> None:
     await call(
         "scheduler",
@@ -155,7 +167,7 @@ async def _enqueue_at(job: Job, when: datetime) -> None:
         FlexibleTimeWindow={"Mode": "OFF"},
         ActionAfterCompletion="DELETE",
         Target={
-            "Arn": os.environ["STEPWELL_UPKEEP_QUEUE_ARN"],
+            "Arn": _queue_arn(job),
             "RoleArn": os.environ["STEPWELL_SCHEDULER_ROLE"],
             "Input": json.dumps(job),
         },

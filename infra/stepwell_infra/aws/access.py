@@ -59,7 +59,7 @@ class Rights:
         secrets = read_secret("STEPWELL_SECRETS", self._secrets.project.secret_arn)
         owner_key = read_secret("STEPWELL_OWNER_KEY_SECRET", self._secrets.owner_key.secret_arn)
         runs = login | self._launch() | self._enqueue()
-        tokens = read_secret("STEPWELL_TOKEN_KEY_SECRET", self._secrets.token_key.secret_arn)
+        tokens = self._read_token_key()
         tools = secrets | tokens | self._invoke_toolbox()
         embed = self._invoke_step()
         functions = self._invoke_sandbox() | self._invoke_registered()
@@ -106,6 +106,13 @@ class Rights:
             | self._keep_schedules(),
         }
 
+    def _read_token_key(self) -> Access:
+        variable, kept = "STEPWELL_TOKEN_KEY_SECRET", self._project.aws.token_key_secret
+        if kept:
+            return read_existing_secret(self._stack, variable, kept)
+        assert self._secrets.token_key
+        return read_secret(variable, self._secrets.token_key.secret_arn)
+
     def _launch(self) -> Access:
         arn = self._arn("states", "stateMachine", self._project.deployment)
         return Access({"STEPWELL_STATE_MACHINE": arn}) | allow(["states:StartExecution"], [arn])
@@ -131,12 +138,14 @@ class Rights:
         return allow(["lambda:InvokeFunction"], functions) if functions else Access()
 
     def _enqueue(self) -> Access:
-        queue = self._queues.upkeep
+        queue, slow = self._queues.upkeep, self._queues.slow
         variables = {
             "STEPWELL_UPKEEP_QUEUE_URL": queue.queue_url,
             "STEPWELL_UPKEEP_QUEUE_ARN": queue.queue_arn,
+            "STEPWELL_SLOW_QUEUE_URL": slow.queue_url,
+            "STEPWELL_SLOW_QUEUE_ARN": slow.queue_arn,
         }
-        send = allow(["sqs:SendMessage"], [queue.queue_arn])
+        send = allow(["sqs:SendMessage"], [queue.queue_arn, slow.queue_arn])
         return Access(variables) | send | self._schedule("Create")  # For a delay that SQS refuses.
 
     def _know_requests(self) -> Access:

@@ -55,7 +55,13 @@ class AgentPlatform(Construct):
         self._database = None
         if network and not aws.database_secret:
             self._database = Database(self, "Database", network, aws.aurora, capacity.max_acu)
-        secrets = Secrets(self, "Secrets", project.deployment, keep_login=bool(self._database))
+        secrets = Secrets(
+            self,
+            "Secrets",
+            project.deployment,
+            keep_login=bool(self._database),
+            make_token_key=not aws.token_key_secret,
+        )
         self._queues = queues = Queues(self, "Queues", project)
         Inboxes(self, "Inboxes", project.config)
         self.bucket = bucket(self, "Files")
@@ -114,9 +120,10 @@ class AgentPlatform(Construct):
         ground: list[IDependable] = [part for part in (self._network, self._database) if part]
         ready = Migrations(self, "Migrations", self._functions, after=ground).definitions
         ready.node.add_dependency(self._queues.scheduler_role)
-        self._read("upkeep", self._queues.upkeep, ready)
-        for queue in (self.queue, *self.trigger_queues.values()):
-            self._read("trigger", queue, ready)
+        for queue in (self._queues.upkeep, self._queues.slow):
+            self._read("upkeep", queue, ready)
+        for requests in (self.queue, *self.trigger_queues.values()):
+            self._read("trigger", requests, ready)
 
     def _read(self, function: FunctionName, queue: sqs.IQueue, ready: IDependable) -> None:
         alias = self._functions.live[function]

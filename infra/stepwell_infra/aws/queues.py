@@ -28,6 +28,7 @@ class Queues(Construct):
         self.own: dict[str, sqs.Queue] = {}
         self.requests = self._queue("requests", "dead-letters")
         self.upkeep = self._queue("upkeep", "upkeep-dead-letters", _UPKEEP_DELIVERIES)
+        self.slow = self._queue("upkeep-slow", "upkeep-dead-letters", _UPKEEP_DELIVERIES)
         self.triggers = {
             name: self._trigger_queue(name, trigger)
             for name, trigger in project.config.triggers.items()
@@ -102,6 +103,6 @@ class Queues(Construct):
         ours = {"StringEquals": {"aws:SourceAccount": Stack.of(self).account}}
         principal = iam.ServicePrincipal("scheduler.amazonaws.com", conditions=ours)
         role = iam.Role(self, "SchedulerRole", assumed_by=principal)
-        arns = [self.requests.queue_arn, self.upkeep.queue_arn]
+        arns = [self.requests.queue_arn, self.upkeep.queue_arn, self.slow.queue_arn]
         role.add_to_policy(iam.PolicyStatement(actions=["sqs:SendMessage"], resources=arns))
         return role

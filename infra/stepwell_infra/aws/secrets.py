@@ -8,7 +8,9 @@ from stepwell_infra.aws.database import KEEP
 
 
 class Secrets(Construct):
-    def __init__(self, scope: Construct, id: str, deployment: str, *, keep_login: bool) -> None:
+    def __init__(
+        self, scope: Construct, id: str, deployment: str, *, keep_login: bool, make_token_key: bool
+    ) -> None:
         super().__init__(scope, id)
         # CloudFormation writes this value again only if it changes here, so it never may.
         self.project = secretsmanager.Secret(
@@ -20,10 +22,12 @@ class Secrets(Construct):
         )
         self.owner_key = self._generated("OwnerKey", f"The owner's API key for {deployment}")
         self.login = self._generated("Login", f"The database login of {deployment}'s functions")
-        self.token_key = self._generated("TokenKey", f"Encrypts {deployment}'s OAuth tokens")
         if keep_login:
             self.login.apply_removal_policy(KEEP)
-            self.token_key.apply_removal_policy(KEEP)
+        self.token_key = None
+        if make_token_key:
+            self.token_key = self._generated("TokenKey", f"Encrypts {deployment}'s OAuth tokens")
+            self.token_key.apply_removal_policy(KEEP)  # Every kind of database outlives the stack.
 
     def _generated(self, id: str, description: str) -> secretsmanager.Secret:
         shape = secretsmanager.SecretStringGenerator(exclude_punctuation=True, password_length=48)

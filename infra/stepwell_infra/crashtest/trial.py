@@ -15,6 +15,7 @@ from typing import NamedTuple
 from stepwell.errors import Conflict, Unavailable
 from stepwell.host import Json
 from stepwell.runs import decisions, lifecycle
+from stepwell.runs.recovery import lost_jobs
 from stepwell.runs.views import DecisionView, RunView, get_run
 from stepwell_functions import route, step, tool, upkeep
 from stepwell_functions.runtime import Handle, ticket_in
@@ -22,7 +23,6 @@ from stepwell_infra.crashtest.recording import Request, Unrecorded
 from stepwell_infra.crashtest.report import Fault
 from stepwell_infra.crashtest.rig import TENANT, Killed, Rig
 from stepwell_infra.local.executions import LocalContext
-from stepwell_infra.local.recovery import lost_jobs
 
 Answer = Callable[[DecisionView], Awaitable[Json]]  # Gives a decision's fields.
 LONGEST_SLEEP = 5  # Seconds. A call that sleeps for longer is woken early.

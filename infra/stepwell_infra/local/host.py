@@ -22,6 +22,7 @@ from stepwell.project.code import Sources, read_sources
 from stepwell.project.config import Model
 from stepwell.project.knowledge import FOLDER
 from stepwell.project.load import load_project
+from stepwell.runs.recovery import lost_jobs
 from stepwell.secrecy import remember, remember_environment, remember_variable
 from stepwell.settings import Settings
 from stepwell.store.database import SHARED, Database
@@ -40,7 +41,6 @@ from stepwell_infra.local.files import Files
 from stepwell_infra.local.model import DEFAULT_EMBEDDING_MODEL, DEFAULT_MODEL, LocalModels
 from stepwell_infra.local.ownership import LOCK_FILE, Ownership
 from stepwell_infra.local.postgres import embedded_postgres
-from stepwell_infra.local.recovery import lost_jobs
 from stepwell_infra.local.sandbox import Sandbox
 from stepwell_infra.local.sockets import Sockets
 from stepwell_infra.local.token_key import token_key

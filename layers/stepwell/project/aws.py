@@ -105,6 +105,7 @@ class Aws(Config):
         ]
         | None
     ) = None
+    token_key_secret: Annotated[str, _arn("secretsmanager", "a secret")] | None = None
 
     cors: Annotated[list[Origin], BeforeValidator(_listed)] = ["*"]
     requests_per_second: int | None = Field(default=None, gt=0)

@@ -11,11 +11,11 @@ from stepwell.errors import Unavailable
 from stepwell.memory.knowledge import documents, drafts, ingestion, sources
 from stepwell.project.knowledge import KnowledgeSource
 from stepwell.project.load import load_project
+from stepwell.runs.recovery import lost_jobs
 from stepwell.store.database import SHARED
 from stepwell.testing import Call, Say
 from stepwell_infra.cli.bulk.ingesting import add_all
 from stepwell_infra.local.files import Files
-from stepwell_infra.local.recovery import lost_jobs
 from stepwell_infra.local.uploads import expire_uploads
 from tests.api.wire import OWNER, bearer, items, problem
 from tests.memory.knowledge.pdfs import pdf

@@ -1,4 +1,4 @@
-"""The local host's queue is its memory. After a restart, the database says what was in it."""
+"""The jobs that a host lost with its queue: in a restart locally, or when a stack was destroyed."""
 
 from stepwell.host import ExpireJob, IngestJob, Job, WatchJob
 from stepwell.runs.announcing import job_for
