@@ -109,9 +109,6 @@ async def test_a_database_has_one_host_and_a_new_stack_takes_up_what_the_last_le
         assert await refusal("Create") == await refusal("Update") == ""
         assert "belongs to the deployment shop-dev" in await refusal("Create", name="shop-prod")
         assert await refusal("Delete", name="shop-prod") == ""
-        with pytest.raises(DatabaseInUse, match="deployment shop-dev"):
-            async with local_host(LAB, data=tmp_path / "data", database_url=lab.database_url):
-                pass
 
         assert await refusal("Delete") == ""
         assert "token_key_secret to first-key" in await refusal("Create", key="second-key")
@@ -124,3 +121,8 @@ async def test_a_database_has_one_host_and_a_new_stack_takes_up_what_the_last_le
         assert {"job": "expire", "tenant": "default", "run": waiting.id} in sent
         [timer] = [it.body["Target"] for it in aws.requests if "Target" in it.body]
         assert json.loads(timer["Input"])["schedule"] == "daily"
+
+        monkeypatch.delenv("STEPWELL_TOKEN_KEY_SECRET")
+        with pytest.raises(DatabaseInUse, match="deployment shop-prod"):
+            async with local_host(LAB, data=tmp_path / "data", database_url=lab.database_url):
+                pass
