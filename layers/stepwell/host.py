@@ -205,7 +205,7 @@ class Host(Protocol):
         """Bedrock's ApplyGuardrail. Raises `Unavailable`."""
 
     async def token_key(self) -> str:
-        """What OAuth tokens are encrypted with. It is never in the database."""
+        """What OAuth tokens and contexts are encrypted with. It is never in the database."""
 
     async def api_url(self) -> str:
         """Where a browser reaches the API."""

@@ -10,7 +10,7 @@ import re
 import threading
 import traceback
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
 from urllib.parse import quote, unquote
@@ -90,14 +90,14 @@ def scrub(text: str, also: Iterable[str | None] = ()) -> str:
     return text
 
 
-def scrub_json(value: Any) -> Any:
+def scrub_json(value: Any, also: Collection[str] = ()) -> Any:
     match value:
         case str():
-            return scrub(value)
+            return scrub(value, also)
         case dict():
-            return {key: scrub_json(item) for key, item in value.items()}
+            return {key: scrub_json(item, also) for key, item in value.items()}
         case list():
-            return [scrub_json(item) for item in value]
+            return [scrub_json(item, also) for item in value]
     return value
 
 

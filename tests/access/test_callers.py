@@ -186,7 +186,7 @@ async def test_rotation_has_an_overlap(admin, stepwell):
     old = await admin.make("keys", role="member", user="ann", context={"plan": "gold"})
     token, path = await old.make("tokens"), f"keys/{old.made['id']}/rotate"
     new = await admin.make(path, overlap_seconds=3600)
-    assert (new.made["context"], new.made["expires_at"]) == ({"plan": "gold"}, None)
+    assert (new.made["context"], new.made["expires_at"]) == ({"plan": "[secret]"}, None)
     listed = await items(admin, "/v1/keys", user="ann")
     assert [bool(it["last_used_at"]) for it in listed] == [False, True]
     assert [await it.works() for it in (old, token, new)] == [True, True, True]

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from stepwell.access import keys, tokens
+from stepwell.access import contexts, keys, tokens
 from stepwell.access.callers import Kind, Role
 from stepwell.access.keyring import CONFIGURED_OWNER
 from stepwell.access.keys import Expiry, KeyView, NewKey
@@ -67,7 +67,10 @@ async def create_token(visit: AnyViewer, body: TokenRequest, response: Response)
     await _check_agents(visit, scope, body.agents)
     response.headers["Cache-Control"] = "no-store"
     seal = visit.services.keyring.seal if caller == CONFIGURED_OWNER else None
-    return await tokens.create_token(scope, caller, body, seal)
+    context = await contexts.seal(
+        visit.platform.host, scope.name, caller.context_with(body.context)
+    )
+    return await tokens.create_token(scope, caller, body, seal, context=context)
 
 
 @router.post("/keys", status_code=201)
@@ -75,7 +78,8 @@ async def create_key(visit: Admin, body: KeyRequest, response: Response) -> NewK
     visit.caller.require(body.role)
     await _check_agents(visit, scope := visit.scope(body.tenant), body.agents)
     response.headers["Cache-Control"] = "no-store"
-    terms = body.model_dump(include={"user", "agents", "context", "expires_at"})
+    terms = body.model_dump(include={"user", "agents", "expires_at"})
+    terms["context"] = await contexts.seal(visit.platform.host, scope.name, body.context)
     return await keys.create_key(scope, body.role, body.name or "", **terms)
 
 
@@ -93,7 +97,7 @@ async def rotate_key(visit: Admin, id: str, body: Rotation, response: Response) 
     response.headers["Cache-Control"] = "no-store"
     overlap = timedelta(seconds=body.overlap_seconds)
     return await keys.rotate_key(
-        await visit.scope_of(id), id, visit.caller, overlap, body.expires_at
+        visit.platform.host, await visit.scope_of(id), id, visit.caller, overlap, body.expires_at
     )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Path, Query, Response
 from pydantic import AfterValidator, Field, field_validator
 
+from stepwell.access import contexts
 from stepwell.project.notify import check_channels
 from stepwell.project.templates import check_plain
 from stepwell.project.triggers import Schedule, check_name
@@ -16,7 +17,7 @@ from stepwell.triggers import firing, schedules
 from stepwell.triggers.checks import check_schedule
 from stepwell.triggers.schedules import Stored
 from stepwell_functions.api.intake import KeyedRoute
-from stepwell_functions.api.parameters import Admin, Limit, Member, Viewer
+from stepwell_functions.api.parameters import Admin, Limit, Member, Viewer, Visit
 
 router = APIRouter(route_class=KeyedRoute, tags=["schedules"])
 
@@ -46,12 +47,12 @@ async def list_schedules(
 ) -> Page[ScheduleView]:
     """By name."""
     page = await schedules.by_name(scope := visit.scope(), cursor, limit)
-    return Page([await _view(scope, stored) for stored in page.items], page.next)
+    return Page([await _view(visit, scope, stored) for stored in page.items], page.next)
 
 
 @router.get("/schedules/{name}")
 async def get_schedule(visit: Viewer, name: str) -> ScheduleView:
-    return await _view(scope := visit.scope(), await schedules.get(scope, name))
+    return await _view(visit, scope := visit.scope(), await schedules.get(scope, name))
 
 
 @router.put("/schedules/{name}")
@@ -63,7 +64,7 @@ async def put_schedule(
     revision = await visit.platform.definitions.latest(scope.name)
     check_channels(body.notify, revision.config.channels, scope.name)
     check_schedule(name, body, revision.config, revision.agents, revision.public_strategies)
-    return await _view(scope, await schedules.put(visit.platform, scope.name, name, body))
+    return await _view(visit, scope, await schedules.put(visit.platform, scope.name, name, body))
 
 
 @router.delete("/schedules/{name}")
@@ -71,7 +72,7 @@ async def delete_schedule(visit: Admin, name: str) -> ScheduleView:
     """Runs that it has started go on."""
     stored = await schedules.get(scope := visit.scope(), name)
     await schedules.remove(visit.platform, scope.name, name)
-    return (await _view(scope, stored)).model_copy(update={"next_firing": None})
+    return (await _view(visit, scope, stored)).model_copy(update={"next_firing": None})
 
 
 @router.post("/schedules/{name}/run", status_code=202)
@@ -89,10 +90,12 @@ async def run_schedule(
     return await get_run(scope, run_id)
 
 
-async def _view(scope: Scope, stored: Stored) -> ScheduleView:
+async def _view(visit: Visit, scope: Scope, stored: Stored) -> ScheduleView:
+    """The context is shown sealed, and so can be sent back unchanged with an edit."""
     recent = await firing.recent_runs(scope, stored)
     return ScheduleView(
-        **stored.schedule.model_dump(exclude={"tenant"}),
+        **stored.schedule.model_dump(exclude={"tenant", "context"}),
+        context=await contexts.seal(visit.platform.host, stored.tenant, stored.schedule.context),
         tenant=stored.tenant,
         name=stored.name,
         shared=stored.owner == SHARED,

@@ -78,16 +78,21 @@ class Rights:
             | tokens
             | self._keep_schedules()
             | submit_documents,
-            "websocket": runs | owner_key | self._start_relays() | self._push,
+            "websocket": runs | tokens | owner_key | self._start_relays() | self._push,
             "route": runs
             | take_files
             | self._list_s3(attached + arriving)
             | self._read_s3(attached + arriving),
-            "step": runs | secrets | self._call_bedrock() | self._invoke_toolbox() | self._guard(),
+            "step": runs
+            | tokens
+            | secrets
+            | self._call_bedrock()
+            | self._invoke_toolbox()
+            | self._guard(),
             "tool": login | embed | tools | self._guard() | functions | self._enqueue(),
             "toolbox": secrets,
             "sandbox": Access(),
-            "trigger": runs | self._know_requests(),
+            "trigger": runs | tokens | self._know_requests(),
             "upkeep": runs
             | embed
             | tools

@@ -1,4 +1,4 @@
-"""The key to a project's OAuth tokens, in a file that only its owner can read."""
+"""The key to a project's OAuth tokens and contexts, in a file that only its owner can read."""
 
 import secrets
 import tempfile

@@ -7,8 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 
+from stepwell.access import contexts
 from stepwell.access.callers import DEFAULT_TENANT, Caller, Role, outranks
 from stepwell.errors import Conflict, NotFound, RequestError
+from stepwell.host import Host
+from stepwell.secrecy import MARK
 from stepwell.store import audit
 from stepwell.store.database import Database, Row, Scope, as_json
 from stepwell.store.ids import new_id
@@ -38,6 +41,10 @@ def _to_come(moment: datetime) -> datetime:
 Expiry = Annotated[AwareDatetime, AfterValidator(_to_come)]
 
 
+def _without_values(context: dict[str, Any]) -> dict[str, Any]:
+    return dict.fromkeys(context, MARK)
+
+
 class KeyView(BaseModel):
     id: str
     tenant: str
@@ -45,7 +52,9 @@ class KeyView(BaseModel):
     name: str
     user: str | None
     agents: list[str] | None
-    context: dict[str, Any]
+    context: Annotated[dict[str, Any], AfterValidator(_without_values)] = Field(
+        description="Its names alone. Each value is shown as `[secret]`."
+    )
     created_at: datetime
     expires_at: datetime | None
     last_used_at: datetime | None = Field(description="To the minute.")
@@ -87,13 +96,19 @@ async def list_keys(
 
 
 async def rotate_key(
-    scope: Scope, key_id: str, by: Caller, overlap: timedelta, expires_at: datetime | None = None
+    host: Host,
+    scope: Scope,
+    key_id: str,
+    by: Caller,
+    overlap: timedelta,
+    expires_at: datetime | None = None,
 ) -> NewKey:
     """A new key on the same terms, which lasts as long. The old one works on for `overlap`."""
     async with scope.transaction() as tx:
         old = await _locked(tx, key_id, by)
         _check_rotatable(old)
-        terms = {"user": old["user_id"], "agents": old["agents"], "context": old["context"]}
+        context = await contexts.seal(host, scope.name, old["context"])
+        terms = {"user": old["user_id"], "agents": old["agents"], "context": context}
         expires_at = expires_at or _renewed(old)
         new = await create_key(tx, old["role"], old["name"], **terms, expires_at=expires_at)
         await tx.rows(_RETIRE, new.id, overlap, key_id)

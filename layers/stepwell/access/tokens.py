@@ -55,15 +55,25 @@ class NewToken(BaseModel):
 
 
 async def create_token(
-    scope: Scope, by: Caller, request: TokenRequest, seal: Callable[[str], bytes] | None
+    scope: Scope,
+    by: Caller,
+    request: TokenRequest,
+    seal: Callable[[str], bytes] | None,
+    *,
+    context: dict[str, Any],
 ) -> NewToken:
-    """`seal` is given when the maker is the configured owner's key, which has no row."""
+    """`seal` is given when the maker is the configured owner's key, which has no row.
+
+    `context` is the token's, with its values sealed.
+    """
     id, token = new_id("tok"), TOKEN_PREFIX + secrets.token_hex(24)
     maker = {"key": by.id if by.kind == "key" and not seal else None, "seal": seal and seal(id)}
     terms = _terms(by, request) | {"seconds": request.seconds, "limit": by.expires_at}
     try:
         async with scope.transaction() as tx:
-            [row] = await tx.rows(_INSERT, id=id, digest=digest_of(token), **maker, **terms)
+            [row] = await tx.rows(
+                _INSERT, id=id, digest=digest_of(token), context=as_json(context), **maker, **terms
+            )
             granted = {name: row[name] for name in ("user", "role", "agents", "expires_at")}
             await audit.token_created(tx, by, id, **granted)
     except ForeignKeyViolation:
@@ -78,5 +88,4 @@ def _terms(by: Caller, request: TokenRequest) -> dict[str, Any]:
         raise RequestError("user: is required.")
     by.require(role := request.role or ("viewer" if by.role == "viewer" else "member"))
     by.require_agents(request.agents or ())
-    context = as_json(by.context_with(request.context))
-    return {"user": user, "role": role, "agents": request.agents or by.agents, "context": context}
+    return {"user": user, "role": role, "agents": request.agents or by.agents}

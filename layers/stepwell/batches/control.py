@@ -2,6 +2,7 @@
 
 from psycopg.errors import UniqueViolation
 
+from stepwell.access import contexts
 from stepwell.batches import items
 from stepwell.batches.requests import Allowance, NewBatch
 from stepwell.batches.views import lock_batch
@@ -97,10 +98,14 @@ async def _insert(
     platform: Platform, tx: Scope, request: NewBatch, agent: str | None, key: str | None
 ) -> str:
     await tx.rows("SELECT lock_batch(%s)", id := new_id("bat"))
-    stored, unread = as_json(request.stored() | {"agent": agent}), "" if request.source else None
+    context = await contexts.seal(platform.host, tx.name, request.context)
+    sealed = request.model_copy(update={"context": context})
+    stored, unread = as_json(sealed.stored() | {"agent": agent}), "" if request.source else None
     values = (id, request.user or "", key, request.digest(), stored, CONCURRENCY, unread)
     [batch] = await tx.rows(_INSERT, *values)
-    await items.add(tx, id, 0, list(items.listed(id, request.items or [], request.input)))
+    await items.add(
+        platform.host, tx, id, 0, list(items.listed(id, request.items or [], request.input))
+    )
     await _allow(tx, batch, request)
     await _changed(platform, tx, id, "created")
     return id

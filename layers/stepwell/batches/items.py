@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from stepwell.access import contexts
 from stepwell.errors import RequestError, nearest
-from stepwell.host import Json
+from stepwell.host import Host, Json
 from stepwell.project.results import check_relative
 from stepwell.project.templates import names_in, render
 from stepwell.store.database import Scope, as_json
@@ -46,11 +47,23 @@ class Item:
         return cls(name, error={"code": "invalid_item", "message": problem}, fields=fields)
 
 
-async def add(tx: Scope, batch: str, after: int, items: Sequence[Item]) -> None:
+async def add(host: Host, tx: Scope, batch: str, after: int, items: Sequence[Item]) -> None:
     """To a locked batch that has `after` items."""
     if after + len(items) > MAX_ITEMS:
         raise RequestError(f"A batch takes {MAX_ITEMS:,} items. Split its source.")
-    await tx.rows(_INSERT, batch=batch, after=after, items=as_json([vars(it) for it in items]))
+    rows = [
+        vars(item)
+        | {"request": await _sealed(host, tx.name, item.request)}
+        | {"fields": await _sealed(host, tx.name, item.fields)}
+        for item in items
+    ]
+    await tx.rows(_INSERT, batch=batch, after=after, items=as_json(rows))
+
+
+async def _sealed(host: Host, tenant: str, fields: Json | None) -> Json | None:
+    if not fields or not isinstance(fields.get("context"), dict):
+        return fields
+    return fields | {"context": await contexts.seal(host, tenant, fields["context"])}
 
 
 def listed(batch: str, entries: Sequence[Any], template: str | None) -> Iterator[Item]:

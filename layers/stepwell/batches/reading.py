@@ -46,7 +46,9 @@ async def _read_page(
     bucket, folder = split_s3(prefix)
     if page := await host.list_s3(bucket, folder, batch["read_until"]):
         names = filter(_is_input, (it["key"].removeprefix(folder) for it in page))
-        await _add(scope, batch, [_object(prefix, it, template) for it in names], page[-1]["key"])
+        await _add(
+            host, scope, batch, [_object(prefix, it, template) for it in names], page[-1]["key"]
+        )
     else:
         await _close(scope, batch, prefix, batch["request"])
 
@@ -68,7 +70,7 @@ async def _read_table(
     found = table_items(table.name, await _fetch(host, table, uploads), template)
     rest = islice(found, batch["total"], None)
     while piece := await asyncio.to_thread(lambda: list(islice(rest, PIECE))):
-        if not await _add(scope, batch, piece, piece[-1].name):
+        if not await _add(host, scope, batch, piece, piece[-1].name):
             return
         batch = batch | {"total": batch["total"] + len(piece), "read_until": piece[-1].name}
     source = {"table": table.model_dump(exclude_none=True) | ({"data": ""} if table.data else {})}
@@ -97,11 +99,11 @@ async def _from_s3(host: Host, uri: str) -> bytes | None:
     return await host.get_s3(bucket, key)
 
 
-async def _add(scope: Scope, batch: Row, piece: Sequence[Item], until: str) -> bool:
+async def _add(host: Host, scope: Scope, batch: Row, piece: Sequence[Item], until: str) -> bool:
     async with scope.transaction() as tx:
         if not (at := await tx.row(_AT, batch["id"], batch["total"], batch["read_until"])):
             return False
-        await items.add(tx, batch["id"], batch["total"], piece)
+        await items.add(host, tx, batch["id"], batch["total"], piece)
         columns = dict.fromkeys([*at["columns"], *(key for it in piece for key in it.fields or ())])
         sql = "UPDATE batches SET read_until = %s, columns = %s WHERE id = %s"
         await tx.rows(sql, until, [clean(it) for it in columns][:MAX_COLUMNS], batch["id"])

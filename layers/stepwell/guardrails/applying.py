@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
+from stepwell.access import contexts
 from stepwell.errors import ProjectError, StepwellError
 from stepwell.guardrails import bedrock
 from stepwell.guardrails.checks import Block, Check, Stopped, map_texts
@@ -65,7 +66,8 @@ async def check_declared(host: Host, choices: Iterable[GuardrailChoice]) -> None
 async def _verdict(outside: Outside, choice: GuardrailChoice, check: Check) -> Any:
     who, what = f"The guardrail {choice.name}", _WHAT[check.stage]
     try:
-        return clean_json(await _run(outside, choice, check))
+        context = await contexts.unseal(outside.host, check.tenant, dict(check.context))
+        return clean_json(await _run(outside, choice, replace(check, context=context)))
     except Block as block:
         message = f"{who} blocked {what}" + (f": {block}" if str(block) else ".")
         raise Stopped(message, "guardrail_blocked", choice.name, check) from None

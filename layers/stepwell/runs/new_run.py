@@ -46,7 +46,6 @@ def row_for(revision: Revision, request: RunRequest, files: Sequence[File], *, c
         "strategy": as_json(request.strategy and request.strategy.model_dump()),
         "model": request.model,
         "pinned_prompts": as_json(request.prompts or None),
-        "context": as_json(request.context),
         "output_schema": as_json(request.output_schema),
         "attachments": [file.id for file in files],
         "unread": any(file.unread for file in files),

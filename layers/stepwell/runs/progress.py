@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
+from stepwell.access import contexts
 from stepwell.errors import RunError
 from stepwell.limits.usage import WHOLE_RUN
 from stepwell.memory.turns import Note, Turn
@@ -80,7 +81,8 @@ class Progress:
         )
         nest = Nest(strategies, revision.strategies, agent.limits.depth)
         whose = scope.name, row["user_id"] or None, row["session"]
-        run = Run(id, *whose, row["context"], revision.agents, prompts, nest)
+        context = await contexts.unseal(platform.host, scope.name, row["context"])
+        run = Run(id, *whose, context, revision.agents, prompts, nest)
         choice = _choice(agent, row["strategy"])
         task, guard = _task(agent, choice, supplied, row), Guard(platform, revision, id, row)
         begin = partial(_solver(nest, agent, choice, row["chore"]), run, task, choice)

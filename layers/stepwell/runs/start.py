@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from psycopg.errors import ForeignKeyViolation, UniqueViolation
 
+from stepwell.access import contexts
 from stepwell.errors import Conflict
 from stepwell.limits.rates import count_request
 from stepwell.memory.attachments.intake import accept
@@ -12,7 +13,7 @@ from stepwell.runs import lifecycle, new_run
 from stepwell.runs.platform import Platform
 from stepwell.runs.run_request import Name, RunRequest
 from stepwell.runs.vetting import vet
-from stepwell.store.database import Row, Scope
+from stepwell.store.database import Row, Scope, as_json
 from stepwell.store.holds import Erased
 from stepwell.store.used_keys import raise_if_key_used
 
@@ -51,6 +52,7 @@ async def start(
         "tenant": tenant,
         "idempotency_key": idempotency_key,
         "agents": agents,
+        "context": as_json(await contexts.seal(platform.host, tenant, request.context)),
         "by_end_user": by_end_user,
         "background": background or request.background or chore,
         "budget": budget,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from stepwell.access import contexts
 from stepwell.errors import ToolError
 from stepwell.host import Host, ToolboxLost
 from stepwell.secrecy import scrub, scrub_json
@@ -110,10 +111,12 @@ class Executor:
         self._agent = revision.agents[claim.agent]
 
     async def execute(self) -> Next:
+        context = await contexts.unseal(self._host, self._claim.tenant, self._claim.context)
+        self._claim = replace(self._claim, context=context)
         try:
             return self._leave_to_client() if self._claim.by_client else await self._execute()
         except ToolError as error:
-            return ToolResult(error.message, is_error=True)
+            return ToolResult(scrub(error.message, contexts.credentials_in(context)), is_error=True)
 
     async def _execute(self) -> Next:
         claim, verdict = self._claim, self._claim.verdict
@@ -203,11 +206,12 @@ class Executor:
 
 async def _scrubbed(call: Invocation) -> Outcome:
     """Before the cache, which would keep a secret that a tool repeats."""
+    credentials = list(contexts.credentials_in(call.context))
     match outcome := await kinds.invoke(call):
         case ToolResult(content):
-            return replace(outcome, content=scrub(content))
+            return replace(outcome, content=scrub(content, credentials))
         case Pause("question", details):
-            return replace(outcome, details=scrub_json(details))
+            return replace(outcome, details=scrub_json(details, credentials))
     return outcome
 
 

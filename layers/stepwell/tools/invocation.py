@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from stepwell.access import contexts
 from stepwell.host import Host, Json
 from stepwell.models.messages import Reply
 from stepwell.models.request import Request
@@ -41,6 +42,5 @@ class Invocation(ToolContext):
 
     async def report(self, **progress: Any) -> None:
         """Emit `tool.progress`, unless the call has been closed meanwhile."""
-        await self.scope.rows(
-            "SELECT report_call(%s, %s, %s)", self.run, self.key, as_json(scrub_json(progress))
-        )
+        shown = scrub_json(progress, list(contexts.credentials_in(self.context)))
+        await self.scope.rows("SELECT report_call(%s, %s, %s)", self.run, self.key, as_json(shown))

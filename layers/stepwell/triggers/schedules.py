@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
 
+from stepwell.access import contexts
 from stepwell.access.callers import DEFAULT_TENANT
 from stepwell.errors import Conflict, NotFound, RequestError
 from stepwell.project.triggers import Schedule
@@ -76,6 +77,9 @@ async def by_name(scope: Scope, cursor: str | None, limit: int) -> Page[Stored]:
 
 async def put(platform: Platform, owner: str, name: str, schedule: Schedule) -> Stored:
     """Commits only once the host has the timer. Putting the same again moves no firing."""
+    if owner != SHARED:  # Those of stepwell.yaml are stored with the project's definitions anyway.
+        context = await contexts.seal(platform.host, owner, schedule.context)
+        schedule = schedule.model_copy(update={"context": context})
     async with platform.database.tenant(owner).transaction() as tx:
         old = await _locked(tx, name)
         new = Stored(owner, name, schedule, datetime.now(UTC))
