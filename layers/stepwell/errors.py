@@ -72,6 +72,24 @@ class ModelError(RunError):
     code = "model_error"
 
 
+class Outage(ModelError):
+    """A model was too busy or down, so the same call may succeed later."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str,
+        retry_after: float,
+        is_throttling: bool,
+        outage_seconds: float | None,
+    ) -> None:
+        super().__init__(message, code=code)
+        self.retry_after = retry_after
+        self.is_throttling = is_throttling
+        self.outage_seconds = outage_seconds  # The model's setting.
+
+
 class LimitExceeded(RunError):
     """The run has used up its steps, seconds or dollars."""
 

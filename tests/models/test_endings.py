@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from stepwell.errors import ModelError
-from stepwell.models.failures import Outage
+from stepwell.errors import ModelError, Outage
 from stepwell.models.messages import Reply, UserMessage
 from stepwell.models.request import Usage
 from tests.models.fixtures import CLAUDE, GEMINI, GPT, NOVA, with_keys

@@ -56,6 +56,7 @@ async def test_each_form_is_kept_apart_and_sent_back(provider, caller, deltas, s
     provider.play(chat(*deltas))
     reply = reloaded(await caller.ask(QUESTION))
     assert (reply.text, "".join(caller.pieces), "".join(caller.thoughts)) == ("Yes.", "Yes.", "Hm.")
+    assert ("Hm." in str(reply.without_unsigned_reasoning())) == ("signature" in str(sent_back))
     provider.play(chat({"content": "More."}))
     await caller.ask(history=[[QUESTION, reply]])
     assert provider.requests[1].body["messages"][1] == {

@@ -12,14 +12,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from stepwell.errors import ModelError
+from stepwell.errors import ModelError, Outage
 from stepwell.host import Host, Json
 from stepwell.models import caching, reasoning
 from stepwell.models.attachments import compose, plainer, suited
 from stepwell.models.attempt import AttemptReader, Silence
 from stepwell.models.capabilities import capabilities
 from stepwell.models.endpoint import Endpoint, locate
-from stepwell.models.failures import TRANSIENT, Cause, Failure, Outage
+from stepwell.models.failures import TRANSIENT, Cause, Failure
 from stepwell.models.messages import Reply
 from stepwell.models.parameters import DEFAULT_MAX_TOKENS, REASONING_MAX_TOKENS, Parameters
 from stepwell.models.prices import terms

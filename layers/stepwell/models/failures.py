@@ -10,7 +10,6 @@ from typing import Any
 
 import httpx
 
-from stepwell.errors import ModelError
 from stepwell.host import Json
 
 
@@ -73,24 +72,6 @@ class Failure(Exception):
         self.reason = reason
         self.free = free
         self.retry_after = retry_after
-
-
-class Outage(ModelError):
-    """A model was too busy or down, so the same call may succeed later."""
-
-    def __init__(
-        self,
-        message: str,
-        *,
-        code: str,
-        retry_after: float,
-        is_throttling: bool,
-        outage_seconds: float | None,
-    ) -> None:
-        super().__init__(message, code=code)
-        self.retry_after = retry_after
-        self.is_throttling = is_throttling
-        self.outage_seconds = outage_seconds  # The model's setting.
 
 
 def refusal(status: int, body: str, retry_after: str | None = None) -> Failure:

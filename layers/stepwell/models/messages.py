@@ -1,6 +1,7 @@
 """The transcript, in Stepwell's own terms. Providers' dicts stay in the adapter."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 
@@ -28,6 +29,27 @@ class Reply:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Reply":
         return cls(**{**data, "calls": tuple(ToolCall(**call) for call in data.get("calls", ()))})
+
+    def without_unsigned_reasoning(self) -> "Reply":
+        """This reply with only the reasoning that its provider has signed or encrypted."""
+        if "fields" not in self.extra:
+            return self
+        fields = json.loads(self.extra["fields"])
+        for key in ("reasoning", "in_tags", "in_parts"):
+            fields.pop(key, None)
+        if "reasoning_content" in fields:
+            fields["reasoning_content"] = ""  # DeepSeek wants the field, even if it is empty.
+        if "response_items" in fields:
+            items = (it for it in fields["response_items"] if "content" not in it)
+            fields["response_items"] = [
+                it | {"summary": []} if "summary" in it else it for it in items
+            ]
+        if "reasoning_details" in fields:
+            details = fields["reasoning_details"]
+            fields["reasoning_details"] = [
+                it for it in details if it.get("signature") or it.get("data")
+            ]
+        return replace(self, extra=self.extra | {"fields": json.dumps(fields)})
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,10 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from stepwell.errors import LimitExceeded, ModelError, RunError
+from stepwell.errors import LimitExceeded, ModelError, Outage, RunError
 from stepwell.limits.caps import Cap
 from stepwell.limits.purses import Patience, Shortfall
 from stepwell.models.call import complete
-from stepwell.models.failures import Outage
 from stepwell.models.messages import Reply
 from stepwell.models.request import Attempt, Usage
 from stepwell.runs.budget import Budget, is_worth_waiting, shortened, worst_case

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
+from stepwell.errors import Outage
 from stepwell.host import Ticket
 from stepwell.limits.purses import Shortfall
-from stepwell.models.failures import Outage
 from stepwell.runs import lifecycle
 from stepwell.runs.platform import Platform
 from stepwell.store.database import Row, Scope

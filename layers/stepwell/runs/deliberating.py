@@ -8,11 +8,10 @@ import logging
 import operator
 from dataclasses import dataclass
 
-from stepwell.errors import RunError, StepwellError
+from stepwell.errors import Outage, RunError, StepwellError
 from stepwell.host import Ticket
 from stepwell.limits.purses import QuotaExceeded
 from stepwell.models.embeddings import embed
-from stepwell.models.failures import Outage
 from stepwell.models.messages import UserMessage
 from stepwell.models.request import Request
 from stepwell.models.vectors import Vector

@@ -64,6 +64,8 @@ class Guard:
             if (passed := await self.check("output", ask.agent, said, emit)) != said:
                 text = as_text(passed) if said is text else json.dumps(passed, ensure_ascii=False)
         calls = [await self.call(ask.agent, call, emit) for call in reply.calls]
+        if self.at("output", ask.agent) or self.at("tool_call", ask.agent):
+            reply = reply.without_unsigned_reasoning()  # It may hold what a guardrail took out.
         return replace(reply, text=text, calls=tuple(calls))
 
     async def call(self, acting: Agent, call: ToolCall, emit: Emit) -> ToolCall:
