@@ -64,3 +64,14 @@ def test_a_templates_fields_may_have_any_name():
     assert keys.request == {"input": 'On {"k": 1}', "context": {"k": 1}}
     [sum_] = listed("bat", [{"problem": "2+2"}], "Solve {{ problem }}")
     assert sum_.request == {"input": "Solve 2+2"}
+
+
+def test_a_short_row_is_not_filled_out_to_a_wide_header():
+    header = ",".join(["input", *(f"c{n}" for n in range(5000))])
+    [item] = table_items("t.csv", f"{header}\nx\n".encode(), "{{ input }}{{ c4999 }}")
+    assert item.request == {"input": "x"} and len(item.fields) == 201
+
+
+def test_a_header_that_would_fill_the_database_is_refused():
+    with pytest.raises(RequestError, match="header too long"):
+        read(f"input,{'t' * 100_000}\n".encode() + b"x\n" * 1000, None)

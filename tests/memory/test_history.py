@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import httpx
 
-from stepwell.memory import scratchpad, summaries
+from stepwell.memory import scratchpad, sessions, summaries
 from stepwell.memory.attachments.store import File, keep
 from stepwell.testing import Call, Fail, Say, harness
 from stepwell_infra.local.server import serve
@@ -164,3 +164,31 @@ async def test_a_failed_summary_covers_only_what_the_model_read(tmp_path):
         through = summarised()["summarised"]
         assert through > 8
         assert re.findall(r"User: turn (\d+)", "".join(read)) == [str(n) for n in range(through)]
+
+
+async def test_what_a_turn_loads_of_its_session_is_bounded(tmp_path, monkeypatch):
+    loaded, for_model = [], sessions._for_model
+    monkeypatch.setattr(sessions, "MAX_HISTORY_BYTES", 80_000)
+    monkeypatch.setattr(
+        sessions, "_for_model", lambda run, bad: loaded.append(run["input"]) or for_model(run, bad)
+    )
+    agent = "model: {name: openai/scripted, retries: 0}\nhistory: {summary: false}"
+    async with harness(write(tmp_path, {"agents/a.yaml": agent})) as lab:
+
+        async def turn(text, reply="Yes."):
+            loaded.clear()
+            lab.model.script(reply)
+            await lab.run(text, session="s")
+            said = (it["content"] for it in lab.model.requests[-1].messages if it["role"] == "user")
+            return [text.split()[0] for text in said]
+
+        await turn("first")
+        await turn("failed " * 20_000, Fail(400))
+        assert await turn("second") == ["first", "second"]
+        assert loaded == ["first"]
+
+        shown = [await turn(f"t{n} " + "x" * 6000) for n in range(20)]
+        assert 50_000 < sum(map(len, loaded)) < 87_000
+        assert shown[-1][-2:] == ["t18", "t19"]
+        cuts = sum(new[: len(old)] != old for old, new in pairwise(shown))
+        assert 1 <= cuts <= 3  # Otherwise the prompt only grows.

@@ -1,11 +1,15 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from stepwell.errors import ModelError
+from stepwell.models.attachments import suited
+from stepwell.models.failures import Failure
 from stepwell.models.marks import with_marks
 from stepwell.models.messages import Attachment, UserMessage
 from stepwell.models.prices import terms
+from stepwell.models.request import Request
 from stepwell.project.config import Model
 from stepwell.store.ids import new_id
 from tests.models.fixtures import Caller
@@ -42,3 +46,23 @@ def test_audio_is_charged_at_its_own_rate():
     usage = known.charge({"prompt_tokens": 100, "prompt_tokens_details": {"audio_tokens": 100}})
     assert usage.usd == pytest.approx(100 * known.rates["input_cost_per_audio_token"])
     assert usage.usd > known.charge({"prompt_tokens": 100}).usd
+
+
+def papers(count, text="Its text", own=True):
+    return [replace(PAPER, id=new_id("att"), text=text, own=own) for _ in range(count)]
+
+
+def as_files(model, earlier, own):
+    first, second = ([UserMessage(with_marks("Look", [f.id for f in it]))] for it in (earlier, own))
+    request = Request(Model(name=model), second, history=[first], attachments=[*own, *earlier])
+    sent = suited(request, replace(terms(request.model), pdfs=True), model).attachments
+    return {it.id for it in sent if it.data}
+
+
+def test_bedrock_gets_five_documents_of_each_message_and_the_text_of_the_rest():
+    earlier, own, scans = papers(7, own=False), papers(5), papers(2, text=None)
+    expected = {it.id for it in [*earlier[:5], *own[:3], *scans]}
+    assert as_files("bedrock/amazon.nova-pro-v1:0", earlier, own + scans) == expected
+    assert len(as_files("anthropic/claude-sonnet-4-5", earlier, own + scans)) == 14
+    with pytest.raises(Failure, match="takes 5 files"):
+        as_files("bedrock/amazon.nova-pro-v1:0", [], papers(6, text=None))

@@ -1,5 +1,6 @@
 import pytest
 
+from stepwell.project import schemas
 from stepwell.project.schemas import check_schema, schema_problems
 
 TREE = {
@@ -58,3 +59,48 @@ def test_a_property_may_be_called_ref():
 def test_an_older_draft_is_honoured():
     schema = {"$schema": "http://json-schema.org/draft-07/schema#", "items": [{"type": "string"}]}
     assert schema_problems(schema, [1, 2]) == ["[0]: 1 is not of type 'string'"]
+
+
+ALMOST = "a" * 64 + "!"
+BACKTRACKING = {"^(a+)+$": True}
+DOUBLING = {
+    "$defs": {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(64)}
+    | {"d64": {}},
+    "$ref": "#/$defs/d0",
+}
+
+
+def nested_unevaluated(depth):
+    inner = nested_unevaluated(depth - 1) if depth else {}
+    return {"allOf": [inner], "unevaluatedProperties": True}
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"pattern": "^(a+)+$"}, ALMOST),
+        ({"patternProperties": BACKTRACKING}, {ALMOST: 1}),
+        ({"additionalProperties": False, "patternProperties": BACKTRACKING}, {ALMOST: 1}),
+        (DOUBLING, 1),
+        (nested_unevaluated(40), {"a": 1}),
+    ],
+)
+def test_a_check_that_would_take_years_is_stopped(schema, value, monkeypatch):
+    check_schema(schema)
+    monkeypatch.setattr(schemas, "CHECK_SECONDS", 0.1)
+    [problem] = schema_problems(schema, value)
+    assert "takes too long" in problem
+
+
+def test_a_slow_pattern_still_passes_what_matches_it():
+    schema = {"pattern": r"^(?=a)(a+)+\1?$"}
+    assert "takes too long" in schema_problems(schema, ALMOST)[0]
+    assert schema_problems(schema, "aaaa") == []
+    assert "does not match" in schema_problems(schema, "b")[0]
+
+
+def test_a_pattern_that_takes_minutes_to_compile_is_refused(monkeypatch):
+    monkeypatch.setattr(schemas, "CHECK_SECONDS", 0.1)
+    monkeypatch.setattr(schemas, "BYTES_PER_SECOND", 10**9)
+    with pytest.raises(ValueError, match="too complex"):
+        check_schema({"pattern": "(?i)" + "[\x01-\uffff]" * 50_000})

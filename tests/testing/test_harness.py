@@ -99,6 +99,14 @@ class TestCurrentModels:
             assert run.output == "Ten.", run.error
         current.model.verify()
 
+    async def test_seven_documents_are_taken_at_the_first_attempt(self, current, name):
+        data = base64.b64encode(pdf("Ten dollars.")).decode()
+        files = [{"name": f"{n}.pdf", "data": data} for n in range(7)]
+        current.model.script("Seventy.")
+        run = await current.run("How much?", agent=name, attachments=files)
+        assert run.output == "Seventy.", run.error
+        current.model.verify()
+
     async def test_an_output_schema_is_taken(self, current, name):
         schema = {"type": "object", "properties": {"hour": {"type": "integer"}}}
         current.model.script(Say(calls=[Call("clock")]), '{"hour": 12}')

@@ -3,18 +3,19 @@
 A piece is added only where the last one ended, so reading one twice adds it once.
 """
 
-import asyncio
 import base64
 from collections.abc import Sequence
-from itertools import islice
+from contextlib import aclosing
 
+from stepwell import isolation
 from stepwell.batches import items
 from stepwell.batches.items import Item
 from stepwell.batches.requests import NewBatch
-from stepwell.batches.tables import table_items
+from stepwell.batches.tables import MAX_COLUMNS, table_items
 from stepwell.errors import RequestError
 from stepwell.host import Host
 from stepwell.memory.attachments.intake import uploads_of
+from stepwell.memory.documents.sections import too_costly
 from stepwell.memory.knowledge.documents import MAX_BYTES
 from stepwell.project.attachments import NewAttachment, split_s3
 from stepwell.project.results import is_result
@@ -22,7 +23,8 @@ from stepwell.store.database import Row, Scope, as_json
 from stepwell.text import clean
 
 PIECE = 500
-MAX_COLUMNS = 200  # That an export shows.
+PIECE_SECONDS = 20  # Of processor time, and a second more to pass each of these, already read:
+ROWS_PER_SECOND = 5000
 
 _AT = """
     SELECT columns FROM batches WHERE id = %s AND total = %s AND read_until = %s FOR NO KEY UPDATE
@@ -67,12 +69,17 @@ async def _read_table(
     host: Host, scope: Scope, batch: Row, table: NewAttachment, template: str | None
 ) -> None:
     uploads = uploads_of(scope.name, batch["user_id"])
-    found = table_items(table.name, await _fetch(host, table, uploads), template)
-    rest = islice(found, batch["total"], None)
-    while piece := await asyncio.to_thread(lambda: list(islice(rest, PIECE))):
-        if not await _add(host, scope, batch, piece, piece[-1].name):
-            return
-        batch = batch | {"total": batch["total"] + len(piece), "read_until": piece[-1].name}
+    unread = table.name, await _fetch(host, table, uploads), template, batch["total"]
+    seconds = PIECE_SECONDS + batch["total"] / ROWS_PER_SECOND
+    pieces = isolation.batches(table_items, *unread, size=PIECE, seconds=seconds)
+    try:
+        async with aclosing(pieces):
+            async for piece in pieces:
+                if not await _add(host, scope, batch, piece, piece[-1].name):
+                    return
+                batch = batch | {"total": batch["total"] + len(piece), "read_until": piece[-1].name}
+    except isolation.LimitExceeded as limit:
+        raise _refused(too_costly(table.name, limit).message) from None
     source = {"table": table.model_dump(exclude_none=True) | ({"data": ""} if table.data else {})}
     await _close(scope, batch, table.name, batch["request"] | {"source": source})
     if table.upload:

@@ -1,7 +1,7 @@
 """A table's rows as items, each named for the line or row at which its author sees it."""
 
 from collections.abc import Iterator
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice
 
 from stepwell.batches.items import Item, of_row, variable_for
 from stepwell.batches.requests import JSON_LINES
@@ -10,16 +10,20 @@ from stepwell.memory.documents.records import csv_cells, json_entries
 from stepwell.memory.documents.sections import Unreadable
 from stepwell.project.templates import names_in
 
+MAX_COLUMNS = 200  # That an export shows.
+# Every item repeats the header, so the items' titles may add up to this many times the file's size:
+MAX_GROWTH = 100
+_FREE_CHARACTERS = 50_000_000
 _TOP_ROWS = 50  # Where the header may be.
 
 Rows = Iterator[tuple[int, list[str]]]
 
 
-def table_items(name: str, data: bytes, template: str | None) -> Iterator[Item]:
+def table_items(name: str, data: bytes, template: str | None, skip: int = 0) -> Iterator[Item]:
     """Raises RequestError for what is wrong with the whole file."""
     read = _json_lines if name.lower().endswith(JSON_LINES) else _spreadsheet
     try:
-        yield from read(name, data, template)
+        yield from islice(read(name, data, template), skip, None)
     except UnicodeError:
         raise _refused(name, "is not UTF-8 text. Save it as UTF-8.") from None
     except Unreadable as error:
@@ -40,9 +44,21 @@ def _spreadsheet(name: str, data: bytes, template: str | None) -> Iterator[Item]
     filled = ((number, row) for number, row in enumerate(cells, 1) if any(row))
     needed = {variable_for(it) for it in names_in(template)} if template else {"input"}
     titles, rows = _header(name, filled, needed)
+    keys = _keys(titles)
+    # A short row is filled out with the columns that an export shows or the template names.
+    blanks = {
+        key: ""
+        for place, key in enumerate(filter(None, keys))
+        if place < MAX_COLUMNS or variable_for(key) in needed
+    }
+    room = _FREE_CHARACTERS + MAX_GROWTH * len(data)
     for number, row in rows:
         if _trimmed(row) != titles:  # Files that were joined repeat their header.
-            yield _row(f"{name}.{number}", titles, row, template or "{{ input }}")
+            fields = blanks | {key: cell for key, cell in zip(keys, row, strict=False) if key}
+            room -= sum(map(len, fields))
+            if room < 0:
+                raise _refused(name, "has a header too long to repeat for each row. Shorten it.")
+            yield _row(f"{name}.{number}", fields, row[len(keys) :], template or "{{ input }}")
 
 
 def _header(name: str, rows: Rows, needed: set[str]) -> tuple[list[str], Rows]:
@@ -67,14 +83,17 @@ def _lacking(top: list[list[str]], needed: set[str]) -> str:
     return f"has no column named {missing}. {nearest(missing, names)}{advice}"
 
 
-def _row(name: str, titles: list[str], row: list[str], template: str) -> Item:
-    fields: dict[str, str] = {}
-    for column, (title, cell) in enumerate(
-        zip_longest(titles, row[: len(titles)], fillvalue=""), 1
-    ):
-        if title:
-            fields[f"{title} ({column})" if title in fields else title] = cell
-    if any(row[len(titles) :]):
+def _keys(titles: list[str]) -> list[str]:
+    """A title that is repeated is given its column's number."""
+    keys, taken = [], set()
+    for column, title in enumerate(titles, 1):
+        keys.append(f"{title} ({column})" if title and title in taken else title)
+        taken.add(keys[-1])
+    return keys
+
+
+def _row(name: str, fields: dict[str, str], surplus: list[str], template: str) -> Item:
+    if any(surplus):
         problem = "It has more cells than the header. Put quotes around text that has a comma."
         return Item.bad(name, problem, fields)
     used = {variable_for(it) for it in names_in(template)}

@@ -21,22 +21,50 @@ from stepwell.store.pages import Page, newest_first
 from stepwell.text import parse_json
 
 MAX_TURNS = 200  # Offered to a model, which then takes as many as fit.
+# What is loaded of a session, besides the one turn that crosses the limit. A window of two million
+# tokens is filled by 6 MB, and a journal holds more than the model is sent.
+MAX_HISTORY_BYTES = 16_000_000
 
-_TURNS = """
-    SELECT id, retry_of, turn, input, attachments, status, output, error ->> 'code' AS code, ARRAY(
-        SELECT outcome FROM journal
-        WHERE run = runs.id AND (
-            kind = 'tool' OR kind = 'model' AND outcome ->> 'aloud' = 'true'
-            OR kind = 'event' AND outcome ->> 'call_id' IS NOT NULL
-        )
-        ORDER BY n
-    ) AS outcomes, (
+_OUTCOMES = """
+    FROM journal WHERE run = runs.id AND (
+        kind = 'tool' OR kind = 'model' AND outcome ->> 'aloud' = 'true'
+        OR kind = 'event' AND outcome ->> 'call_id' IS NOT NULL
+    )
+"""
+_CONTENT = f"""
+    input, attachments, output, ARRAY(SELECT outcome {_OUTCOMES} ORDER BY n) AS outcomes, (
         SELECT json_object_agg(outcome ->> 'call_id', note)
         FROM quotations q JOIN journal j USING (run, key)
         WHERE run = runs.id AND outcome ->> 'call_id' IS NOT NULL
     ) AS quotations
-    FROM runs WHERE user_id = %s AND session = %s
 """
+_TURNS = f"SELECT id, turn, {_CONTENT} FROM runs WHERE user_id = %s AND session = %s"
+# Every turn in a range, but the content of only those that are `wanted`. A turn that failed before
+# it made a call or gave an answer is never shown, so its size is zero and its content is not read.
+_TURNS_WITHIN = f"""
+    WITH sized AS MATERIALIZED (
+        SELECT id, retry_of, turn, status, error ->> 'code' AS code, CASE
+            WHEN status = 'failed' AND coalesce(output::text, 'null') = 'null' AND NOT EXISTS (
+                SELECT {_OUTCOMES} AND outcome -> 'reply' -> 'calls' -> 0 IS NOT NULL
+            ) THEN 0
+            ELSE 1 + octet_length(input) + coalesce(octet_length(output::text), 0)
+                + (SELECT coalesce(sum(octet_length(outcome::text)), 0) {_OUTCOMES})
+        END AS size
+        FROM runs WHERE user_id = %(user)s AND session = %(session)s
+            AND turn > %(after)s AND turn <= %(through)s
+    ), placed AS (
+        SELECT *, sum(size) OVER (ORDER BY turn) AS ends_at, sum(size) OVER () AS total FROM sized
+    )
+    SELECT placed.id, retry_of, turn, status, code, content.* FROM placed LEFT JOIN LATERAL (
+        SELECT {_CONTENT} FROM runs WHERE runs.id = placed.id AND size > 0 AND {{wanted}} OFFSET 0
+    ) content ON true
+    ORDER BY turn
+"""
+# The oldest turns go a quarter of the limit at a time, to keep a prompt's prefix.
+_LATEST = _TURNS_WITHIN.format(
+    wanted="ends_at > ceil((total - %(bytes)s) / (%(bytes)s / 4.0)) * (%(bytes)s / 4.0)"
+)
+_EARLIEST = _TURNS_WITHIN.format(wanted="ends_at - size < %(bytes)s")
 _TITLE = """coalesce((
     SELECT left(input, 100) FROM runs r
     WHERE (r.tenant, r.user_id, r.session) = (s.tenant, s.user_id, s.id) ORDER BY turn LIMIT 1
@@ -95,21 +123,29 @@ async def history(scope: Scope, user: str, session: str, after: int, through: in
     """The latest of these turns. The oldest go a hundred at a time, to keep a prompt's prefix."""
     step = MAX_TURNS // 2
     after += max(0, math.ceil((through - after - MAX_TURNS) / step)) * step
-    return list((await turns(scope, user, session, after, through)).values())
+    return list((await _load(scope, _LATEST, user, session, after, through)).values())
 
 
 async def turns(scope: Scope, user: str, session: str, after: int, through: int) -> dict[int, Turn]:
-    """By their numbers, as a model should see them."""
+    """The earliest of these turns, up to MAX_HISTORY_BYTES, by their numbers."""
+    return await _load(scope, _EARLIEST, user, session, after, through)
+
+
+async def _load(
+    scope: Scope, sql: str, user: str, session: str, after: int, through: int
+) -> dict[int, Turn]:
     if through <= after:
         return {}
-    sql = f"{_TURNS} AND turn > %s AND turn <= %s ORDER BY turn"
-    runs = await scope.rows(sql, user, session, after, through)
+    runs = await scope.rows(
+        sql, user=user, session=session, after=after, through=through, bytes=MAX_HISTORY_BYTES
+    )
     turns_shown, suspect = [], False
     retried = {run["retry_of"] for run in runs}  # A retry's turn tells all that its source did.
     for run in reversed([run for run in runs if run["id"] not in retried]):
         # A provider may have refused anything that it has not since answered.
         suspect = run["status"] != "succeeded" and (suspect or run["code"] in _REFUSALS)
-        turns_shown.append((run["turn"], _for_model(run, suspect)))
+        if run["input"] is not None:
+            turns_shown.append((run["turn"], _for_model(run, suspect)))
     return {number: turn for number, turn in reversed(turns_shown) if turn}
 
 

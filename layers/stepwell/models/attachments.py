@@ -11,7 +11,7 @@ from stepwell.host import Json
 from stepwell.models import images, prompt
 from stepwell.models.failures import Cause, Failure
 from stepwell.models.fitting import encode
-from stepwell.models.marks import MARK
+from stepwell.models.marks import MARK, marked
 from stepwell.models.messages import Attachment
 from stepwell.models.prices import Terms
 from stepwell.models.prompt import BYTES_PER_TOKEN, Prompt
@@ -21,6 +21,8 @@ from stepwell.models.transcript import is_result
 OWN_SHARE = 0.75  # Of the room, for the turn's own. Earlier turns' get what those leave of:
 EARLIER_SHARE = 0.5
 MAX_PDF_PAGES = 100  # Anthropic's limit, which is the lowest.
+# How many files of each kind Bedrock's Converse API takes in one message.
+BEDROCK_FILES = {"application": 5, "image": 20}
 PAGE_TOKENS = 3000  # A picture of the page, and its text.
 
 _GONE = "[An earlier attachment is no longer shown.]"
@@ -40,11 +42,12 @@ class _Form:
         return len(encode(self.text)) // BYTES_PER_TOKEN + self.file_tokens
 
 
-def suited(request: Request, terms: Terms) -> Request:
+def suited(request: Request, terms: Terms, model: str) -> Request:
     """Without the files that this model does not take. Raises Failure if the turn needs one."""
     if not request.attachments:
         return request
-    return replace(request, attachments=[_suited(it, terms) for it in request.attachments])
+    request = replace(request, attachments=[_suited(it, terms) for it in request.attachments])
+    return _within_counts(request, BEDROCK_FILES) if model.startswith("bedrock/") else request
 
 
 def plainer(request: Request) -> Request | None:
@@ -88,6 +91,31 @@ def _suited(attachment: Attachment, terms: Terms) -> Attachment:
         f"{'Or give the agent the tool `transcribe`.' if kind == 'audio' else ''}".strip(),
         free=True,
     )
+
+
+def _within_counts(request: Request, limits: dict[str, int]) -> Request:
+    """Files past a message's limit go as text. Those that have no text are the last to go.
+
+    Each turn is counted by itself, so a file has the same form in every later request.
+    """
+    files = {it.id: it for it in request.attachments if it.data}
+    excess: list[Attachment] = []
+    for turn in (*request.history, request.messages):
+        attached = [files[id] for id in dict.fromkeys(marked(turn)) if id in files]
+        attached.sort(key=lambda it: it.text is not None)
+        for kind, limit in limits.items():
+            over = [it for it in attached if it.media_type.startswith(f"{kind}/")][limit:]
+            if over and _is_needed(over[0]):
+                raise Failure(
+                    Cause.REJECTED,
+                    f"it takes {limit} files like {over[0].name} in one message, and that file "
+                    "has no text to send in its place. Attach fewer, or use another model.",
+                    free=True,
+                )
+            excess += over
+    as_text = {it.id for it in excess}
+    kept = [replace(it, data=None) if it.id in as_text else it for it in request.attachments]
+    return replace(request, attachments=kept)
 
 
 def _forms(attachments: Sequence[Attachment], room: float) -> dict[str, _Form]:

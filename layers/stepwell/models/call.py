@@ -109,7 +109,7 @@ class _Call:
         self.able = capabilities(model.name)
         if not self.terms.images:
             self.request = replace(request, images={})
-        self.request = suited(self.request, self.terms)
+        self.request = suited(self.request, self.terms, model.name)
         self.parameters = Parameters(request, model, endpoint)
         # Reasoning goes back only to the model that wrote it, and on the API that it came by.
         self.signer = f"{model.name} (responses)" if endpoint.wire == "responses" else model.name

@@ -1,33 +1,58 @@
-"""JSON Schema checks. A `$ref` is looked up inside its own schema, and nothing is ever fetched."""
+"""JSON Schema checks. A `$ref` is looked up inside its own schema, and nothing is ever fetched.
+
+Callers, tenants and MCP servers supply schemas, and a short one can describe years of work. So a
+check runs in this process only if it is certain to be cheap, and otherwise in a worker process
+under a time limit.
+"""
 
 import json
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable
 from functools import lru_cache
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from jsonschema import SchemaError, ValidationError
-    from jsonschema.protocols import Validator
+from stepwell import isolation
 
-_MOST_PROBLEMS = 10
-_LONGEST_PROBLEM = 400
+CHECK_SECONDS = 1.0  # Of processor time, and a second more for each:
+BYTES_PER_SECOND = 200_000
+_REPEAT_SECONDS = 0.1  # In place of CHECK_SECONDS, for a schema that has run out of time before.
+
+# Without these keywords, the work is at most the schema's size times the value's.
+_COSTLY_KEYWORD = re.compile(r'"(pattern\w*|\$ref|\$\w+Ref|unevaluated\w+|uniqueItems)":')
+_CHEAP_PRODUCT = 200_000
+_CHEAP_SCHEMA_VALUES = 300
+
+_slow_schemas: set[int] = set()  # By the hash of their text.
 
 
 def check_schema(schema: dict[str, Any]) -> None:
     """Raise ValueError unless `schema` is valid and complete in itself."""
-    _validator(json.dumps(schema))
+    _check(json.dumps(schema))
 
 
 def schema_problems(schema: dict[str, Any], value: Any) -> list[str]:
     """What is wrong with `value`, each with its field. ValueError if the schema is at fault."""
-    errors = _validator(json.dumps(schema)).iter_errors(value)
+    from stepwell.project.validators import problems
+
+    text = json.dumps(schema)
+    _check(text)
     try:
-        return [_describe(error) for error in islice(errors, _MOST_PROBLEMS)]
+        size = len(json.dumps(value, default=repr, skipkeys=True))
+        if len(text) * size <= _CHEAP_PRODUCT and not _COSTLY_KEYWORD.search(text):
+            return problems(text, value)
+        seconds = _REPEAT_SECONDS if hash(text) in _slow_schemas else CHECK_SECONDS
+        return isolation.call(problems, text, value, seconds=seconds + size / BYTES_PER_SECOND)
     except RecursionError:
         return ["the value is nested too deeply"]
     except OverflowError:
         return ["a number is too large"]
+    except isolation.LimitExceeded:
+        _slow_schemas.add(hash(text))
+        # The words leave out the limit, since they go into requests that a replay must repeat.
+        return [
+            "the value takes too long to check against the schema, so it may not match a pattern. "
+            "If it is right, the schema's patterns or references must be made simpler"
+        ]
 
 
 def key_path(parts: Iterable[str | int]) -> str:
@@ -36,57 +61,26 @@ def key_path(parts: Iterable[str | int]) -> str:
     return path.removeprefix(".")
 
 
+def _check(text: str) -> None:
+    if fault := _fault(text):
+        raise ValueError(fault)
+
+
 @lru_cache(maxsize=2048)
-def _validator(text: str) -> "Validator":
-    from jsonschema import Draft202012Validator, SchemaError
-    from jsonschema.validators import validator_for
-    from referencing import Registry
-    from referencing.jsonschema import DRAFT202012, specification_with
+def _fault(text: str) -> str | None:
+    """Why the schema can't be used, or None. Even compiling a pattern can take minutes."""
+    from stepwell.project.validators import check_text
 
-    schema = json.loads(text)
-    if not isinstance(dialect := schema.get("$schema", ""), str):
-        raise ValueError("not a valid JSON Schema: $schema should be text")
-    kind = validator_for(schema, default=Draft202012Validator)
+    values = text.count(",") + text.count("{")
     try:
-        kind.check_schema(schema)
-    except SchemaError as error:
-        raise ValueError(f"not a valid JSON Schema: {_describe(error)}") from None
-    except (RecursionError, OverflowError):
-        raise ValueError("not a valid JSON Schema: it, or a pattern, is too complex") from None
-    resource = specification_with(dialect, default=DRAFT202012).create_resource(schema)
-    registry: Registry[Any] = Registry()  # Left to itself, jsonschema downloads what it lacks.
-    for ref in _dangling_refs(resource, registry.resolver_with_root(resource), set()):
-        raise ValueError(f"$ref {ref!r} is not in this schema. Put its target under $defs.")
-    validator: Validator = kind(schema, registry=registry)
-    return validator
-
-
-def _dangling_refs(resource: Any, resolver: Any, seen: set[int]) -> Iterator[str]:
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
-
-    if not isinstance(keywords := resource.contents, dict) or id(keywords) in seen:
-        return
-    seen.add(id(keywords))
-    for child in resource.subresources():
-        yield from _dangling_refs(child, resolver.in_subresource(child), seen)
-    for ref in (keywords[key] for key in ("$ref", "$dynamicRef") if key in keywords):
-        try:
-            target = resolver.lookup(ref)
-            if not isinstance(target.contents, dict | bool):
-                yield ref
-            # It may lie under a key that is no keyword, such as OpenAPI's `components`.
-            yield from _dangling_refs(
-                DRAFT202012.create_resource(target.contents), target.resolver, seen
-            )
-        except (Unresolvable, AttributeError, TypeError, ValueError):
-            yield ref
-
-
-def _describe(error: "ValidationError | SchemaError") -> str:
-    while error.context:  # Of several allowed forms, tell what is wrong with the closest.
-        error = max(error.context, key=lambda form: (len(form.path), form.validator != "type"))
-    message = error.message
-    if len(message) > _LONGEST_PROBLEM:  # It opens with the value and ends with the rule.
-        message = f"{message[: _LONGEST_PROBLEM // 2]}…{message[-_LONGEST_PROBLEM // 2 :]}"
-    return f"{key_path(error.absolute_path)}: {message}" if error.absolute_path else str(message)
+        if values <= _CHEAP_SCHEMA_VALUES and '"pattern' not in text:
+            check_text(text)
+        else:
+            # jsonschema takes far longer over a byte of a schema than over a byte of a value.
+            seconds = 2 * CHECK_SECONDS + min(8, 10 * len(text) / BYTES_PER_SECOND)
+            isolation.call(check_text, text, seconds=seconds)
+    except ValueError as error:
+        return str(error)
+    except isolation.LimitExceeded as error:
+        return f"this JSON Schema is too complex: checking it takes {error}"
+    return None

@@ -4,24 +4,21 @@ from contextlib import suppress
 from urllib.parse import urljoin
 
 from bs4 import BeautifulSoup
-from markdownify import MarkdownConverter
+
+from stepwell.memory.documents.markup import Converter, remove
 
 _UNSEEN = "script, style, template, noscript, svg, iframe, title, [hidden]"
-_CONVERTER = MarkdownConverter(
-    heading_style="atx", strip=["img"], escape_underscores=False, escape_asterisks=False
-)
 
 
 def page_text(html: bytes, charset: str | None, url: str) -> str:
     page = BeautifulSoup(html, "html.parser", from_encoding=charset)
     title = page.title.get_text(strip=True) if page.title else ""
-    for element in page.select(_UNSEEN):
-        element.extract()
+    remove(page.select(_UNSEEN))
     for link in page.select("a[href]"):
         with suppress(ValueError):
             link["href"] = urljoin(url, str(link["href"]))
     try:
-        text = _CONVERTER.convert_soup(page)
+        text = Converter(strip=["img"]).convert_soup(page)
     except RecursionError:  # Tags that are never closed nest without end.
         text = page.get_text("\n", strip=True)
     return f"{title}\n\n{text.strip()}".strip()

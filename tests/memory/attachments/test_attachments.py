@@ -5,6 +5,7 @@ import httpx
 import pytest
 import pytest_asyncio
 
+from stepwell import isolation
 from stepwell.client import AsyncClient
 from stepwell.errors import ModelError, RequestError
 from stepwell.models import media
@@ -13,7 +14,7 @@ from stepwell.testing import Call, Say, harness
 from stepwell.testing.model import Fail
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer
-from tests.memory.documents.samples import PNG, WAV, pdf
+from tests.memory.documents.samples import PNG, WAV, pdf, word_of
 from tests.models.media_server import LARGE_PNG, media_server
 from tests.triggers.messages import deliver, sqs
 
@@ -237,3 +238,17 @@ async def test_images_made_at_once_share_the_budget(app, monkeypatch):
 def drawing(run, model, limit):
     job = {"media": "image", "prompt": "a dot", "name": "dot", "allow": []}
     return job | {"tenant": "default", "run": run.id, "model": model, "limit": limit}
+
+
+async def test_a_document_that_takes_too_much_memory_is_refused(app, monkeypatch):
+    monkeypatch.setattr(isolation, "MAX_MEMORY", 150_000_000)
+    costly = file("a.docx", word_of(b'<a b="" c="" d=""/>' * 500_000))
+    run = await app.run("Read", agent="plain", attachments=[costly])
+    assert run.error.code == "attachment_refused"
+    assert "a.docx takes more than 150 MB of memory" in run.error.message
+
+
+async def test_a_backtracking_output_schema_fails_its_own_run(app):
+    app.model.script(*[json.dumps("a" * 64 + "!")] * 3)
+    run = await app.run("Say it", agent="plain", output_schema={"pattern": "^(a+)+$"})
+    assert run.error.code == "invalid_output" and "takes too long" in run.error.message

@@ -1,4 +1,7 @@
 import io
+import zipfile
+
+import docx
 
 PNG = bytes.fromhex(
     "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de"
@@ -19,3 +22,13 @@ def pdf(*pages, password=None):
         document.add_page()
         document.image(io.BytesIO(PNG)) if text is None else document.cell(text=text)
     return bytes(document.output())
+
+
+def word_of(elements):
+    """A DOCX whose body begins with these elements."""
+    blank, file = io.BytesIO(), io.BytesIO()
+    docx.Document().save(blank)
+    with zipfile.ZipFile(blank) as old, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"<w:body>", b"<w:body>" + elements))
+    return file.getvalue()

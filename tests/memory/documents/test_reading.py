@@ -1,4 +1,6 @@
+import cProfile
 import io
+import json
 import zipfile
 
 import docx
@@ -6,10 +8,12 @@ import pytest
 from pypdf import PdfWriter
 from pypdf.generic import ArrayObject, DictionaryObject, NameObject, NumberObject, StreamObject
 
+from stepwell import isolation
 from stepwell.memory.documents import pdf as pdf_reader
 from stepwell.memory.documents.chunks import CHUNK_BYTES, chunks
+from stepwell.memory.documents.extraction import read_attachment
 from stepwell.memory.documents.reading import Section, Unreadable, read
-from tests.memory.documents.samples import pdf
+from tests.memory.documents.samples import pdf, word_of
 
 TEXTS = {
     "a.md": (
@@ -143,3 +147,58 @@ def test_chunks_fit_and_lose_nothing(unit):
     kept = [chunk.text for chunk in made if (chunk.page, chunk.heading) == (2, "H")]
     assert all(any(unit.strip() in text for text in kept) for unit in units)
     assert sum(len(chunk.text) for chunk in made if chunk.page == 3) >= 5000
+
+
+def calls_made(name, data):
+    """A measure of work that does not depend on the machine."""
+    with cProfile.Profile() as profile:
+        parts(name, data)
+    return sum(entry.callcount for entry in profile.getstats())
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("a.html", lambda n: "<ol>" + "<li>x</li>" * n),
+        ("a.html", lambda n: "<table><thead>" + "<tr><td>x</td></tr>" * n),
+        ("a.html", lambda n: "<table>" + "<tbody><tr><td>x</td></tr></tbody>" * n),
+        ("a.csv", lambda n: "a," * n + "\n" + "x\n" * n),
+    ],
+)
+def test_work_is_linear(name, make):
+    parts(name, make(1).encode())  # Loads the libraries.
+    assert calls_made(name, make(400).encode()) < 5 * calls_made(name, make(100).encode())
+
+
+def test_a_numbered_list_keeps_its_numbers():
+    page = '<ol start="9"><li>a<ol><li>b</li></ol></li><script>x</script><li>c</li></ol>'
+    assert parts("a.html", page.encode()) == [(None, "9. a\n   1. b\n10. c")]
+
+
+LONG = "k" * 30_000
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", json.dumps({LONG: [1] * 1000})),
+        ("a.json", json.dumps({"a": {LONG: dict.fromkeys(map(str, range(1000)), 1)}})),
+        ("a.jsonl", json.dumps({LONG: [1] * 1000})),
+        ("a.csv", f"{LONG},b\n" + "1,2\n" * 1000),
+    ],
+    ids=["list", "object", "lines", "header"],
+)
+def test_a_long_name_is_given_whole_only_once(name, text):
+    found = "".join(text for _, text in parts(name, text.encode()))
+    assert found.count(LONG) == 1 and found.count(": 1") == 1000
+
+
+def test_a_line_of_backticks_is_read_in_one_pass():
+    line = "`" * 900_000 + " `"  # Trying each length of fence would take minutes.
+    found = isolation.call(read_attachment, "a.md", line.encode(), "text/markdown", seconds=10)
+    assert found == {"text": line}
+
+
+def test_word_with_millions_of_empty_elements_is_not_parsed():
+    with pytest.raises(Unreadable, match="too large once it is unpacked"):
+        parts("a.docx", word_of(b"<a/>" * 2_000_000))

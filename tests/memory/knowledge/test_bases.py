@@ -242,3 +242,9 @@ async def test_an_s3_prefix_is_mirrored(shop, api, monkeypatch):
     objects["docs/c.txt"] = objects.pop("docs/a.txt").replace("A", "C")
     assert await synced() == ["Note B.", "Note C."]
     assert fetched.count("library/docs/sub/b.txt") == 1
+
+
+async def test_a_document_that_takes_too_long_to_read_is_refused(api, monkeypatch):
+    monkeypatch.setattr(ingestion, "BATCH_SECONDS", 0.05)
+    document = await put(api, "slow.html", b"<p>x</p>" * 500_000)
+    assert document["status"] == "unsupported" and "processor time" in document["error"]

@@ -4,23 +4,21 @@ Fetching and reading take time and libraries, so they are left to `route`. It ke
 as it comes, so another attempt does only the rest.
 """
 
-import asyncio
 import base64
 import hashlib
-import time
 from collections.abc import Sequence
 
+from stepwell import isolation
 from stepwell.host import Host, Json
 from stepwell.memory.attachments.kinds import is_document, media_type_of, refused
 from stepwell.memory.attachments.store import File
-from stepwell.memory.documents.pdf import page_count
-from stepwell.memory.documents.reading import PDF, Section, Unreadable, read
+from stepwell.memory.documents.extraction import read_attachment
+from stepwell.memory.documents.sections import Unreadable, too_costly
 from stepwell.project.attachments import MAX_BYTES, NewAttachment, split_s3
 from stepwell.project.config import ProjectConfig
 from stepwell.store.database import Row, Scope
 
-MAX_CHARACTERS = 1_000_000  # Of one document.
-READING_SECONDS = 30  # For one document.
+MAX_PROCESSOR_SECONDS = 40  # For one document, which is then refused.
 
 _UNREAD = """
     SELECT a.id, a.name, a.media_type, a.data, a.source, r.user_id,
@@ -60,7 +58,7 @@ async def read_all(host: Host, scope: Scope, run: str) -> None:
     """Raises RequestError, naming the first file that no model could use."""
     while row := await scope.row(_UNREAD, run):
         data = row["data"] or await _fetch(host, scope.name, row)
-        found = await asyncio.to_thread(_examine, row["name"], data, row["media_type"])
+        found = await _examine(row["name"], data, row["media_type"])
         await scope.rows(_READ, id=row["id"], data=None if row["data"] else data, **found)
 
 
@@ -107,31 +105,16 @@ def _check_total(name: str, total: int) -> None:
         raise refused(f"{name} brings the run's files to over {MAX_BYTES:,} bytes.")
 
 
-def _examine(name: str, data: bytes, claimed: str | None) -> Json:
+async def _examine(name: str, data: bytes, claimed: str | None) -> Json:
     media_type = media_type_of(name, data, claimed)
     found: Json = {"media_type": media_type, "text": None, "pages": None, "problem": None}
     if not is_document(media_type):
         return found
     try:
-        found["text"] = _text(name, data, media_type)
+        return found | await isolation.run(
+            read_attachment, name, data, media_type, seconds=MAX_PROCESSOR_SECONDS
+        )
+    except isolation.LimitExceeded as limit:
+        raise refused(too_costly(name, limit).message) from None
     except Unreadable as error:
-        if not data.startswith(b"%PDF-") or error.status not in ("scanned", "empty"):
-            raise refused(error.message) from None
-        found["problem"] = error.message  # A model that takes PDFs can still look at it.
-    return found | {"pages": page_count(data)} if media_type == PDF else found
-
-
-def _text(name: str, data: bytes, media_type: str) -> str:
-    parts: list[str] = []
-    size, place, deadline = 0, "", time.monotonic() + READING_SECONDS
-    for section in read(name, data, media_type):
-        if size > MAX_CHARACTERS or time.monotonic() > deadline:
-            return "\n\n".join([*parts, "[The rest is too long to read.]"])
-        parts.append(section.text if place == _place(section) else _place(section) + section.text)
-        size, place = size + len(section.text), _place(section)
-    return "\n\n".join(parts)
-
-
-def _place(section: Section) -> str:
-    label = f"page {section.page}" if section.page else section.heading
-    return f"[{label}]\n" if label else ""
+        raise refused(error.message) from None

@@ -4,6 +4,7 @@ Sizes are in bytes of UTF-8, which follow tokens across scripts far better than 
 """
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -39,14 +40,14 @@ def _pieces(text: str, size: int, depth: int) -> Iterator[str]:
 
 def _packed(pieces: Iterable[str], size: int) -> Iterator[str]:
     """Each starts with the end of the last, so that a thought cut in two is whole in one."""
-    held: list[str] = []
+    held: deque[str] = deque()
     used = 0
     for piece in pieces:
         needed = _bytes(piece)
         if used + needed > size and piece.strip():
             yield "".join(held)
             while used > min(OVERLAP_BYTES, size // 4, size - needed):
-                used -= _bytes(held.pop(0))
+                used -= _bytes(held.popleft())
         held.append(piece)
         used += needed
     yield "".join(held)

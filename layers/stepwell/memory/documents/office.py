@@ -4,7 +4,6 @@ import io
 import re
 import zipfile
 from collections.abc import Iterable, Iterator
-from functools import cache
 from typing import Any
 
 from stepwell.memory.documents.prose import Block, under_headings
@@ -13,9 +12,11 @@ from stepwell.memory.documents.sections import Section, Unreadable
 
 MAX_UNPACKED_BYTES = 200_000_000
 MAX_XML_BYTES = 40_000_000  # It is parsed whole.
+MAX_TAGS = 2_000_000  # Each takes over 100 bytes once it is parsed, however short it is.
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # What holds both a .doc and an encrypted .docx.
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_LIBXML_NO_MEMORY = 2
 _WRAPPERS = (f"{_W}sdt", f"{_W}sdtContent", f"{_W}customXml")
 _HEADING = re.compile(r"heading (\d)", re.IGNORECASE)
 # Unlike `Paragraph.text`, this has tracked insertions and form fields. A text box is saved twice.
@@ -26,7 +27,12 @@ def docx(data: bytes) -> Iterator[Section]:
     from docx import Document
 
     _check(data)
-    document = Document(io.BytesIO(data))
+    try:
+        document = Document(io.BytesIO(data))
+    except SyntaxError as error:  # lxml reports a lack of memory as a fault in the XML.
+        if getattr(error, "code", None) == _LIBXML_NO_MEMORY:
+            raise MemoryError from None
+        raise
     return under_headings(_blocks(document))
 
 
@@ -36,26 +42,31 @@ def _check(data: bytes) -> None:
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise Unreadable("encrypted", "is protected by a password. Save a copy without one.")
         raise Unreadable("unsupported", "is in Word's old format. Save it as .docx.")
-    members = zipfile.ZipFile(io.BytesIO(data)).infolist()
-    xml = sum(member.file_size for member in members if "/media/" not in member.filename)
-    if xml > MAX_XML_BYTES or sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    parts = [member for member in archive.infolist() if "/media/" not in member.filename]
+    if (
+        sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES
+        or sum(part.file_size for part in parts) > MAX_XML_BYTES
+        or sum(archive.read(part).count(b"<") for part in parts) > MAX_TAGS
+    ):
         raise Unreadable("unsupported", "is too large once it is unpacked. Split it.")
 
 
 def _blocks(document: Any) -> Iterator[Block]:
-    @cache
-    def level(style: str | None) -> int:
-        name = next((known.name for known in document.styles if known.style_id == style), "")
-        return int(found[1]) if (found := _HEADING.fullmatch(name or "")) else 0
-
+    levels = {style.style_id: _level(style.name or "") for style in document.styles}
     for element in _children(document.element.body):
         if element.tag == f"{_W}tbl":
             rows = ([_cell(cell) for cell in row.tc_lst] for row in element.tr_lst)
             yield from ((0, f"{record}\n") for _, record in labelled(map(_spread, rows)))
             yield 0, "\n"
         elif element.tag == f"{_W}p" and (text := _text(element)).strip():
-            depth = level(element.style)
+            depth = levels.get(element.style, 0)
             yield depth, text if depth else f"{text}\n\n"
+
+
+def _level(style: str) -> int:
+    heading = _HEADING.fullmatch(style)
+    return int(heading[1]) if heading else 0
 
 
 def _children(parent: Any) -> Iterator[Any]:
@@ -64,7 +75,7 @@ def _children(parent: Any) -> Iterator[Any]:
 
 
 def _text(paragraph: Any) -> str:
-    return "".join(run.text for run in paragraph.xpath(_RUNS))
+    return "".join(run.text for run in paragraph.xpath(_RUNS)) if len(paragraph) else ""
 
 
 def _cell(cell: Any) -> tuple[str, int]:

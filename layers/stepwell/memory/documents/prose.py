@@ -13,7 +13,7 @@ Block = tuple[int, str]  # A heading's level, or 0 for text, and the words.
 
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t\xa0]+(.*)")
 _UNDERLINE = re.compile(r" {0,3}(=+|--+)\s*")
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+_FENCE = re.compile(r"\s*+(`{3,}+(?!.*`)|~{3,})")
 _UNSEEN = ["script", "style", "noscript", "template", "svg", "nav", "head"]
 
 
@@ -35,16 +35,14 @@ def markdown(data: bytes) -> Iterator[Section]:
 
 def html(data: bytes) -> Iterator[Section]:
     from bs4 import BeautifulSoup
-    from markdownify import MarkdownConverter
+
+    from stepwell.memory.documents.markup import Converter, remove
 
     if len(data) > MAX_HTML_BYTES:
         raise Unreadable("unsupported", f"is HTML of over {MAX_HTML_BYTES:,} bytes. Split it.")
     page = BeautifulSoup(data, "html.parser")
-    for element in page(_UNSEEN):
-        element.extract()
-    converter = MarkdownConverter(
-        heading_style="atx", strip=["a", "img"], escape_asterisks=False, escape_underscores=False
-    )
+    remove(page(_UNSEEN))
+    converter = Converter(strip=["a", "img"])
     return under_headings(_blocks(io.StringIO(converter.convert_soup(page), newline=None)))
 
 

@@ -1,6 +1,7 @@
 """A file's bytes as sections of text. Whatever the bytes, reading ends, in text or `Unreadable`.
 
-Each format's library loads on first use, so any function may import this.
+Each format's library loads on first use, so any function may import this. A small file can
+ask for any amount of work, so callers read through `stepwell.isolation`.
 """
 
 import codecs
@@ -53,7 +54,7 @@ def read(
         raise Unreadable(error.status, clean(f"{name} {error.message}")) from None
     except UnicodeError:
         raise Unreadable("corrupt", f"{name} is not UTF-8 text. Save it as UTF-8.") from None
-    except ImportError:
+    except (ImportError, MemoryError):
         raise
     except Exception as error:  # Parsers raise anything at all on a damaged file.
         reason = clean(str(error))[:200].rstrip(".") or type(error).__name__

@@ -5,7 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, repeat
 from typing import Any
 
 from stepwell.memory.documents.prose import lines
@@ -13,6 +13,7 @@ from stepwell.memory.documents.sections import Section, Unreadable
 
 MAX_JSON_BYTES = 20_000_000  # A JSON file is parsed whole.
 GROUP_CHARACTERS = 700  # Records that are cited together. About one chunk.
+MAX_LABEL_CHARACTERS = 200  # A label is repeated for each value. A longer name is given once.
 _TOP_LINES = 50
 
 
@@ -38,13 +39,16 @@ def labelled(rows: Iterable[Sequence[str]]) -> Iterator[tuple[int, str]]:
     """
     tidy = ([" ".join(cell.split()) for cell in row] for row in rows)
     names: list[str] = []
+    labels: list[str] = []
     unused = 0
     for number, row in enumerate(tidy, 1):
         if not names and len(row) - row.count("") > 1:
-            names, unused = row, number
+            names, labels, unused = row, [_label(name) for name in row], number
         elif any(row):
+            if unused and labels != names:
+                yield unused, "; ".join(filter(None, names))
             unused = 0
-            yield number, _record(zip_longest(names, row, fillvalue=""))
+            yield number, _record(zip(chain(labels, repeat("")), row, strict=False))
     if unused:
         yield unused, "; ".join(filter(None, names))
 
@@ -68,11 +72,14 @@ def json_values(data: bytes) -> Iterator[Section]:
         yield from json_lines(data)
         return
     for key, value in document.items() if isinstance(document, dict) else [("", document)]:
+        label = _label(key)
+        if label != key:
+            yield Section(key)
         if isinstance(value, list):
-            items = (_record(_fields(item, key)) for item in value)
-            yield from _grouped(f"{key} item".strip(), enumerate(items, 1))
+            items = (_record(_fields(item, label)) for item in value)
+            yield from _grouped(f"{label} item".strip(), enumerate(items, 1))
         else:
-            yield Section(_record(_fields(value, key)), heading=key[:200])
+            yield Section(_record(_fields(value, label)), heading=label)
 
 
 def json_lines(data: bytes) -> Iterator[Section]:
@@ -118,12 +125,20 @@ def _not_json(line: int, error: json.JSONDecodeError) -> Unreadable:
 def _fields(value: Any, path: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _fields(item, f"{path}.{key}" if path else key)
+            name = f"{path}.{key}" if path else key
+            if len(name) > MAX_LABEL_CHARACTERS and len(key) >= MAX_LABEL_CHARACTERS // 2:
+                yield "", key  # The label leaves part of it out.
+            yield from _fields(item, _label(name))
     elif isinstance(value, list):
         for item in value:
             yield from _fields(item, path)
     elif value is not None:
         yield path, value if isinstance(value, str) else json.dumps(value)
+
+
+def _label(name: str) -> str:
+    half = MAX_LABEL_CHARACTERS // 2
+    return name if len(name) <= MAX_LABEL_CHARACTERS else f"{name[:half]}…{name[1 - half :]}"
 
 
 def _record(fields: Iterable[tuple[str, str]]) -> str:

@@ -23,6 +23,14 @@ class Unreadable(Exception):
         self.status = status
         self.message = message
 
+    def __reduce__(self) -> tuple[type["Unreadable"], tuple[Status, str]]:
+        return Unreadable, (self.status, self.message)  # It is raised in a worker process.
+
+
+def too_costly(name: str, limit: Exception) -> Unreadable:
+    """The error for a file whose reader was stopped at a limit."""
+    return Unreadable("unsupported", f"{name} takes {limit} to read. Split it or simplify it.")
+
 
 class Outline:
     """The headings that the text being read stands under."""

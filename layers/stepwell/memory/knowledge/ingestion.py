@@ -8,16 +8,14 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
-from itertools import islice
 
+from stepwell import isolation
 from stepwell.errors import StepwellError
 from stepwell.host import Host
-from stepwell.memory.documents.chunks import chunks
-from stepwell.memory.documents.reading import read
-from stepwell.memory.documents.sections import Section, Unreadable
+from stepwell.memory.documents.extraction import read_passages
+from stepwell.memory.documents.sections import Section, Unreadable, too_costly
 from stepwell.memory.knowledge import documents, drafts
 from stepwell.memory.knowledge.drafts import Draft, Overtaken
 from stepwell.memory.knowledge.retrieval import indexed_text
@@ -33,6 +31,7 @@ log = logging.getLogger(__name__)
 
 MAX_PASSAGES = 20_000  # Going live is one transaction, and must fit in the time that is left.
 MAX_ATTEMPTS = 5
+BATCH_SECONDS = 20  # Of processor time, to read the next batch of passages.
 RETRY_SECONDS = 1.0  # Doubled at each attempt.
 WORKING_SHARE = 0.5  # Of the function's time, after which no batch is begun.
 _LEAST_SECONDS = 90  # With less than this left, the work goes to a fresh invocation.
@@ -76,6 +75,9 @@ class _Reader:
                 return
         except Unreadable as error:
             await draft.drop(error.status, error.message)
+        except isolation.LimitExceeded as limit:
+            refusal = too_costly(draft.name, limit)
+            await draft.drop(refusal.status, refusal.message)
         except StepwellError as error:
             log.warning("%s is not read yet: %s", draft.name, error.message)
             await draft.release(RETRY_SECONDS * 2 ** (draft.attempts - 1), error.message)
@@ -109,15 +111,17 @@ class _Reader:
     async def _store(self, draft: Draft, data: bytes) -> bool:
         """Goes on from where the last attempt stopped. False if the time ran out."""
         page, stored, total = await draft.bookmark()
-        sections = read(draft.name, data, draft.media_type, first_page=page)
-        rest = islice(chunks(sections), stored, None)
-        while batch := await asyncio.to_thread(_next_batch, rest):
-            if (total := total + len(batch)) > MAX_PASSAGES:
-                problem = f"{draft.name} makes over {MAX_PASSAGES:,} passages. Split it."
-                raise Unreadable("unsupported", problem)
-            await draft.add(batch, await self._embed(batch))
-            if self.is_late:  # Even after the last batch, since going live takes time too.
-                return False
+        source = draft.name, data, draft.media_type, page, stored
+        batches = isolation.batches(read_passages, *source, size=BATCH, seconds=BATCH_SECONDS)
+        async with aclosing(batches):
+            async for batch in batches:
+                total += len(batch)
+                if total > MAX_PASSAGES:
+                    problem = f"{draft.name} makes over {MAX_PASSAGES:,} passages. Split it."
+                    raise Unreadable("unsupported", problem)
+                await draft.add(batch, await self._embed(batch))
+                if self.is_late:  # Even after the last batch, since going live takes time too.
+                    return False
         return True
 
     async def _embed(self, batch: list[Section]) -> list[Embedding | None] | None:
@@ -135,7 +139,3 @@ class _Reader:
             log.warning("Documents get their vectors later: %s", embedded.error)
             self.model = None
         return [Embedding(model, vector) if vector else None for vector in embedded.vectors]
-
-
-def _next_batch(rest: Iterator[Section]) -> list[Section]:
-    return list(islice(rest, BATCH))

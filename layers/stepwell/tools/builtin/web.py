@@ -1,10 +1,10 @@
 """Tools that read the web. A URL comes from the model, so it passes the guard."""
 
-import asyncio
 from typing import Annotated
 
 from pydantic import Field
 
+from stepwell import isolation
 from stepwell.errors import ToolError
 from stepwell.host import Json
 from stepwell.text import clean
@@ -12,6 +12,7 @@ from stepwell.tools.invocation import Invocation
 from stepwell.tools.python import tool
 
 _FETCH_SECONDS = 30
+_READING_SECONDS = 20  # Of processor time.
 _ACCEPT = {"Accept": "text/html, text/*;q=0.9, */*;q=0.5"}
 
 
@@ -25,6 +26,7 @@ async def fetch_url(url: str, call: Invocation) -> str:
     import httpx
 
     from stepwell.tools.exchange import exchange, guarded
+    from stepwell.tools.pages import page_text
 
     try:
         request = httpx.Request("GET", url.strip(), headers=_ACCEPT)
@@ -37,7 +39,11 @@ async def fetch_url(url: str, call: Invocation) -> str:
     if "html" not in reply.media_type:
         return clean(reply.text) or "The page is empty."
     page = reply.body, reply.head.charset_encoding, str(reply.head.url)
-    return clean(await asyncio.to_thread(_page_text, *page) or "The page has no text.") + reply.note
+    try:
+        text = await isolation.run(page_text, *page, seconds=_READING_SECONDS)
+    except isolation.LimitExceeded as limit:
+        raise ToolError(f"The page takes {limit} to read.") from None
+    return clean(text or "The page has no text.") + reply.note
 
 
 @tool(idempotent=True)
@@ -57,9 +63,3 @@ async def web_search(
     if not (settings := call.revision.config.web_search):
         raise ToolError("web_search has no provider. Set web_search.provider in stepwell.yaml.")
     return await search(call.host, settings, query, count) or "Nothing was found."
-
-
-def _page_text(html: bytes, charset: str | None, url: str) -> str:
-    from stepwell.tools.pages import page_text
-
-    return page_text(html, charset, url)

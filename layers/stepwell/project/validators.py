@@ -1,0 +1,83 @@
+"""The work of checking a JSON Schema or a value, with no limit on it. Use `project.schemas`.
+
+jsonschema is imported here at the top, so that a worker's time limit does not count loading it.
+"""
+
+import json
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012, specification_with
+
+from stepwell.project.schemas import key_path
+
+_MOST_PROBLEMS = 10
+_LONGEST_PROBLEM = 400
+
+
+def check_text(text: str) -> None:
+    schema = json.loads(text)
+    dialect = schema.get("$schema", "")
+    if not isinstance(dialect, str):
+        raise ValueError("not a valid JSON Schema: $schema should be text")
+    try:
+        _validator_class(schema).check_schema(schema)
+    except SchemaError as error:
+        raise ValueError(f"not a valid JSON Schema: {_describe(error)}") from None
+    except (RecursionError, OverflowError):
+        raise ValueError("not a valid JSON Schema: it, or a pattern, is too complex") from None
+    resource = specification_with(dialect, default=DRAFT202012).create_resource(schema)
+    registry: Registry[Any] = Registry()
+    for ref in _dangling_refs(resource, registry.resolver_with_root(resource), set()):
+        raise ValueError(f"$ref {ref!r} is not in this schema. Put its target under $defs.")
+
+
+def problems(text: str, value: Any) -> list[str]:
+    errors = _validator(text).iter_errors(value)
+    return [_describe(error) for error in islice(errors, _MOST_PROBLEMS)]
+
+
+@lru_cache(maxsize=256)
+def _validator(text: str) -> Validator:
+    schema = json.loads(text)
+    # Without a registry of its own, jsonschema downloads what it lacks.
+    return _validator_class(schema)(schema, registry=Registry())
+
+
+def _validator_class(schema: dict[str, Any]) -> type[Validator]:
+    return validator_for(schema, default=Draft202012Validator)
+
+
+def _dangling_refs(resource: Any, resolver: Any, seen: set[int]) -> Iterator[str]:
+    if not isinstance(keywords := resource.contents, dict) or id(keywords) in seen:
+        return
+    seen.add(id(keywords))
+    for child in resource.subresources():
+        yield from _dangling_refs(child, resolver.in_subresource(child), seen)
+    for ref in (keywords[key] for key in ("$ref", "$dynamicRef") if key in keywords):
+        try:
+            target = resolver.lookup(ref)
+            if not isinstance(target.contents, dict | bool):
+                yield ref
+            # It may lie under a key that is no keyword, such as OpenAPI's `components`.
+            yield from _dangling_refs(
+                DRAFT202012.create_resource(target.contents), target.resolver, seen
+            )
+        except (Unresolvable, AttributeError, TypeError, ValueError):
+            yield ref
+
+
+def _describe(error: ValidationError | SchemaError) -> str:
+    while error.context:  # Of several allowed forms, tell what is wrong with the closest.
+        error = max(error.context, key=lambda form: (len(form.path), form.validator != "type"))
+    message = error.message
+    if len(message) > _LONGEST_PROBLEM:  # It opens with the value and ends with the rule.
+        message = f"{message[: _LONGEST_PROBLEM // 2]}…{message[-_LONGEST_PROBLEM // 2 :]}"
+    return f"{key_path(error.absolute_path)}: {message}" if error.absolute_path else str(message)
