@@ -55,6 +55,7 @@ NOBODYS = (
     "chunks",
     "destinations",
     "documents",
+    "host",
     "indexing_leases",
     "migrations",
     "retention_timer",
