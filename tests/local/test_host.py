@@ -19,6 +19,7 @@ from stepwell_infra.local.host import local_host
 from stepwell_infra.local.postgres import embedded_postgres
 from tests.ledger import LAB
 from tests.observe import eventually, sql
+from tests.pgbouncer import pgbouncer
 
 
 @pytest.fixture
@@ -159,3 +160,14 @@ async def test_a_host_on_another_machine_is_judged_by_its_heartbeat(tmp_path, mo
         async with another_host(url, tmp_path / "second"):
             with pytest.raises(DatabaseInUse, match="taken over"):
                 await first.until_displaced()
+
+
+@pytest.mark.pooler
+async def test_one_host_at_a_time_behind_a_transaction_pooler(tmp_path):
+    async with fresh_database() as direct:
+        with pgbouncer(direct, size=2) as url:
+            async with another_host(url, tmp_path / "first"):
+                with pytest.raises(DatabaseInUse):
+                    async with another_host(url, tmp_path / "second"):
+                        pass
+            assert sql(direct, "SELECT kind FROM host") == [{"kind": None}]
