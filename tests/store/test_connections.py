@@ -1,4 +1,5 @@
 import asyncio
+import random
 import time
 from contextlib import asynccontextmanager, nullcontext, suppress
 from datetime import UTC
@@ -182,6 +183,29 @@ async def test_a_cancellation_at_any_await_loses_no_connection(url, manner):
                 assert not isinstance(outcome, Exception)
             assert (await bystander)["tenant"] == "b"
             await eventually(lambda: database.pool.in_use == 0)
+
+
+async def test_callers_cancelled_while_a_crowd_waits_for_connections_lose_none(direct):
+    """The risk is a caller that is cancelled just as it is handed a connection."""
+    async with opened(direct, max_connections=3, database_seconds=20) as database:
+        scope, chance = database.tenant("a"), random.Random(0)
+
+        async def work():
+            for _ in range(2):
+                await scope.rows("SELECT 1")
+
+        async def start_and_cancel():
+            task = asyncio.create_task(work())
+            for _ in range(chance.randrange(1, 25)):
+                await asyncio.sleep(0)
+            task.cancel()
+            await asyncio.wait([task])
+
+        for _ in range(40):
+            await asyncio.gather(*(start_and_cancel() for _ in range(20)))
+        async with scope.transaction() as one, scope.transaction() as two:
+            pids = {await it.value("SELECT pg_backend_pid()") for it in (one, two, scope)}
+        assert (len(pids), database.pool.in_use) == (3, 0)
 
 
 def await_replies():
