@@ -11,7 +11,7 @@ from tests.sockets.wire import peer
 
 
 async def test_a_socket_parks_wakes_and_resumes_on_another(host, script, ledger):
-    go_on, story = threading.Event(), "Sent. " * 8000 + "Done."
+    go_on, story = threading.Event(), '"Sent"\n' * 4000 + "Done."
     wiring = script(Say(calls=[Call("wire", {"amount": 5})]), Say(story, chunks=5, hold=go_on))
     url = host.reachable(api(host, "GET", "/v1/socket")["url"])
     token = api(host, "POST", "/v1/tokens", json={"user": "ann", "context": ledger.context})
