@@ -8,8 +8,6 @@ from email.utils import mktime_tz, parsedate_tz
 from enum import StrEnum
 from typing import Any
 
-import httpx
-
 from stepwell.host import Json
 
 
@@ -91,13 +89,6 @@ def interruption(error: Any, status: int | None = None) -> Failure:
         status = 503
     cause = cause_of(status, body) if status else _by_words(body) or Cause.BROKEN
     return Failure(cause, _message(body), retry_after=_seconds(_retry_delay(body)))
-
-
-def disconnection(error: httpx.HTTPError) -> Failure:
-    detail = str(error) or type(error).__name__
-    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
-        return Failure(Cause.UNAVAILABLE, f"its server could not be reached: {detail}", free=True)
-    return Failure(Cause.BROKEN, f"the connection broke: {detail}")
 
 
 def cause_of(status: int, body: str) -> Cause:

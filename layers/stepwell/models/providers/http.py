@@ -14,7 +14,7 @@ from urllib.request import getproxies
 import httpx
 
 from stepwell.host import Json
-from stepwell.models.failures import Cause, Failure, disconnection, refusal
+from stepwell.models.failures import Cause, Failure, refusal
 
 _CONNECT_SECONDS = 10
 _DRAIN_SECONDS = 1
@@ -65,6 +65,13 @@ async def drain(stream: AsyncIterator[bytes]) -> None:
         async with asyncio.timeout(_DRAIN_SECONDS):
             async for _ in stream:
                 pass
+
+
+def disconnection(error: httpx.HTTPError) -> Failure:
+    detail = str(error) or type(error).__name__
+    if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+        return Failure(Cause.UNAVAILABLE, f"its server could not be reached: {detail}", free=True)
+    return Failure(Cause.BROKEN, f"the connection broke: {detail}")
 
 
 def client(url: httpx.URL) -> httpx.AsyncClient:

@@ -24,7 +24,8 @@ import httpx
 
 from stepwell.host import Json
 from stepwell.models.endpoint import Endpoint
-from stepwell.models.failures import Cause, Failure, cause_of, disconnection, interruption, refusal
+from stepwell.models.failures import Cause, Failure, cause_of, interruption, refusal
+from stepwell.models.providers.http import disconnection
 from stepwell.project.config import MAX_CALL_SECONDS
 from stepwell.text import clean_json
 

@@ -8,7 +8,8 @@ import httpx
 from stepwell import plugins
 from stepwell.host import Json
 from stepwell.models.endpoint import Endpoint
-from stepwell.models.failures import Cause, Failure, disconnection, refusal
+from stepwell.models.failures import Cause, Failure, refusal
+from stepwell.models.providers.http import disconnection
 from stepwell.text import clean_json
 
 
