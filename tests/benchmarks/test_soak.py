@@ -1,5 +1,7 @@
 import json
+import tempfile
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -12,10 +14,17 @@ from tests.benchmarks.soak_callers import Job
 RACES = Faults(cut_off=0, repeated=0, overtaken=1, tool_deaths=0, model_failures=0, crashes=False)
 
 
+@pytest.fixture
+def folder():
+    """Under root, Postgres runs as another user, whom each new pytest locks out of `tmp_path`."""
+    with tempfile.TemporaryDirectory(prefix="stepwell-soak-") as name:
+        yield Path(name)
+
+
 @pytest.mark.interop
 @pytest.mark.timeout(600)
-async def test_a_short_soak_finds_nothing_wrong(tmp_path):
-    figures, wrong = await soak(runs=60, seed=1, folder=tmp_path)
+async def test_a_short_soak_finds_nothing_wrong(folder):
+    figures, wrong = await soak(runs=60, seed=1, folder=folder)
     print(figures)
     assert wrong == []
     faults = ["host kills", "Postgres restarts", "duplicate deliveries", "steps overtaken"]
@@ -30,8 +39,8 @@ async def test_a_short_soak_finds_nothing_wrong(tmp_path):
     ("without", "kind"),
     [(None, None), ("claim", "repeated"), ("fence", "garbled"), ("tenant-filter", "leaked")],
 )
-async def test_the_soak_fails_when_a_safeguard_is_taken_out(tmp_path, without, kind):
-    _, wrong = await soak(runs=20, seed=1, folder=tmp_path, faults=RACES, without=without)
+async def test_the_soak_fails_when_a_safeguard_is_taken_out(folder, without, kind):
+    _, wrong = await soak(runs=20, seed=1, folder=folder, faults=RACES, without=without)
     kinds = Counter(kind for kind, _ in wrong)
     print(kinds)
     assert kinds[kind] if without else wrong == []
