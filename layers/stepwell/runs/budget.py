@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from stepwell.errors import LimitExceeded
 from stepwell.limits.caps import Cap
@@ -45,6 +46,13 @@ class _Reservation:
         if cap.is_default:
             return replace(self.attempt, input_tokens=self.estimated_tokens)
         return self.attempt
+
+    def usd_against(self, cap: Cap) -> float:
+        return self._estimated_usd if cap.is_default else worst_case(self.attempt)
+
+    @cached_property
+    def _estimated_usd(self) -> float:
+        return worst_case(replace(self.attempt, input_tokens=self.estimated_tokens))
 
 
 class Budget:
@@ -121,8 +129,8 @@ class Budget:
         return fitted
 
     def _has_room(self, wanted: _Reservation, cap: Cap) -> bool:
-        others = [it for it in self._open if cap in self._caps or cap in it.member_caps]
-        total = sum(worst_case(it.seen_by(cap)) for it in (*others, wanted))
+        others = [it for it in self._open if not cap.agent or cap in it.member_caps]
+        total = sum(it.usd_against(cap) for it in (*others, wanted))
         return not others or total <= max(self._left(cap), 0)
 
     def _left(self, cap: Cap) -> float:

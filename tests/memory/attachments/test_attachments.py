@@ -237,7 +237,7 @@ async def test_images_made_at_once_share_the_budget(app, monkeypatch):
 
 def drawing(run, model, limit):
     job = {"media": "image", "prompt": "a dot", "name": "dot", "allow": []}
-    return job | {"tenant": "default", "run": run.id, "model": model, "limit": limit}
+    return job | {"tenant": "default", "run": run.id, "model": model, "limit": limit, "call": "0"}
 
 
 async def test_a_document_that_takes_too_much_memory_is_refused(app, monkeypatch):
