@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepwell.models import transcript
+from stepwell.models.fitting import encode
 from stepwell.models.messages import Reply, ToolCall, ToolMessage, UserMessage
 from stepwell.models.prefixes import MIN_MESSAGES, PrefixCache
 from stepwell.models.prompt import compose
@@ -51,7 +52,9 @@ def test_reuse_changes_no_prompt_and_no_fingerprint(rounds):
         messages = messages[: len(messages) - taken_back] + added
         fresh = request_for(messages, summary=summary)
         reusing = replace(fresh, transcripts=transcripts)
-        assert compose(reusing, "m", room) == compose(fresh, "m", room)
+        prompt = compose(reusing, "m", room)
+        assert prompt == compose(fresh, "m", room)
+        assert prompt.tokens == len(encode([prompt.messages, prompt.tools])) // 3 + 1
         effect = ask(messages, hashes)
         whole = json.dumps([effect.kind, effect.identity()])
         assert effect.fingerprint == hashlib.sha256(whole.encode()).hexdigest()[:16]

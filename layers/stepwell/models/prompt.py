@@ -10,7 +10,8 @@ from stepwell.models.fitting import encode, fit
 from stepwell.models.paging import is_result_reader
 from stepwell.models.request import Request
 from stepwell.models.toolspecs import offer
-from stepwell.models.transcript import is_result, user, written
+from stepwell.models.transcript import begun_by_user, is_result, user
+from stepwell.models.wire_turns import WireTurns
 
 BYTES_PER_TOKEN = 3  # English has about four, so estimates err high.
 
@@ -21,18 +22,22 @@ class Prompt:
     tools: list[Json]
     tokens: int
     images: int = 0
+    may_have_reasoning: bool = True
 
 
 def compose(request: Request, model: str, room: float) -> Prompt:
     """The prompt in `room` tokens, or else as near to that as cutting can bring it."""
     system, tools = _system(request), [offer(tool) for tool in request.tools]
-    turns = written(request, model)
-    recap, history, current = turns.recap, turns.history, turns.current
+    turns = WireTurns.of(request, model)
+    recap, history, current = turns.recap, turns.history, begun_by_user(turns.current)
+    fillers = current[: len(current) - len(turns.current)]
     if current[-1]["role"] == "assistant":
-        current.append(user("Continue."))
+        fillers.append(user("Continue."))
+        current.append(fillers[-1])
     messages = [*system, *recap, *chain(*history), *current]
-    encoded = encode([messages, tools])
-    size = len(encoded)
+    others = [*system, *fillers]
+    # With no other messages in the list, the last of the turns' commas is one too many.
+    size = len(encode([others, tools])) + turns.size - (0 if others else 1)
     # Images may take half of the room.
     fitting = dict(
         list(request.images.items())[: int(min(room / 2 / images.TOKENS, len(request.images)))]
@@ -44,9 +49,15 @@ def compose(request: Request, model: str, room: float) -> Prompt:
         messages = system + fit(recap, history, current, int(excess), can_read_on=can_read_on)
         size = len(encode([messages, tools]))
     shown = 0
-    if images.MARK_START.encode() in encoded:
+    if turns.may_have_images:
         messages, shown = images.show(messages, fitting)
-    return Prompt(messages, tools, size // BYTES_PER_TOKEN + 1 + shown * images.TOKENS, shown)
+    return Prompt(
+        messages,
+        tools,
+        size // BYTES_PER_TOKEN + 1 + shown * images.TOKENS,
+        shown,
+        may_have_reasoning=turns.has_signed_replies,
+    )
 
 
 def _system(request: Request) -> list[Json]:

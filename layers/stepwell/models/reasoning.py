@@ -55,6 +55,8 @@ def without(prompt: Prompt) -> Prompt:
 
 def still_valid(prompt: Prompt, *, is_bound: bool) -> Prompt:
     """The prompt without the reasoning that its provider has refused, or would refuse."""
+    if not prompt.may_have_reasoning:
+        return prompt
     messages = prompt.messages
     signed = [n for n, message in enumerate(messages) if isinstance(message, SignedReply)]
     if not signed:

@@ -30,7 +30,7 @@ class Request:
     images: Mapping[str, Image] = field(default_factory=dict)  # By the ids in results' marks.
     summary: str = ""  # Of the turns before `history`.
     attachments: Sequence[Attachment] = ()  # Those marked in users' messages, newest first.
-    # What the caller's earlier requests were written as. See `transcript.written`.
+    # What the caller's earlier requests were written as. See `WireTurns`.
     transcripts: PrefixCache[Any] = field(default_factory=PrefixCache, compare=False, repr=False)
 
 

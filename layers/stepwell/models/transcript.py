@@ -8,15 +8,12 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 
 from pydantic_core import from_json
 
 from stepwell.host import Json
 from stepwell.models.messages import Message, Reply, ToolCall, ToolMessage, UserMessage
-from stepwell.models.prefixes import opening_text
-from stepwell.models.request import Request
 from stepwell.models.toolspecs import alias
 
 SIGNATURE_MARK = "__thought__"  # litellm appends Gemini's signature to a call's id after this.
@@ -34,7 +31,7 @@ class Transcript:
         self._ids: set[str] = set()
 
     def turn(self, messages: Sequence[Message]) -> list[Json]:
-        return _begun_by_user(self.continuation(messages))
+        return begun_by_user(self.continuation(messages))
 
     def continuation(self, messages: Sequence[Message]) -> list[Json]:
         results = {m.call_id: m for m in messages if isinstance(m, ToolMessage)}
@@ -81,58 +78,7 @@ class Transcript:
         return chosen + mark + signature if signed else chosen
 
 
-@dataclass
-class Written:
-    """A request's turns on the wire. Later requests share these messages, so nothing edits them."""
-
-    transcript: Transcript
-    earlier_turns: list[Sequence[Message]]  # What `recap` and `history` were written from.
-    recap: list[Json]
-    history: list[list[Json]]
-    _current: list[Json] = field(default_factory=list)
-    _call_ids: set[str] = field(default_factory=set)
-
-    @property
-    def current(self) -> list[Json]:
-        return _begun_by_user(self._current)
-
-    def extend(self, messages: Sequence[Message]) -> bool:
-        """Add to the current turn, unless a call would be parted from its result by that."""
-        ids = {it.call_id for it in messages if isinstance(it, ToolMessage)}
-        ids |= {call.id for it in messages if isinstance(it, Reply) for call in it.calls}
-        if not ids.isdisjoint(self._call_ids):
-            return False
-        self._call_ids |= ids
-        self._current += self.transcript.continuation(messages)
-        return True
-
-
-def written(request: Request, model: str) -> Written:
-    """Write the request's turns, going on from the caller's last request where that is possible."""
-    # A turn rather than an instruction, since it is made of users' and tools' words.
-    summary: list[Message] = (
-        [UserMessage(request.summary), Reply("Understood.")] if request.summary else []
-    )
-    earlier_turns: list[Sequence[Message]] = [summary, *request.history]
-    key = (model, bool(request.tools), opening_text(request.messages))
-    kept: tuple[int, Written] | None = request.transcripts.take(key, request.messages)
-    done, turns = kept or (0, None)
-    if not (
-        turns and turns.earlier_turns == earlier_turns and turns.extend(request.messages[done:])
-    ):
-        transcript = Transcript(model, has_tools=bool(request.tools))
-        turns = Written(
-            transcript,
-            earlier_turns,
-            recap=transcript.turn(summary) if summary else [],
-            history=[transcript.turn(turn) for turn in request.history if turn],
-        )
-        turns.extend(request.messages)
-    request.transcripts.keep(key, request.messages, turns)
-    return turns
-
-
-def _begun_by_user(wire: list[Json]) -> list[Json]:
+def begun_by_user(wire: list[Json]) -> list[Json]:
     return list(wire) if wire and wire[0]["role"] == "user" else [user(""), *wire]
 
 

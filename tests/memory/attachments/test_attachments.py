@@ -211,7 +211,7 @@ async def test_an_image_that_comes_as_a_link_is_fetched_with_no_key(app, provide
     assert provider.requests[-1] == ("/v1/made.png", None)
 
     model = {"name": "openai/gpt-image-1", "base_url": provider.url, "secret": "MEDIA_KEY"}
-    reply = await app.host.make_media(drawing(run, model, None) | {"prompt": "by link"})
+    reply = await app.host.make_media(drawing(run, model, "none") | {"prompt": "by link"})
     assert "network.allow" in reply["error"]
 
 
