@@ -1,6 +1,8 @@
+import asyncio
 import shutil
 import threading
 
+from stepwell.runs import lifecycle
 from stepwell.settings import Settings
 from stepwell.testing import Say, harness
 from tests.ledger import LAB
@@ -71,3 +73,22 @@ async def test_the_projects_limits_hold_until_a_tenant_has_its_own(tmp_path):
         lab.model.script("done")
         assert (await lab.run("go")).output == "done"
         assert (await lab.run("go", tenant="other")).error.code == "quota_exceeded"
+
+
+async def test_a_crowd_of_callers_locks_each_queued_run_once(monkeypatch):
+    async with harness(LAB, settings=Settings(max_runs=1)) as lab:
+        go, runtime = threading.Event(), lab.host.runtime
+        lab.model.respond = lambda request: Say("x", hold=go)
+        runs = [await lab.start("go") for _ in range(4)]
+        admit_one, tried = lifecycle._admit_one, []
+
+        async def counted(platform, tenant, run):
+            tried.append(run)
+            await admit_one(platform, tenant, run)
+
+        monkeypatch.setattr(lifecycle, "_admit_one", counted)
+        runtime.settings = Settings(max_runs=4)
+        await asyncio.gather(*(lifecycle.admit_queued(runtime) for _ in range(30)))
+        assert tried == [run.id for run in runs[1:]]
+        go.set()
+        assert [(await lab.wait(run)).status for run in runs] == ["succeeded"] * 4

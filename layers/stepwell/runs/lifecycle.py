@@ -5,17 +5,19 @@ the commit (a launch, the next run's turn, word to the outside) is done at once 
 `after_commit`, and is done by that watchdog if this process dies first.
 """
 
+import asyncio
 import logging
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 from stepwell.errors import NotFound, StepwellError, Unavailable
 from stepwell.host import FollowUpJob, Ticket, WakeRelaysJob, WatchJob
 from stepwell.runs.platform import Platform
 from stepwell.runs.views import RunView, get_run, no_such_run
-from stepwell.store.database import NOBODY, Row, Scope, as_json
+from stepwell.store.database import NOBODY, Database, Row, Scope, as_json
 
 log = logging.getLogger(__name__)
 
@@ -82,11 +84,35 @@ async def _launch(platform: Platform, run: Row) -> None:
         log.warning("Run %s is left to its watchdog: %s", run["id"], error)
 
 
+@dataclass
+class _Admissions:
+    """One process's calls of `admit_queued`, numbered as they arrive."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    asked: int = 0
+    answered: int = 0  # No run could go on at some moment after this call had arrived.
+
+
+_admissions: WeakKeyDictionary[Database, _Admissions] = WeakKeyDictionary()
+
+
 async def admit_queued(platform: Platform) -> None:
-    """Give free places to the runs that are next in line, whoever's they are."""
-    everyone = platform.database.tenant(NOBODY)
-    while place := await everyone.row("SELECT * FROM next_in_line(%s)", platform.settings.max_runs):
-        await _admit_one(platform, place["tenant"], place["run"])
+    """Give free places to the runs that are next in line, whoever's they are.
+
+    Callers in one process share a loop. Side by side they would all lock the same run, and fill
+    the connection pool with that wait.
+    """
+    admissions = _admissions.setdefault(platform.database, _Admissions())
+    admissions.asked += 1
+    number, everyone = admissions.asked, platform.database.tenant(NOBODY)
+    async with admissions.lock:
+        while admissions.answered < number:
+            asked = admissions.asked
+            place = await everyone.row("SELECT * FROM next_in_line(%s)", platform.settings.max_runs)
+            if place:
+                await _admit_one(platform, place["tenant"], place["run"])
+            else:
+                admissions.answered = asked
 
 
 async def _admit_one(platform: Platform, tenant: str, run_id: str) -> None:
