@@ -145,7 +145,8 @@ async def test_a_connection_follows_only_so_many_runs_of_all_tenants(url, api, o
         await client.do("subscribe", run=second)
 
 
-async def test_a_big_event_comes_in_parts(stepwell, dial):
+async def test_a_big_event_comes_in_parts(stepwell, dial, monkeypatch):
+    monkeypatch.setattr("stepwell.models.parameters.DEFAULT_MAX_TOKENS", 40_000)
     stepwell.model.script(Say(text := '"\\😀é\n' * 9000 + "."))
     async with dial() as client:
         await client.do("start", request={"input": "much"})

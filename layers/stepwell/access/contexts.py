@@ -3,26 +3,27 @@
 Values are sealed one by one, so contexts can be merged and passed on without being opened. Sealing
 is deterministic, so the answer cache and idempotency keys can still tell that two are equal.
 
-The cipher is the SIV construction. An HMAC of the value, its name and its tenant authenticates the
-value, and also seeds the SHAKE-256 stream that hides it. It is built from `hashlib` because `step`
-opens contexts, and with litellm that function has no room for `cryptography`.
+The cipher is libsodium's XChaCha20-Poly1305, with a nonce that is an HMAC of the value, its name
+and its tenant. It comes from PyNaCl because with litellm, `step` has no room for `cryptography`.
 """
 
 import base64
-import hashlib
 import hmac
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stepwell.errors import RunError
 from stepwell.host import Host, Json
 from stepwell.text import clean_json
 
+if TYPE_CHECKING:
+    from nacl.secret import Aead
+
 _PREFIX = "sealed:v1:"
 _SEALED = re.compile(rf"{_PREFIX}(?:[\w-]{{4}}){{10,}}(?:[\w-]{{3}}=|[\w-]{{2}}==)?", re.ASCII)
-_TAG_BYTES = 32
+_NONCE_BYTES = 24
 _S3_OBJECT = {"bucket", "key", "uri", "event", "version", "size", "etag"}
 _CREDENTIAL = re.compile(
     r"token|secret|passw|passphrase|credential|cookie|jwt|bearer|authorization"
@@ -74,31 +75,33 @@ def _needs_sealing(name: str, value: Any) -> bool:
 
 def _encrypt(key: str, tenant: str, name: str, value: Any) -> str:
     plain = json.dumps(clean_json(value), separators=(",", ":")).encode()
-    tag = _tag(key, tenant, name, plain)
-    return _PREFIX + base64.urlsafe_b64encode(tag + _xor_stream(key, tag, plain)).decode()
+    bound_to = _bound_to(tenant, name)
+    nonce = hmac.digest(_subkey(key, "nonce"), bound_to + plain, "sha256")[:_NONCE_BYTES]
+    return _PREFIX + base64.urlsafe_b64encode(_cipher(key).encrypt(plain, bound_to, nonce)).decode()
 
 
 def _decrypt(key: str, tenant: str, name: str, sealed: str) -> Any:
+    from nacl.exceptions import CryptoError
+
     data = base64.urlsafe_b64decode(sealed.removeprefix(_PREFIX))
-    tag = data[:_TAG_BYTES]
-    plain = _xor_stream(key, tag, data[_TAG_BYTES:])
-    if not hmac.compare_digest(tag, _tag(key, tenant, name, plain)):
+    try:
+        return json.loads(_cipher(key).decrypt(data, _bound_to(tenant, name)))
+    except CryptoError:
         raise RunError(
             f"context.{name[:200]} can't be decrypted. It was sealed under another token key, "
             "name or tenant. Give the value again.",
             code="context_unreadable",
-        )
-    return json.loads(plain)
+        ) from None
 
 
-def _tag(key: str, tenant: str, name: str, plain: bytes) -> bytes:
-    message = json.dumps([tenant, name]).encode() + b"\n" + plain
-    return hmac.digest(_subkey(key, "tag"), message, "sha256")
+def _cipher(key: str) -> "Aead":
+    from nacl.secret import Aead  # Most runs have no context, and need not wait for this import.
+
+    return Aead(_subkey(key, "cipher"))
 
 
-def _xor_stream(key: str, tag: bytes, data: bytes) -> bytes:
-    stream = hashlib.shake_256(_subkey(key, "stream") + tag).digest(len(data))
-    return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))
+def _bound_to(tenant: str, name: str) -> bytes:
+    return json.dumps([tenant, name]).encode()
 
 
 def _subkey(key: str, purpose: str) -> bytes:
