@@ -24,7 +24,8 @@ _BROKEN_STREAMS = """
 """
 _EVENTS = """
     SELECT run, json_agg(json_build_object('type', type, 'data', data) ORDER BY n) AS events
-    FROM events WHERE type LIKE 'text.%' OR type = 'tool.called' GROUP BY run
+    FROM events WHERE type LIKE 'text.%' OR type IN ('tool.called', 'tool.result')
+    GROUP BY run
 """
 
 
@@ -61,11 +62,16 @@ def audit_job(job, effects):
 
 
 def audit_stream(job, events):
-    """A client that follows the run must see each reply and each call once."""
+    """A client that follows the run must see each reply and each call once, and in order."""
     text = shown_text([SimpleNamespace(**event) for event in events])
     calls = sum(event["type"] == "tool.called" for event in events)
     if (text, calls) != (PREAMBLE * len(job.rounds) + job.run["output"], len(job.calls)):
         yield "garbled", f"job {job.number} showed {calls} calls and {text!r}"
+    open_calls = 0
+    for event in events:
+        open_calls += {"tool.called": 1, "tool.result": -1}.get(event["type"], 0)
+        if open_calls and event["type"] == "text.delta":
+            yield "garbled", f"job {job.number} streamed {event['data']} while its calls were open"
 
 
 async def audit_store(jobs, callers, url):

@@ -104,7 +104,7 @@ class Provider:
         if job.refused and request.turn == 1:
             return Fail(400, message="This job is refused until its batch is retried.")
         if request.turn < len(job.rounds):
-            say = partial(Say, PREAMBLE, calls=job.rounds[request.turn], gap=0.01)
+            say = partial(Say, PREAMBLE, calls=job.rounds[request.turn], gap=0.05)
         else:
             say = partial(Say, json.dumps(request.results), chunks=3, gap=0.01)
         is_blip = self._chance.random() < self._blips

@@ -11,12 +11,15 @@ from pathlib import Path
 
 from stepwell.store.database import Scope
 from stepwell_functions import migrate, step, tool
+from stepwell_infra.local import executions as local_executions
 from stepwell_infra.local.executions import Executions
 from stepwell_infra.local.host import local_host
 from stepwell_infra.local.server import serve
 from tests.observe import sql
 
 PROJECT = Path(__file__).parent / "soaked"
+# A step that dies and is not retried holds its run this long, in place of 15 minutes.
+FUNCTION_SECONDS = 40
 # To take out a safeguard, make these replacements in the soak's own copy of these routines.
 _EDITS = {
     "claim": [
@@ -142,6 +145,7 @@ async def main(folder, port, options):
         mistreatment = Mistreatment(chance, lambda fault: faults.write(f"{fault}\n"), options)
         Executions.invoke = lambda *arguments: mistreatment.invoke(*arguments)
         pause_after_taking()
+        local_executions.FUNCTION_SECONDS = FUNCTION_SECONDS
         (folder / "host.pid").write_text(str(os.getpid()))
         async with (
             local_host(PROJECT, data=folder / "data", default_embedding_model="none") as host,
