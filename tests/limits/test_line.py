@@ -44,8 +44,8 @@ async def test_runs_in_flight_and_the_places_that_interactive_runs_keep(lab):
     go = threading.Event()
     lab.model.respond = lambda request: Say("x", hold=go)
     runs = [await lab.start("go", user="ann", background=True) for _ in range(2)]
-    runs += [await lab.start("go", background=True) for _ in range(3)]
-    runs += [await lab.start("go") for _ in range(2)]
+    runs += [await lab.start("go", user=user, background=True) for user in "bcd"]
+    runs += [await lab.start("go", user=user) for user in "ef"]
     runs += [await lab.start("go", tenant="other")]
     assert [int(run.status == "running") for run in runs] == [1, 0, 1, 1, 0, 1, 0, 1]
     go.set()
