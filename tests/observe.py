@@ -8,7 +8,7 @@ import psycopg
 from psycopg.rows import dict_row
 
 from stepwell.store.database import Database
-from stepwell_infra.crashtest.remains import shown_text as shown_text
+from stepwell_infra.crashtest.final_state import shown_text as shown_text
 
 
 async def eventually(check, seconds=30):

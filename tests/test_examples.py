@@ -4,9 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+from stepwell.service.triggers import schedules, ticks
 from stepwell.store.database import SHARED
 from stepwell.testing import harness
-from stepwell.triggers import firing, schedules
 from stepwell_infra.local import arrivals
 from tests.observe import eventually
 from tests.triggers.messages import runs
@@ -47,7 +47,7 @@ async def test_the_nightly_report_is_mailed(tmp_path):
     async with harness(copy_of("nightly-report", tmp_path)) as app:
         app.model.script("Version 19 is out.")
         stored = await schedules.get(app.host.runtime.database.tenant(SHARED), "nightly")
-        run = await firing.run_now(app.host.runtime, stored, None)
+        run = await ticks.run_now(app.host.runtime, stored, None)
 
         head, _, body = (await the_mail(app)).partition("\n\n")
         assert head.startswith(

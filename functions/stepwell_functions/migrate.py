@@ -5,28 +5,28 @@ Takes the `default_model` and `default_embedding_model`, for a project that name
 On AWS it takes CloudFormation's event.
 """
 
-from stepwell.guardrails.applying import check_declared, in_force
-from stepwell.host import Json
+from stepwell.delivery import notice_sender as notifications
+from stepwell.delivery import webhooks
+from stepwell.guardrails.pipeline import check_declared, in_force
 from stepwell.memory.knowledge.sources import sync_project
-from stepwell.memory.search.indexing import index_all
-from stepwell.notifications import sending as notifications
+from stepwell.memory.search.indexer import index_all
 from stepwell.project.config import Model
 from stepwell.project.load import Project, check_references, load_project
-from stepwell.prompts.folder import read_prompts
-from stepwell.runs import deferring, retention
-from stepwell.runs.choices import check_choices
+from stepwell.project.prompts.folder import read_prompts
+from stepwell.runs import deferral, retention
+from stepwell.runs.validation import check_choices
+from stepwell.service.triggers import schedules
+from stepwell.service.triggers.checks import check_schedules
 from stepwell.store.database import SHARED
 from stepwell.store.definitions import Bodies, publish
 from stepwell.store.migrate import migrate
 from stepwell.store.prompts import as_definitions, outdated
 from stepwell.strategies.registry import Registry
+from stepwell.text import Json
 from stepwell.tools.declared import declared_tools
 from stepwell.tools.listing import list_servers
 from stepwell.tools.rest.openapi import Warn
 from stepwell.tools.skills import store_skills
-from stepwell.triggers import schedules
-from stepwell.triggers.checks import check_schedules
-from stepwell.webhooks import endpoints
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged, logger
 
 
@@ -49,14 +49,14 @@ async def handle(runtime: Runtime, event: Json, context: Context) -> Json:
     logger.info("Published", revision=revision)
     published = await runtime.definitions.at(SHARED, revision)
     warnings += await schedules.sync(runtime, published.config.schedules)
-    warnings += await endpoints.sync(runtime, published.config.webhooks)
+    warnings += await webhooks.sync(runtime, published.config.webhooks)
     warnings += await outdated(runtime.database, runtime.definitions)
     warnings += await list_servers(runtime.catalog, published)
     warnings += await sync_project(runtime.host, runtime.database.tenant(SHARED), project)
     await runtime.finder.prepare(published)
     await index_all(runtime.database, runtime.host, published)
     await retention.adopt(runtime, published.config.retention)
-    await deferring.recall_at_deploy(runtime)
+    await deferral.requeue_at_deploy(runtime)
     return {"warnings": warnings}
 
 

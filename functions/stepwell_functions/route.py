@@ -1,8 +1,8 @@
 """Picks the agent. Takes a ticket and returns it, marked `undecided` if `step` is to pick."""
 
-from stepwell.host import Json
-from stepwell.runs.orphans import unless_deleted
-from stepwell.runs.routing import route
+from stepwell.routing.router import route
+from stepwell.runs.lifecycle import unless_deleted
+from stepwell.text import Json
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged, ticket_in
 
 

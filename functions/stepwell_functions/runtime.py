@@ -14,14 +14,16 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from aws_lambda_powertools import Logger
 
-from stepwell.host import Host, Json, Ticket
+from stepwell.host import Host
+from stepwell.jobs import Ticket
 from stepwell.runs.platform import Platform
 from stepwell.settings import Settings
 from stepwell.store import audit
 from stepwell.store.database import Database
+from stepwell.text import Json
 
 if TYPE_CHECKING:
-    from stepwell.runs.step import Stepper
+    from stepwell.engine.step import Stepper
 
 logger = Logger(service="stepwell")  # The parent of the library's own loggers.
 
@@ -48,7 +50,7 @@ class Runtime(Platform):
 
     def load_strategies(self) -> "Stepper":
         """Imported here, since only `step` runs strategies or calls models."""
-        from stepwell.runs.step import Stepper
+        from stepwell.engine.step import Stepper
         from stepwell.strategies.registry import Registry
 
         self._stepper = Stepper(self, Registry(self.project).begin)
@@ -67,7 +69,7 @@ def logged(handle: Handle) -> Handle:
 
     @wraps(handle)
     async def tagged(runtime: Runtime, event: Json, context: Context) -> Json:
-        audit.leave_door()
+        audit.clear_context()
         logger.thread_safe_clear_keys()
         logger.thread_safe_append_keys(
             function_name=context.function_name,

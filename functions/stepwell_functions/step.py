@@ -10,17 +10,18 @@ of `Embedded`. And it does the media tools' jobs, and first picks the agent for 
 
 import os
 
-from stepwell.host import Json
 from stepwell.models.embeddings import embed_batch
 from stepwell.project.config import Model
-from stepwell.runs import lifecycle, screening
-from stepwell.runs.orphans import unless_deleted
-from stepwell.tools.media import make_media
+from stepwell.routing import input_checks
+from stepwell.runs import lifecycle
+from stepwell.runs.lifecycle import unless_deleted
+from stepwell.text import Json
+from stepwell.tools.builtin.media_jobs import make_media
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged, logger, ticket_in
 
 EVENTS_PER_STEP = 15
 EVENTS_PER_CALL = 12
-MAX_CALLS_PER_WAVE = 200  # The rest wait for the next, so that no wave can fill the history.
+MAX_CALLS_PER_STEP = 200  # The rest wait for the next, so that no wave can fill the history.
 
 
 @logged
@@ -41,9 +42,9 @@ async def _step(runtime: Runtime, event: Json, context: Context) -> Json:
         return {**ticket, "next": "stop", "calls": [], "history": history}
 
     if event.get("undecided"):
-        await screening.prepare(runtime, ticket)
+        await input_checks.prepare(runtime, ticket)
     after = await runtime.stepper.step(ticket, context.get_remaining_time_in_millis() / 1000)
-    calls = after.calls[:MAX_CALLS_PER_WAVE]
+    calls = after.calls[:MAX_CALLS_PER_STEP]
     logger.debug("Stepped", next=after.what, calls=len(calls))
     history += EVENTS_PER_STEP + EVENTS_PER_CALL * len(calls)
     return {**ticket, "next": after.what, "calls": calls, "history": history}

@@ -1,8 +1,8 @@
 """Makes one tool call. Takes a ticket with the key of the `call`."""
 
-from stepwell.host import Json
-from stepwell.runs.calls import make_call
-from stepwell.runs.orphans import unless_deleted
+from stepwell.engine.tool_call import make_call
+from stepwell.runs.lifecycle import unless_deleted
+from stepwell.text import Json
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged, logger, ticket_in
 
 

@@ -20,12 +20,17 @@ from typing import Any
 from aws_lambda_powertools import Logger
 
 from stepwell.errors import ProjectError, StepwellError, ToolError, nearest
-from stepwell.guardrails import own
+from stepwell.guardrails import custom
 from stepwell.guardrails.checks import Block, Check
-from stepwell.host import Json, ToolboxLost
+from stepwell.host import ToolboxLost
 from stepwell.project.config import McpServer
-from stepwell.secrecy import remember_environment, remember_variables, scrub, trace_without_messages
-from stepwell.text import clean
+from stepwell.redaction import (
+    redact,
+    remember_environment,
+    remember_variables,
+    trace_without_messages,
+)
+from stepwell.text import Json, clean
 from stepwell.tools.context import ToolContext
 from stepwell.tools.mcp.exchange import Inputs, Peer, Round
 from stepwell.tools.python import PythonTool, as_text, load_tools
@@ -99,22 +104,22 @@ def _call(event: Json) -> Json:
         logger.error("The tool raised an exception", trace=trace, **_ids(event))
         result = ToolResult(clean(f"{type(error).__name__}: {error}"), is_error=True)
     _remember_deployed_secrets()
-    return _reply(event, replace(result, content=scrub(result.content)))
+    return _reply(event, replace(result, content=redact(result.content)))
 
 
 def _find_guardrails(event: Json) -> Json:
     for name, parameters in event["wanted"]:
-        own.find(_guardrails(), name, parameters)
+        custom.find(_guardrails(), name, parameters)
     return {}
 
 
 def _guard(event: Json) -> Json:
-    guardrail = own.find(_guardrails(), event["name"], event["parameters"])
+    guardrail = custom.find(_guardrails(), event["name"], event["parameters"])
     try:
         value = _finish(guardrail(Check(**event["check"]), **event["parameters"]))
         return {"value": json.loads(json.dumps(value))}
     except Block as block:
-        return {"block": clean(scrub(str(block)))}
+        return {"block": clean(redact(str(block)))}
     except BaseException as error:  # Its message may quote what was not to be shown.
         raise ProjectError(f"it raised {type(error).__name__}. See the log.") from error
 
@@ -187,8 +192,8 @@ def _tools() -> dict[str, PythonTool]:
 
 
 @cache
-def _guardrails() -> dict[str, own.Guardrail]:
-    return own.load_guardrails(_root())
+def _guardrails() -> dict[str, custom.Guardrail]:
+    return custom.load_guardrails(_root())
 
 
 def _find(name: str) -> PythonTool:

@@ -9,13 +9,13 @@ import os
 from contextlib import suppress
 
 from stepwell.errors import Unavailable
-from stepwell.host import Json
+from stepwell.service.triggers import objects, queues, ticks
+from stepwell.service.triggers.envelopes import unwrap
 from stepwell.store.database import SHARED
 from stepwell.store.used_keys import KeyUsed
-from stepwell.triggers import firing, objects, queues
-from stepwell.triggers.envelopes import unwrap
-from stepwell_functions.batches import each_message
+from stepwell.text import Json
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged
+from stepwell_functions.sqs import each_message
 
 
 @logged
@@ -42,7 +42,7 @@ async def _receive(runtime: Runtime, record: Json) -> None:
         with suppress(KeyUsed):  # The message has had its run, so it must not come back.
             match message.message:
                 case {"stepwell": "tick"} if not trigger and message.id == record["messageId"]:
-                    await firing.on_tick(runtime, message.message)
+                    await ticks.on_tick(runtime, message.message)
                 case _ if trigger and config.triggers[trigger].s3:
                     await objects.receive(runtime, trigger, config.triggers[trigger], message)
                 case _:

@@ -9,30 +9,34 @@ import json
 import os
 from typing import cast
 
-from stepwell.batches.feeding import feed
-from stepwell.deliveries.attempts import Sender, attempt
-from stepwell.host import (
+from stepwell.delivery import notice_sender as notifications
+from stepwell.delivery import webhook_sender, webhooks
+from stepwell.delivery.attempts import Sender, attempt
+from stepwell.jobs import (
     URGENT_JOBS,
     DeliverJob,
     EmbedToolsJob,
     ExportTraceJob,
     FeedJob,
     IndexPassagesJob,
-    Json,
 )
 from stepwell.memory.knowledge.ingestion import ingest
-from stepwell.memory.search.indexing import index_passages
-from stepwell.notifications import sending as notifications
-from stepwell.runs import aftermath, decisions, retention, watchdog
-from stepwell.runs.orphans import unless_deleted
-from stepwell.sockets import subscriptions
+from stepwell.memory.search.indexer import index_passages
+from stepwell.runs import decisions, retention
+from stepwell.runs.lifecycle import unless_deleted
+from stepwell.service import on_finish, watchdog
+from stepwell.service.batches.dispatch import feed
+from stepwell.service.sockets import subscriptions
+from stepwell.service.tracing.exporter import export
 from stepwell.store.database import SHARED
-from stepwell.tracing.exporting import export
-from stepwell.webhooks import endpoints, sending
-from stepwell_functions.batches import each_message
+from stepwell.text import Json
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged, ticket_in
+from stepwell_functions.sqs import each_message
 
-SENDERS: dict[str, Sender] = {endpoints.KIND: sending.send, **notifications.SENDERS}  # By kind.
+SENDERS: dict[str, Sender] = {
+    webhooks.KIND: webhook_sender.send,
+    **notifications.SENDERS,
+}  # By kind.
 _SIDE_BY_SIDE = (*URGENT_JOBS, "deliver", "export_trace")
 
 
@@ -46,7 +50,7 @@ async def handle(runtime: Runtime, event: Json, context: Context) -> Json:
                 await watchdog.watch(runtime, ticket_in(event), event.get("trouble"))
         case "follow_up":
             async with unless_deleted(runtime, event["tenant"], event["run"]):
-                await aftermath.follow_up(runtime, event["tenant"], event["run"])
+                await on_finish.follow_up(runtime, event["tenant"], event["run"])
         case "deliver":
             await attempt(runtime, cast(DeliverJob, event), SENDERS)
         case "export_trace":

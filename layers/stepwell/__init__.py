@@ -6,28 +6,28 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from stepwell.client import AsyncClient as AsyncClient
     from stepwell.client import Client as Client
+    from stepwell.engine.context import Run as Run
+    from stepwell.engine.task import Answer as Answer
+    from stepwell.engine.task import Task as Task
     from stepwell.errors import ToolError as ToolError
     from stepwell.guardrails.checks import Block as Block
     from stepwell.guardrails.checks import Check as Check
-    from stepwell.guardrails.own import guardrail as guardrail
-    from stepwell.runs.context import Run as Run
-    from stepwell.runs.tasks import Answer as Answer
-    from stepwell.runs.tasks import Task as Task
+    from stepwell.guardrails.custom import guardrail as guardrail
     from stepwell.strategies.registry import strategy as strategy
     from stepwell.tools.context import ToolContext as ToolContext
     from stepwell.tools.python import tool as tool
 
 _HOMES = {
-    "Answer": "runs.tasks",
+    "Answer": "engine.task",
     "AsyncClient": "client",
     "Block": "guardrails.checks",
     "Check": "guardrails.checks",
     "Client": "client",
-    "Run": "runs.context",
-    "Task": "runs.tasks",
+    "Run": "engine.context",
+    "Task": "engine.task",
     "ToolContext": "tools.context",
     "ToolError": "errors",
-    "guardrail": "guardrails.own",
+    "guardrail": "guardrails.custom",
     "strategy": "strategies.registry",
     "tool": "tools.python",
 }

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from difflib import get_close_matches
 from typing import Any
 
-from stepwell.secrecy import scrub
+from stepwell.redaction import redact
 
 
 class StepwellError(Exception):
@@ -13,7 +13,7 @@ class StepwellError(Exception):
     code = "internal_error"
 
     def __init__(self, message: str, *, code: str | None = None) -> None:
-        self.message = scrub(str(message))
+        self.message = redact(str(message))
         super().__init__(self.message)
         self.code = code or self.code
 

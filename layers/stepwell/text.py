@@ -8,6 +8,8 @@ import math
 import re
 from typing import Any
 
+Json = dict[str, Any]  # A JSON object.
+
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL)
 

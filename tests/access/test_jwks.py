@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from stepwell.access.jwks import FRESH_SECONDS, PAUSE_SECONDS, USABLE_SECONDS, KeySet
 from stepwell.errors import Unavailable
-from stepwell.project.access import Issuer
+from stepwell.project.sections.access import Issuer
 from tests.access.issuer import issuing
 
 

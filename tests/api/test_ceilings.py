@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 import pytest
 from websockets.exceptions import ConnectionClosedError
 
-from stepwell.runs.bounds import MAX_SUBSCHEMAS
-from stepwell_functions.api.intake import MAX_BODY_BYTES, MAX_VALUES, parse_json
+from stepwell.runs.request import MAX_SUBSCHEMAS
+from stepwell_functions.api.auth import MAX_BODY_BYTES, MAX_VALUES, parse_json
 from stepwell_functions.api.problems import TooLarge
 from tests.api.wire import items, problem, run
 from tests.sockets.wire import peer

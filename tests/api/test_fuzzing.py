@@ -17,7 +17,7 @@ import pytest_asyncio
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from stepwell.tools import exchange, guard
+from stepwell.tools.http import exchange, guard
 from tests.api.routes import World, every_route
 from tests.api.wire import OWNER, bearer
 

@@ -6,11 +6,11 @@ import pytest
 
 from stepwell.client.wire import _plain
 from stepwell.errors import RequestError
-from stepwell.project.triggers import Trigger
-from stepwell.sockets import incoming
-from stepwell.triggers.causes import run_request
-from stepwell.triggers.envelopes import Message, content_of
-from stepwell.triggers.queues import mapped
+from stepwell.project.sections.triggers import Trigger
+from stepwell.service.sockets import incoming
+from stepwell.service.triggers.causes import run_request
+from stepwell.service.triggers.envelopes import Message, content_of
+from stepwell.service.triggers.queues import mapped
 
 shared_host = pytest.mark.asyncio(loop_scope="module")
 BAD = "an\0n"

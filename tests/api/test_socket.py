@@ -9,8 +9,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from stepwell.access.keyring import CONFIGURED_OWNER, Keyring
 from stepwell.errors import Unauthorized, Unavailable
-from stepwell.sockets import subscriptions, switchboard
-from stepwell.sockets.connections import Connections
+from stepwell.service.sockets import dispatcher, subscriptions
+from stepwell.service.sockets.connections import Connections
 from stepwell.store.database import Database
 from stepwell.testing import Say
 from tests.api.wire import OWNER, follow, run
@@ -283,7 +283,7 @@ async def test_a_paused_database_is_a_503_and_a_ping_does_not_need_it(dial, url,
 
     async with dial() as client:
         with monkeypatch.context() as patch:
-            patch.setattr(switchboard, "WAKING_SECONDS", 0.05)
+            patch.setattr(dispatcher, "WAKING_SECONDS", 0.05)
             patch.setattr(Database, "_live_connection", paused)
             assert await client.do("ping") is None
             error = await client.ask("start", request={"input": "hello"})

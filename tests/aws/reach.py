@@ -29,7 +29,7 @@ _HOST = "stepwell_functions.aws.host.AwsHost"
 
 
 @dataclass
-class Reach:
+class LookupContext:
     actions: set[str] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)
 
@@ -71,12 +71,12 @@ def _definitions(module):
 
 class _Walk(ast.NodeVisitor):
     def __init__(self):
-        self.reach, self.seen, self.attributes = Reach(), set(), set()
+        self.reach, self.seen, self.attributes = LookupContext(), set(), set()
         self.waiting, self.methods = [], []
 
     def run(self, entry):
         if not entry.endswith(".step"):  # Every runtime has one, and only `step` calls it.
-            self.seen.add("stepwell.runs.step.Stepper")
+            self.seen.add("stepwell.engine.step.Stepper")
         self.use(entry)
         while self.waiting:
             self.module, node = self.waiting.pop()

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import get_args
 
-from stepwell.project.aws import FunctionName
 from stepwell.project.load import load_project
+from stepwell.project.sections.aws import FunctionName
 from stepwell_infra.aws.bundles import Bundle, Bundles
 
 ROOT = Path(__file__).parents[2]

@@ -9,7 +9,7 @@ import pytest
 
 from stepwell.errors import ProjectError
 from stepwell.project.load import load_project
-from stepwell.tools.uvx import Uvx, read_uvx
+from stepwell.tools.mcp.uvx import Uvx, read_uvx
 from stepwell_infra.aws.bundles import check_deployable
 from stepwell_infra.aws.bundles.cache import cached
 from stepwell_infra.aws.bundles.functions import (

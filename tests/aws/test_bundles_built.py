@@ -50,7 +50,7 @@ snapshot.prepare()
 LAZY = {
     "api": """
 import uvicorn
-from stepwell_functions.api.families import FAMILIES
+from stepwell_functions.api.routers import FAMILIES
 assert all(family.router().routes for family in FAMILIES)
 """,
     "websocket": "import jwt, cryptography",
@@ -60,7 +60,7 @@ assert all(family.router().routes for family in FAMILIES)
     "migrate": f"{MCP}, stepwell_functions.aws.deployment, stepwell.strategies.react",
     "toolbox": f"{MCP}, boto3; from stepwell import tool",
     "step": f"""
-import importlib.util, stepwell.runs.step
+import importlib.util, stepwell.engine.step
 from stepwell.models.table import listed
 assert not importlib.util.find_spec("litellm")
 assert listed("anthropic/claude-fable-5-2") == {listed("anthropic/claude-fable-5-2")!r}

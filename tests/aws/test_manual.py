@@ -4,7 +4,7 @@ import re
 
 from pytest import approx
 
-from stepwell.project.aws import Aws
+from stepwell.project.sections.aws import Aws
 from stepwell_infra.aws.capacity import Capacity
 from tests.aws.stacks import ROOT, project, variant
 

@@ -30,7 +30,7 @@ def test_steps_estimates_cover_a_retry_and_a_failed_call():
     assert (
         sum(EVENTS[it["Type"]] for it in CALL.values()) + ITERATION + RETRY <= step.EVENTS_PER_CALL
     )
-    wave = step.EVENTS_PER_STEP + step.MAX_CALLS_PER_WAVE * step.EVENTS_PER_CALL
+    wave = step.EVENTS_PER_STEP + step.MAX_CALLS_PER_STEP * step.EVENTS_PER_CALL
     assert Settings().max_history + wave < 25_000
 
 

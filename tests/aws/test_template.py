@@ -3,7 +3,7 @@ import json
 import pytest
 
 from stepwell.errors import ProjectError
-from stepwell.project.aws import Aws
+from stepwell.project.sections.aws import Aws
 from stepwell_infra.aws.capacity import Capacity
 from tests.aws import stacks
 from tests.aws.stacks import FUNCTIONS, bundles, project, synthesize, variant

@@ -8,14 +8,14 @@ from datetime import timedelta
 import pytest
 import pytest_asyncio
 
-from stepwell.batches.feeding import feed
-from stepwell.batches.views import lock_batch
 from stepwell.client import AsyncClient
-from stepwell.erasure.erase import erase_session, erase_user
 from stepwell.errors import Conflict, NotFound, RequestError
 from stepwell.runs import retention
-from stepwell.runs.batching import feed_job
-from stepwell.runs.recovery import lost_jobs
+from stepwell.runs.outbox import feed_job
+from stepwell.service.batches.dispatch import feed
+from stepwell.service.batches.views import lock_batch
+from stepwell.service.erasure.erase import erase_session, erase_user
+from stepwell.service.recovery import lost_jobs
 from stepwell.testing import Fail, Say, harness
 from stepwell_functions.aws.services import AwsError
 from stepwell_infra.local.server import serve

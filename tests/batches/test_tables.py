@@ -1,8 +1,8 @@
 import pytest
 
-from stepwell.batches.items import listed
-from stepwell.batches.tables import table_items
 from stepwell.errors import RequestError
+from stepwell.service.batches.items import listed
+from stepwell.service.batches.tables import table_items
 
 TEMPLATE = "{{ order_id }}: {{ Note }}"
 CLEAN = 'Order ID,Note\n007,"Café, {{ 1 + 1 }}"\n8,late\n'

@@ -4,7 +4,7 @@ import math
 import re
 from pathlib import Path
 
-from stepwell.project.aws import Aws
+from stepwell.project.sections.aws import Aws
 from stepwell.settings import Settings
 from stepwell_infra.aws.capacity import Capacity
 from tests.benchmarks.speed.table import markdown

@@ -22,7 +22,7 @@ import yaml
 from mcp_server_time.server import create_server
 
 import stepwell_infra
-from stepwell.models.toolspecs import offer
+from stepwell.models.prompt.toolspecs import offer
 from stepwell.tools.python import load_tools
 from stepwell.tools.spec import ToolSpec
 from stepwell_infra.local.model import DEFAULT_MODEL, LocalModels

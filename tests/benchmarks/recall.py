@@ -17,9 +17,9 @@ from itertools import islice, product
 
 import numpy as np
 
-from stepwell.memory.search.finding import search
 from stepwell.memory.search.graphs import EXACT
 from stepwell.memory.search.passages import Embedding, digest
+from stepwell.memory.search.query import search
 from stepwell.memory.search.terms import terms_of
 from stepwell.project.config import Model
 from stepwell.settings import Settings

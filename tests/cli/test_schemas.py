@@ -5,8 +5,8 @@ import yaml
 from jsonschema import Draft7Validator
 
 from stepwell.project.config import Agent
-from stepwell.project.documents import read_value
 from stepwell.project.stages import read_stage
+from stepwell.project.yaml_files import read_value
 from stepwell_infra.cli.authoring import editors
 from stepwell_infra.cli.authoring.schemas import descriptions, schemas
 from stepwell_infra.cli.commands.schemas import schemas as refresh

@@ -12,7 +12,7 @@ from stepwell.client import Client, Event, failures
 from stepwell.client.events import Transcript
 from stepwell.client.resources import attachments
 from stepwell.errors import ProjectError, RequestError, RunError, StepwellError, Unavailable
-from stepwell.project.attachments import MAX_BYTES
+from stepwell.project.sections.attachments import MAX_BYTES
 
 LOGIN = {"id": "log_1", "source": "s", "status": "pending"}
 

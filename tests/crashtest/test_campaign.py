@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from stepwell.runs.journal import Journal
+from stepwell.engine.journal import Journal
 from stepwell.testing import Call, Say, ScriptedModel, crashtest
 from stepwell.tools import executor
 from stepwell_infra.cli.commands.crashtest import told

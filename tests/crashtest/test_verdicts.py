@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from stepwell.runs.effects import Entry
+from stepwell.engine.effects import Entry
 from stepwell.runs.events import Event
+from stepwell_infra.crashtest.final_state import FinalState
 from stepwell_infra.crashtest.recording import Recording
-from stepwell_infra.crashtest.remains import Remains
 from stepwell_infra.crashtest.verdicts import Verdict
 
 TWO_VOTES = [Entry("0.0.0", "model", "a", {}), Entry("0.1.0", "model", "a", {})]
@@ -19,7 +19,7 @@ def remains(*journal):
         strategy="vote", status="succeeded", finished_at=1, error=None, partial=False, output="42"
     )
     events = [Event(id=1, type="run.finished", data={})]
-    return Remains(run, [*TWO_VOTES, *journal], events, [], session_is_free=True)
+    return FinalState(run, [*TWO_VOTES, *journal], events, [], session_is_free=True)
 
 
 def partings(first, again):

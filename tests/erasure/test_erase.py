@@ -5,7 +5,7 @@ import httpx
 import pytest
 
 from stepwell.client import AsyncClient
-from stepwell.erasure import inventory, pieces
+from stepwell.service.erasure import inventory, pieces
 from stepwell.tools import created
 from tests.api.wire import OWNER, items, problem
 from tests.erasure.conftest import calling

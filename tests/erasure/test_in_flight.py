@@ -9,15 +9,15 @@ import pytest
 
 from stepwell.client import AsyncClient
 from stepwell.errors import NotFound
-from stepwell.host import tick
-from stepwell.memory.facts.finding import Index
-from stepwell.runs import chores
+from stepwell.jobs import tick
+from stepwell.memory.facts.search import Index
+from stepwell.runs import start as runs_start
+from stepwell.service.triggers import schedules, ticks
 from stepwell.store.holds import Erased
 from stepwell.testing import Say
 from stepwell.tools import kinds
 from stepwell.tools.auth import attempts
 from stepwell.tools.auth.vault import Vault
-from stepwell.triggers import firing, schedules
 from tests.api.wire import OWNER, problem
 from tests.erasure.conftest import Gate, calling
 from tests.observe import eventually
@@ -79,14 +79,14 @@ async def test_a_tool_call_leaves_nothing(world, user, gate, erase_at_gate, monk
 
 
 async def test_a_chore_does_not_start(world, user, gate, erase_at_gate, monkeypatch):
-    monkeypatch.setattr(chores, "start", gate.before(chores.start))
+    monkeypatch.setattr(runs_start, "start", gate.before(runs_start.start))
     await world.stepwell.run(f"I live in {user}", user=user, agent="friend")
     await erase_at_gate()
 
 
 async def test_an_extraction_stores_nothing(world, user, gate, erase_at_gate, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(chores, "start", (start := Gate()).before(chores.start))
+        patch.setattr(runs_start, "start", (start := Gate()).before(runs_start.start))
         await world.stepwell.run(f"I live in {user}", user=user, agent="friend")
         await start.wait()
     monkeypatch.setattr(Index, "embedding", gate.before(Index.embedding))
@@ -126,7 +126,7 @@ async def test_a_schedules_tick_starts_nothing(world, user, gate, erase_at_gate,
     runtime = world.stepwell.host.runtime
     await world.api.put("/v1/schedules/daily", json={"cron": "@daily", "input": "hi", "user": user})
     stored = await schedules.get(runtime.database.tenant("default"), "daily")
-    monkeypatch.setattr(firing, "start_once", gate.before(firing.start_once))
+    monkeypatch.setattr(ticks, "start_once", gate.before(ticks.start_once))
     message = tick("default", "daily", stored.timetable, "2030-01-01T00:00:00Z")
-    await asyncio.gather(firing.on_tick(runtime, message), erase_at_gate())
+    await asyncio.gather(ticks.on_tick(runtime, message), erase_at_gate())
     assert world.tables_with(user) == set()

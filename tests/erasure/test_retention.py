@@ -4,12 +4,12 @@ import httpx
 import pytest
 from pydantic import ValidationError
 
-from stepwell.host import tick
-from stepwell.project.retention import Retention
+from stepwell.jobs import tick
+from stepwell.project.sections.operations import Retention
 from stepwell.runs import retention
 from stepwell.runs.start import RunRequest, start
+from stepwell.service.triggers import schedules, ticks
 from stepwell.testing import Call, Say, harness
-from stepwell.triggers import firing, schedules
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer
 from tests.observe import eventually, sql
@@ -116,7 +116,7 @@ async def test_a_restart_sets_a_timer_that_fires_and_no_tick_runs_twice(keeper):
     stepwell, runtime = keeper.stepwell, keeper.runtime
     stored = await schedules.get(runtime.database.tenant("*"), "once")
     message = tick("*", "once", stored.timetable, datetime(2020, 1, 1, 9, tzinfo=UTC).isoformat())
-    await firing.on_tick(runtime, message)
+    await ticks.on_tick(runtime, message)
     keyed = await start(runtime, "default", RunRequest(input="hi"), idempotency_key="k")
     await eventually(lambda: len(keeper.column("SELECT id FROM runs WHERE turn = 1")) == 2)
     await keeper.age(29, keyed)
@@ -127,7 +127,7 @@ async def test_a_restart_sets_a_timer_that_fires_and_no_tick_runs_twice(keeper):
     await stepwell.host.reload()
     await eventually(lambda: keeper.column("SELECT id FROM runs") == [keyed])
 
-    await firing.on_tick(runtime, message)
+    await ticks.on_tick(runtime, message)
     assert await start(runtime, "default", RunRequest(input="hi"), idempotency_key="k") == keyed
     assert keeper.column("SELECT id FROM runs") == [keyed]
 

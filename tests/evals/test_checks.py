@@ -2,7 +2,7 @@ import pytest
 
 from stepwell.evals.cases import Case
 from stepwell.evals.checks import answer_problems
-from stepwell.evals.improving import Draft, Trial, split
+from stepwell.evals.optimizer import Draft, Trial, split
 from stepwell.evals.results import Result, Score, Setup
 
 NUMBERED = {"type": "object", "required": ["n"]}

@@ -10,9 +10,9 @@ from stepwell.client import AsyncClient
 from stepwell.errors import Forbidden, ProjectError, RequestError
 from stepwell.evals.cases import Case
 from stepwell.evals.following import Target
-from stepwell.evals.improving import improve, split
+from stepwell.evals.optimizer import improve, split
 from stepwell.evals.results import Setup
-from stepwell.evals.running import Evaluator
+from stepwell.evals.runner import Evaluator
 from stepwell.testing import Call, Fail, Say, harness
 from stepwell_infra.cli.output import scores
 from stepwell_infra.local.server import serve

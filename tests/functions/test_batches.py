@@ -1,6 +1,6 @@
 import pytest
 
-from stepwell_functions.batches import each_message
+from stepwell_functions.sqs import each_message
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ from unittest.mock import AsyncMock
 import pytest
 
 from stepwell.errors import ProjectError
-from stepwell.project.triggers import Schedule
+from stepwell.project.sections.triggers import Schedule
+from stepwell.service.triggers import schedules
 from stepwell.settings import Settings
 from stepwell.store.database import Database
 from stepwell.store.ownership import DatabaseInUse
 from stepwell.testing import Call, Say, harness
-from stepwell.triggers import schedules
 from stepwell_functions.aws import deployment
 from stepwell_functions.aws.deployment import deploy, logger
 from stepwell_functions.aws.host import AwsHost

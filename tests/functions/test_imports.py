@@ -20,7 +20,7 @@ def show(*more):
 import stepwell_functions.tool, stepwell_functions.trigger
 show('httpx', 'fastapi', 'yaml')
 
-from stepwell_functions.api.families import FAMILIES
+from stepwell_functions.api.routers import FAMILIES
 for family in FAMILIES:
     family.router()
 show('stepwell.strategies', 'stepwell.models.call')

@@ -3,7 +3,7 @@ from typing import get_args
 import pytest
 
 from stepwell.guardrails.patterns import without_personal_data, without_secrets
-from stepwell.project.guardrails import Kind
+from stepwell.project.sections.agent import Kind
 
 KINDS = get_args(Kind)
 

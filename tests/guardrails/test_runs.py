@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from stepwell.errors import ProjectError
-from stepwell.guardrails.applying import WITHHELD
-from stepwell.guardrails.own import find, guardrail
-from stepwell.project.allowance import Allowance
+from stepwell.guardrails.custom import find, guardrail
+from stepwell.guardrails.pipeline import WITHHELD
 from stepwell.project.config import Agent
 from stepwell.project.load import load_project
+from stepwell.project.tenant_policy import TenantPolicy
 from stepwell.testing import Call, Say, harness
 from tests.guardrails.tables import tables_holding
 from tests.observe import eventually, shown_text, sql
@@ -114,7 +114,7 @@ def test_parameters_are_checked(tmp_path):
 
 def test_a_tenants_agent_keeps_the_guardrails_of_the_one_that_it_hides():
     project = load_project(PROJECT)
-    allowance = Allowance(project.config, project.agents, {})
+    allowance = TenantPolicy(project.config, project.agents, {})
     own = Agent(name="strict", guardrails=["secrets"])
     assert [it.name for it in allowance.confine(own).guardrails] == ["forbid", "secrets"]
     assert not list(allowance.excesses(own))

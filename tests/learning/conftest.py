@@ -26,7 +26,7 @@ def order(id: str) -> str:
     "strategies/own.py": """
 from stepwell import strategy
 from stepwell.errors import LimitExceeded
-from stepwell.learning.precedents import similar_runs
+from stepwell.service.learning.precedents import similar_runs
 
 @strategy
 async def quick(run, task):

@@ -2,7 +2,7 @@
 
 import json
 
-from stepwell.learning.feedback import NewFeedback, give
+from stepwell.service.learning.feedback import NewFeedback, give
 from stepwell.testing import harness
 from tests.learning.conftest import PROJECT
 from tests.models.embedding_server import embedding_server

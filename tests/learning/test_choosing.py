@@ -3,9 +3,8 @@ from collections import Counter
 
 import pytest
 
-from stepwell.learning.analysis import kind_of
-from stepwell.learning.bandit import Trial
-from stepwell.learning.choosing import decide
+from stepwell.service.learning.bandit import Trial
+from stepwell.service.learning.choice import decide, kind_of
 from tests.strategies.cases import auto
 from tests.strategies.driver import drive
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from stepwell.learning.choosing import choose_strategy
+from stepwell.service.learning.choice import choose_strategy
 from stepwell_infra.cli.commands.report import render
 from tests.api.wire import follow, items, problem, run, text_of
 from tests.observe import sql

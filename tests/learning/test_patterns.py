@@ -1,6 +1,6 @@
 import pytest
 
-from stepwell.learning.patterns import normalise
+from stepwell.service.learning.report import normalise
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,13 @@ import threading
 
 import pytest
 
-from stepwell.limits import advances
+from stepwell.engine import run_limits
+from stepwell.engine.budget import Budget
+from stepwell.limits import reservations
 from stepwell.limits.caps import Cap, caps_of_run
 from stepwell.limits.usage import AgentUsage
 from stepwell.models.request import Attempt
 from stepwell.project.config import Agent, Limits, Price
-from stepwell.runs import run_limits
-from stepwell.runs.budget import Budget
 from stepwell.testing import Call, Fail, Say, harness
 from tests.ledger import LAB
 from tests.observe import eventually, sql
@@ -192,7 +192,7 @@ async def test_what_a_members_tool_spends_is_the_members(lab, ledger):
         caps.extend(standing.caps)
         return 0.5
 
-    await advances.advance(scope, run.id, 5, price, call=call["key"])
+    await reservations.advance(scope, run.id, 5, price, call=call["key"])
     ledger.release()
     assert Cap(0.5, "asker") in caps
     assert ((await lab.wait(run)).partial, len(lab.model.requests)) == (True, 1)

@@ -4,14 +4,14 @@ import uuid
 
 import pytest
 
-from stepwell.erasure.erase import erase_user
 from stepwell.errors import LimitExceeded, TooManyRequests
-from stepwell.limits import advances
-from stepwell.limits.budgets import set_budget
+from stepwell.limits import reservations
+from stepwell.limits.quotas import set_budget
 from stepwell.limits.rates import count_request
-from stepwell.project.limits import SharedLimits
-from stepwell.runs.deferring import recall_all
+from stepwell.project.sections.access import SharedLimits
+from stepwell.runs.deferral import requeue_for_budget
 from stepwell.runs.start import RunRequest, start
+from stepwell.service.erasure.erase import erase_user
 from stepwell.store.definitions import publish
 from stepwell.testing import Call, Fail, Say
 from tests.observe import eventually, sql
@@ -26,7 +26,7 @@ def scope_of(lab, tenant="default"):
 
 async def limit(lab, name="default", **limits):
     await publish(scope_of(lab, name), {("limits", "limits"): limits}, keep_others=True)
-    await recall_all(lab.host.runtime, name)
+    await requeue_for_budget(lab.host.runtime, name)
 
 
 def spent(lab, user=""):
@@ -38,7 +38,7 @@ def spendthrift(request):
     return Say("x", delay=0.05, usage=(10, request.body["max_tokens"]))
 
 
-async def together(lab, count, **fields):
+async def batched(lab, count, **fields):
     runs = await asyncio.gather(*(lab.start("go", **fields) for _ in range(count)))
     return [await lab.wait(run) for run in runs]
 
@@ -46,7 +46,7 @@ async def together(lab, count, **fields):
 async def test_fifty_runs_at_once_never_pass_a_shared_budget(lab):
     await limit(lab, tenant={"usd_per_day": 0.5})
     lab.model.respond = spendthrift
-    runs = await together(lab, 50)
+    runs = await batched(lab, 50)
     total = sum(run.usage.usd for run in runs)
     print(f"${total:.4f} by {len(lab.model.requests)} calls")
     assert 0.5 - WORST < total <= 0.5
@@ -57,11 +57,11 @@ async def test_fifty_runs_at_once_never_pass_a_shared_budget(lab):
 async def test_ten_at_once_with_budget_for_one(lab):
     await limit(lab, user={"usd_per_month": 0.06})
     lab.model.respond = lambda request: Say("x", delay=0.05, usage=(10, 5999))
-    runs = await together(lab, 10, user="ann")
+    runs = await batched(lab, 10, user="ann")
     assert (len(lab.model.requests), sum(run.status == "succeeded" for run in runs)) == (1, 1)
 
     lab.model.respond = lambda request: "cheap"
-    runs = await together(lab, 4, user="bob")
+    runs = await batched(lab, 4, user="bob")
     assert [run.output for run in runs] == ["cheap"] * 4, "blocked only by reservations, they wait"
 
 
@@ -83,9 +83,9 @@ async def test_interrupted_calls_are_charged_and_erasure_refunds_nothing(lab):
     assert WORST / 10 < one < WORST / 4, "an estimate of the call, not its worst case"
 
     with pytest.raises(LimitExceeded, match=r"limits\.tenant\.usd_per_day"):
-        await advances.advance(scope_of(lab), advanced.id, None, lambda run: 1)
-    await advances.advance(scope_of(lab), advanced.id, None, lambda run: 0.5)
-    await advances.settle(scope_of(lab), advanced.id, 0.5, 0.25)
+        await reservations.advance(scope_of(lab), advanced.id, None, lambda run: 1)
+    await reservations.advance(scope_of(lab), advanced.id, None, lambda run: 0.5)
+    await reservations.settle(scope_of(lab), advanced.id, 0.5, 0.25)
 
     await erase_user(lab.host.runtime, "default", "ann")
     assert (spent(lab), spent(lab, "ann")) == (pytest.approx(2 * one + 0.25), 0)
@@ -167,7 +167,7 @@ async def test_a_retrys_tools_have_its_own_limit(lab):
     lab.model.respond = lambda request: Say("x", hold=threading.Event())
     run = await lab.start("go")
     sql(lab.database_url, """UPDATE runs SET limits = '{"usd": 0.25}'""")
-    assert await advances.advance(scope_of(lab), run.id, 5, lambda run: run.caps[0].usd) == 0.25
+    assert await reservations.advance(scope_of(lab), run.id, 5, lambda run: run.caps[0].usd) == 0.25
     await lab.cancel(run)
 
 

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from stepwell.limits.purses import Shortfall
+from stepwell.limits.quotas import Shortfall
 from stepwell.runs import lifecycle
-from stepwell.runs.deferring import Deferral, defer_unrouted
+from stepwell.runs.deferral import Deferral, defer_unrouted
 from stepwell.runs.events import Relay
 from stepwell.testing import Call, Fail, Say, harness
 from stepwell.testing.harness import scripted

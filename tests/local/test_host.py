@@ -51,7 +51,7 @@ async def test_a_killed_postgres_is_restarted_and_the_user_is_told(scratch):
         os.kill(int((scratch / "postgres/postmaster.pid").read_text().split()[0]), signal.SIGKILL)
         await eventually(lambda: "Postgres is running again." in told, seconds=90)
         assert told[0].startswith("Postgres stopped unexpectedly")
-        assert await scope.patiently("SELECT count(*) FROM runs") == [{"count": 0}]
+        assert await scope.with_retry("SELECT count(*) FROM runs") == [{"count": 0}]
     assert not (scratch / "postgres/postmaster.pid").exists()
 
 

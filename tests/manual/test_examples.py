@@ -12,8 +12,8 @@ import pytest
 
 from stepwell.evals.files import read_cases
 from stepwell.project.config import Agent, ProjectConfig
-from stepwell.project.documents import read_yaml
 from stepwell.project.stages import read_stage
+from stepwell.project.yaml_files import read_yaml
 from stepwell.testing import harness
 from stepwell_infra.cli.main import SUMMARIES, load
 from tests.manual.pages import PAGES, ROOT, every_page, examples

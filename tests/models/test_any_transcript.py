@@ -7,9 +7,9 @@ import re
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from stepwell.models.fitting import encode
 from stepwell.models.messages import Reply, ToolCall, ToolMessage, UserMessage
-from stepwell.models.prompt import compose
+from stepwell.models.prompt.composition import compose
+from stepwell.models.prompt.fitting import encode
 from stepwell.models.request import Request
 from stepwell.project.config import Model
 from stepwell.testing.wire import ModelRequest, complaint

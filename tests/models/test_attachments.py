@@ -4,11 +4,11 @@ from dataclasses import replace
 import pytest
 
 from stepwell.errors import ModelError
-from stepwell.models.attachments import suited
 from stepwell.models.failures import Failure
-from stepwell.models.marks import with_marks
 from stepwell.models.messages import Attachment, UserMessage
 from stepwell.models.prices import terms
+from stepwell.models.prompt.attachments import suited
+from stepwell.models.prompt.marks import with_marks
 from stepwell.models.request import Request
 from stepwell.project.config import Model
 from stepwell.store.ids import new_id

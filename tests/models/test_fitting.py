@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from stepwell.models.messages import Reply, ToolCall, ToolMessage, UserMessage
-from stepwell.models.prompt import compose
+from stepwell.models.prompt.composition import compose
 from stepwell.models.request import Request
 from stepwell.project.config import Model
 from tests.models.fixtures import Caller, Tool

@@ -8,14 +8,14 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwell.models import transcript
-from stepwell.models.fitting import encode
+from stepwell.engine import effects
 from stepwell.models.messages import Reply, ToolCall, ToolMessage, UserMessage
-from stepwell.models.prefixes import MIN_MESSAGES, PrefixCache
-from stepwell.models.prompt import compose
+from stepwell.models.prompt import transcript
+from stepwell.models.prompt.composition import compose
+from stepwell.models.prompt.fitting import encode
+from stepwell.models.prompt.prefixes import MIN_MESSAGES, PrefixCache
 from stepwell.models.request import Request
 from stepwell.project.config import Agent, Model
-from stepwell.runs import effects
 from stepwell.tools.results import READ_RESULT
 
 IDS = st.sampled_from("abcdefgh")

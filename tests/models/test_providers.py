@@ -9,8 +9,8 @@ import threading
 import pytest
 
 from stepwell.errors import ModelError
-from stepwell.models.images import read_image
 from stepwell.models.messages import Reply, ToolCall, ToolMessage, UserMessage
+from stepwell.models.prompt.images import read_image
 from stepwell.models.request import Usage
 from stepwell.testing.model import Fail, Say
 from tests.models.fixtures import Caller, Tool, reloaded

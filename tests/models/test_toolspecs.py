@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from stepwell.models.toolspecs import alias, offer
+from stepwell.models.prompt.toolspecs import alias, offer
 from tests.models.fixtures import Tool
 
 

@@ -15,8 +15,8 @@ from pydantic import TypeAdapter
 from stepwell import plugins
 from stepwell.errors import ModelError
 from stepwell.models.endpoint import locate
-from stepwell.models.images import read_image
 from stepwell.models.messages import Attachment, Reply, ToolCall, ToolMessage, UserMessage
+from stepwell.models.prompt.images import read_image
 from stepwell.models.request import Usage
 from stepwell.project.config import Model
 from tests.models.fixtures import BEDROCK_CLAUDE, GPT, NOVA, Tool, reloaded, with_keys

@@ -4,9 +4,8 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from stepwell.notifications.formats import CUT, request_for
-from stepwell.notifications.wording import Words
-from stepwell.project.notify import Channel, Rule
+from stepwell.delivery.notice_formats import CUT, Words, request_for
+from stepwell.project.sections.notify import Channel, Rule
 
 LINK = "https://agents.example.com/v1/runs/run_1"
 SLACK = Channel(slack="HOOK")

@@ -9,7 +9,7 @@ from stepwell.client import AsyncClient
 from stepwell.errors import ProjectError, StepwellError
 from stepwell.host import NoticeRefused
 from stepwell.project.load import load_project
-from stepwell.runs.aftermath import notify_ending
+from stepwell.service.on_finish import notify_ending
 from stepwell.testing import Call, Fail, Say, harness
 from stepwell_functions.aws.notices import post_to_slack
 from stepwell_infra.local.server import serve

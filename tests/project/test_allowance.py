@@ -1,7 +1,7 @@
 import pytest
 
-from stepwell.project.allowance import Allowance
 from stepwell.project.config import Agent, Limits, ProjectConfig
+from stepwell.project.tenant_policy import TenantPolicy
 
 BIG = {"name": "big", "base_url": "https://models.test", "secret": "KEY"}
 FILES = {
@@ -13,7 +13,7 @@ TOOLS = {"clock": {"adapter": "builtin"}, "sql": {"adapter": "builtin"}, "wire":
 
 def confined(agent, **settings):
     config = ProjectConfig(model="small", tenant_agents=settings)
-    return Allowance(config, FILES, TOOLS).confine(Agent(**{"name": "own", **agent}))
+    return TenantPolicy(config, FILES, TOOLS).confine(Agent(**{"name": "own", **agent}))
 
 
 def test_by_default_it_has_what_the_files_give():
@@ -48,7 +48,7 @@ def test_a_pattern_is_allowed_only_within_one_on_offer(offered, entry, allowed):
 def test_a_tenant_cannot_lift_the_default_dollar_limit_unless_the_project_does():
     def dollars(asked, **settings):
         config = ProjectConfig(model="small", tenant_agents=settings)
-        allowance = Allowance(config, {"plain": Agent(name="plain")}, TOOLS)
+        allowance = TenantPolicy(config, {"plain": Agent(name="plain")}, TOOLS)
         agent = Agent(name="own", limits={"usd": asked})
         return allowance.confine(agent).limits.usd, bool(list(allowance.excesses(agent)))
 

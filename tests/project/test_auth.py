@@ -2,7 +2,7 @@ import pytest
 
 from stepwell.errors import ProjectError
 from stepwell.project.config import McpServer
-from stepwell.project.mistakes import validated
+from stepwell.project.validation_errors import validated
 
 MACHINE = {"type": "client_credentials", "client_id": 123, "client_secret": "${SECRET}"}
 

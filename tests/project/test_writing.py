@@ -1,7 +1,6 @@
 import yaml
 
-from stepwell.project.documents import read_sent
-from stepwell.project.writing import as_yaml
+from stepwell.project.yaml_files import as_yaml, read_sent
 
 TEXTS = [
     *("", " ", "no", "null", "~", "<<", "1e3", "1_", "010", "12:30", "3.10", "2026-01-01", "*all"),

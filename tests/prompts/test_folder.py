@@ -2,7 +2,7 @@ import pytest
 
 from stepwell.errors import ProjectError
 from stepwell.project.load import load_project
-from stepwell.prompts.folder import read_prompts
+from stepwell.project.prompts.folder import read_prompts
 
 
 @pytest.fixture

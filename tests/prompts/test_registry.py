@@ -2,8 +2,8 @@ import httpx
 import pytest
 import pytest_asyncio
 
-from stepwell.prompts import book
-from stepwell.prompts.prompt import Prompt
+from stepwell.project.prompts import registry
+from stepwell.project.prompts.prompt import Prompt
 from stepwell.testing import Call, Say, harness
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer, items, problem, run
@@ -115,8 +115,8 @@ async def test_a_draft_is_tried_and_then_promoted(api):
 async def test_a_run_keeps_its_wording_over_a_release_and_an_override(stepwell, api, monkeypatch):
     stepwell.model.script(" ", Say(calls=[Call("calculator", {"expression": "1"})]), " ", "Done.")
     waiting = await run(api, agent="plain")
-    release = (*book.built_in(), Prompt("builtin/repair", "New wording", "builtin"))
-    monkeypatch.setattr(book, "built_in", lambda: release)
+    release = (*registry.built_in(), Prompt("builtin/repair", "New wording", "builtin"))
+    monkeypatch.setattr(registry, "built_in", lambda: release)
     await stepwell.host.reload()
     assert (await api.get("/v1/prompts/repair")).json()["template"] == "New wording"
     await api.put("/v1/prompts/repair", json={"template": "Own wording"})

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from stepwell.prompts.book import Prompts, built_in
-from stepwell.prompts.checks import check
-from stepwell.prompts.prompt import Flaw, Prompt
+from stepwell.project.prompts.checks import check
+from stepwell.project.prompts.prompt import Prompt, TemplateProblem
+from stepwell.project.prompts.registry import Prompts, built_in
 
 VALUES = {"name": "Zoë", "xs": list(range(1000)), "order": {"items": [1, None], "id": "<a>"}}
 DOUBLED = "{% set a = [a, a] %}" * 60
@@ -76,13 +76,13 @@ def test_a_value_is_never_a_template():
     ids=lambda value: value[:40],
 )
 def test_a_template_is_bounded(template, problem):
-    with pytest.raises(Flaw) as raised:
+    with pytest.raises(TemplateProblem) as raised:
         render(template)
     assert problem in raised.value.problem
 
 
 def test_a_failure_names_its_line():
-    with pytest.raises(Flaw) as raised:
+    with pytest.raises(TemplateProblem) as raised:
         render("One\n{{ name }}\n{{ order.total }}")
     assert raised.value.within("p") == "p, line 3: 'dict object' has no attribute 'total'."
 
@@ -103,7 +103,7 @@ def test_a_resource_cannot_close_its_quotation():
 def test_plain_text_does_not_load_jinja():
     code = """if True:
         import sys
-        from stepwell.prompts.book import Prompt, Prompts
+        from stepwell.project.prompts.registry import Prompt, Prompts
         print(Prompts([Prompt("p", "Hi.", "project")]).render("p", {}), "jinja2" in sys.modules)
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "Hi. False\n"

@@ -12,11 +12,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from stepwell.engine.context import Run
+from stepwell.engine.effects import Effect, Entry, encode_error
+from stepwell.engine.replay import Replay, StrategyChanged
 from stepwell.errors import RunError
-from stepwell.prompts.book import Prompts
-from stepwell.runs.context import Run
-from stepwell.runs.effects import Effect, Entry, encode_error
-from stepwell.runs.replay import Replay, StrategyChanged
+from stepwell.project.prompts.registry import Prompts
 
 RUN = Run("run", "tenant", None, "session", {}, {}, Prompts(), None)
 

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from stepwell.runs.journal import Opening
+from stepwell.engine.journal import Lease
 from stepwell.store.database import Database
 from stepwell.testing import Call, Fail, Say, harness
 from tests.ledger import LAB
@@ -60,14 +60,14 @@ async def test_a_tool_round_is_four_commits(lab, monkeypatch):
 
 
 async def test_a_warm_worker_reads_only_new_entries(lab, monkeypatch):
-    take, read = Opening.take, []
+    take, read = Lease.take, []
 
     async def spy(*arguments):
         opening = await take(*arguments)
         read.append(len(opening.entries))
         return opening
 
-    monkeypatch.setattr(Opening, "take", spy)
+    monkeypatch.setattr(Lease, "take", spy)
     lab.model.script(*[ROUND] * 5, "done")
     await lab.run("go")
     assert read == [0, 1, 1, 1, 1, 1]

@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 
 import stepwell
+from stepwell.engine.context import Run
+from stepwell.engine.effects import Abandon, Effect, Screen, Served
+from stepwell.engine.replay import Replay
+from stepwell.engine.task import Task
 from stepwell.models.messages import Reply, ToolCall, ToolMessage, UserMessage
 from stepwell.project.config import Agent
-from stepwell.prompts.book import Prompts
-from stepwell.runs.context import Run
-from stepwell.runs.effects import Abandon, Effect, Screen, Served
-from stepwell.runs.replay import Replay
-from stepwell.runs.tasks import Task
+from stepwell.project.prompts.registry import Prompts
 from stepwell.tools.spec import ToolSpec
 
 RUN = Run("run", "tenant", None, "session", {}, {}, Prompts(), None)

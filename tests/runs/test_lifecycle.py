@@ -148,7 +148,7 @@ async def test_a_step_that_always_dies_fails_the_run_with_the_cause(lab, monkeyp
     async def die(self):
         raise MemoryError("out of memory")
 
-    monkeypatch.setattr("stepwell.runs.wave.Wave.run", die)
+    monkeypatch.setattr("stepwell.engine.loop.EffectLoop.run", die)
     monkeypatch.setattr("stepwell_infra.local.executions.RETRY_DELAYS", (0, 0))
     run = await lab.run("go")
     assert run.error.code == "too_many_attempts"

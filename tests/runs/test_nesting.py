@@ -1,13 +1,13 @@
 import pytest
 
+from stepwell.engine.context import Run
+from stepwell.engine.effects import Emit
+from stepwell.engine.nesting import StrategyStarter
+from stepwell.engine.replay import Replay
+from stepwell.engine.task import Answer, Task
 from stepwell.errors import LimitExceeded, RunError
 from stepwell.project.config import Agent, StrategyChoice
-from stepwell.prompts.book import Prompts
-from stepwell.runs.context import Run
-from stepwell.runs.effects import Emit
-from stepwell.runs.nesting import Nest
-from stepwell.runs.replay import Replay
-from stepwell.runs.tasks import Answer, Task
+from stepwell.project.prompts.registry import Prompts
 from tests.strategies.driver import World
 
 SPENT = LimitExceeded("Spent.", code="step_limit")
@@ -16,7 +16,9 @@ SPENT = LimitExceeded("Spent.", code="step_limit")
 def play(outer, *inner, schema=None):
     strategies = {it.__name__: it for it in (outer, *inner)}
     pinned = {name: {"version": 1} for name in strategies}
-    nest = Nest(lambda choice, _, run, task: strategies[choice.name](run, task), pinned, 3)
+    nest = StrategyStarter(
+        lambda choice, _, run, task: strategies[choice.name](run, task), pinned, 3
+    )
     agent, choice = Agent(name="lead"), StrategyChoice(name=outer.__name__)
     run = Run("run", "tenant", None, "session", {}, {"lead": agent}, Prompts(), nest)
     world = World(None, steps=0)

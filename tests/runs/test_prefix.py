@@ -12,8 +12,8 @@ import pytest
 import pytest_asyncio
 
 from stepwell.memory import sessions, summaries
-from stepwell.models.marks import latest
 from stepwell.models.messages import Reply
+from stepwell.models.prompt.marks import latest
 from stepwell.testing import Call, Fail, Harness, Say, harness
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer

@@ -3,10 +3,10 @@ import threading
 
 import pytest
 
-from stepwell.prompts.book import Prompts
-from stepwell.runs.context import Run
-from stepwell.runs.effects import Entry
-from stepwell.runs.replay import Replay, StrategyChanged
+from stepwell.engine.context import Run
+from stepwell.engine.effects import Entry
+from stepwell.engine.replay import Replay, StrategyChanged
+from stepwell.project.prompts.registry import Prompts
 from stepwell.testing import Call, Say, harness
 from tests.ledger import LAB
 from tests.observe import eventually, shown_text, sql

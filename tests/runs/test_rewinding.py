@@ -1,7 +1,7 @@
 import pytest
 
-from stepwell.runs.rewinding import before_failure
-from stepwell.runs.steps import Line
+from stepwell.runs.entries import Line
+from stepwell.service.retry import before_failure
 
 
 def journal(text):

@@ -4,7 +4,7 @@ import pytest
 import pytest_asyncio
 
 from stepwell.project.config import Agent
-from stepwell.runs.matching import Matter, Turn
+from stepwell.runs.agent_match import RoutingInput, Turn
 from stepwell.testing import Fail, Say, harness
 from tests.models.embedding_server import embedding_server
 from tests.project.folders import write
@@ -20,11 +20,11 @@ shared = pytest.mark.asyncio(loop_scope="module")
 
 def matter(input, *turns, default=None):
     agents = {name: Agent(name=name, **body) for name, body in AGENTS.items()}
-    return Matter(input, agents, default, turns)
+    return RoutingInput(input, agents, default, turns)
 
 
 def chosen(it, **closeness):
-    choice = it.at_a_glance() or it.by_meaning(closeness, 0.1) or it.as_follow_up(closeness, 0.1)
+    choice = it.match_by_rules() or it.by_meaning(closeness, 0.1) or it.as_follow_up(closeness, 0.1)
     return choice and (choice.agent, choice.method)
 
 

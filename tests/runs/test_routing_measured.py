@@ -8,7 +8,7 @@ import yaml
 
 from stepwell.models.embeddings import embed
 from stepwell.project.config import Agent, Model, Routing
-from stepwell.runs.matching import Matter, Turn
+from stepwell.runs.agent_match import RoutingInput, Turn
 from stepwell.testing import harness
 from stepwell_infra.local.model import DEFAULT_EMBEDDING_MODEL
 from tests.project.folders import write
@@ -20,9 +20,9 @@ def labelled():
     agents = {name: Agent(name=name, description=text) for name, text in SET["agents"].items()}
     for label, cases in SET["cases"].items():
         for input in cases["first"]:
-            yield label, Matter(input, agents)
+            yield label, RoutingInput(input, agents)
         for last, answer, input in cases["later"]:
-            yield label, Matter(input, agents, turns=[Turn(last, "", answer)])
+            yield label, RoutingInput(input, agents, turns=[Turn(last, "", answer)])
 
 
 async def decide(matter, host):
@@ -30,7 +30,7 @@ async def decide(matter, host):
     query, *vectors = await embed(Model(name=DEFAULT_EMBEDDING_MODEL), texts, host)
     cosines = (sum(a * b for a, b in zip(query, it, strict=True)) for it in vectors)
     evidence = dict(zip(matter.profiles, cosines, strict=True)), Routing().margin
-    return matter.at_a_glance() or matter.by_meaning(*evidence) or matter.as_follow_up(*evidence)
+    return matter.match_by_rules() or matter.by_meaning(*evidence) or matter.as_follow_up(*evidence)
 
 
 @pytest.mark.interop

@@ -37,7 +37,7 @@ def said(lab, run):
 async def write(lab, tenant, run, token, *texts):
     events = [("text.delta", {"text": text}) for text in texts]
     scope = lab.host.runtime.database.tenant(tenant)
-    return await scope.together(WRITE, run=run, token=token, events=events, step_seconds=0)
+    return await scope.batched(WRITE, run=run, token=token, events=events, step_seconds=0)
 
 
 async def test_each_of_many_streams_gets_its_own_text_in_order(lab):

@@ -163,7 +163,7 @@ async def test_a_cancellation_at_any_await_loses_no_connection(url, manner):
 
         async def work(cancel_scope):
             with cancel_scope:
-                await scope.together("SELECT 1 FROM json_array_elements(%s)")
+                await scope.batched("SELECT 1 FROM json_array_elements(%s)")
                 async with scope.transaction() as tx, tx.transaction():
                     await tx.rows("SELECT 1")
 

@@ -11,16 +11,16 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
+from stepwell.engine.context import Run
+from stepwell.engine.effects import Entry, encode_error
+from stepwell.engine.nesting import StrategyStarter
+from stepwell.engine.replay import Replay
+from stepwell.engine.task import Task
 from stepwell.errors import LimitExceeded, ModelError, RunError
 from stepwell.memory.sessions import as_text
 from stepwell.models.messages import Reply, ToolCall, UserMessage
 from stepwell.project.config import Agent, StrategyChoice
-from stepwell.prompts.book import Prompts
-from stepwell.runs.context import Run
-from stepwell.runs.effects import Entry, encode_error
-from stepwell.runs.nesting import Nest
-from stepwell.runs.replay import Replay
-from stepwell.runs.tasks import Task
+from stepwell.project.prompts.registry import Prompts
 from stepwell.strategies.registry import Registry
 from stepwell.testing.model import Fail, ModelRequest, Say
 from tests.strategies import case
@@ -64,7 +64,7 @@ def drive(strategy, input, respond, parameters=(), *, agent=(), agents=(), task=
 
     def begin():
         pinned = {name: {"version": it.version} for name, it in registry().latest.items()}
-        nest = Nest(registry().begin, pinned, cast["lead"].limits.depth)
+        nest = StrategyStarter(registry().begin, pinned, cast["lead"].limits.depth)
         run = Run("run", "tenant", "user", "session", context, cast, Prompts(), nest)
         fields = {"with_history": True, "aloud": True, **dict(task)}
         return Replay(nest.assign(run, Task(input, cast["lead"], **fields), choice))

@@ -147,7 +147,7 @@ def dag(**nodes):
 
 
 def test_fan_outs_that_multiply_are_stopped(monkeypatch):
-    monkeypatch.setattr("stepwell.runs.replay.MAX_BRANCHES", 50)
+    monkeypatch.setattr("stepwell.engine.replay.MAX_BRANCHES", 50)
     wide = {"for_each": str([0] * 10)}
     nodes = {"outer": {"strategy": dag(inner={"tool": "add", **wide}), **wide}}
     assert drive("dag", "go", echo, {"nodes": nodes}).error.code == "too_many_items"

@@ -11,9 +11,9 @@ from itertools import count
 import pytest
 import pytest_asyncio
 
-from stepwell.runs.journal import Batch, Journal
-from stepwell.runs.step import Stepper
-from stepwell.runs.wave import Wave
+from stepwell.engine.journal import Batch, Journal
+from stepwell.engine.loop import EffectLoop
+from stepwell.engine.step import Stepper
 from stepwell.settings import Settings
 from stepwell.testing import harness
 from tests.observe import sql
@@ -66,7 +66,7 @@ def deaths(monkeypatch):
 
 def one_at_a_time(monkeypatch):
     """No call is cut off half way, so any that the model gets twice had been journaled."""
-    begin = Wave._begin_effects
+    begin = EffectLoop._begin_effects
 
     async def begin_effects(wave):
         wave.begun, wave.places = asyncio.Event(), getattr(wave, "places", count())
@@ -81,9 +81,9 @@ def one_at_a_time(monkeypatch):
 
         return performing
 
-    monkeypatch.setattr(Wave, "_begin_effects", begin_effects)
+    monkeypatch.setattr(EffectLoop, "_begin_effects", begin_effects)
     for method in ("_ask", "_look_up"):
-        monkeypatch.setattr(Wave, method, if_first(getattr(Wave, method)))
+        monkeypatch.setattr(EffectLoop, method, if_first(getattr(EffectLoop, method)))
 
 
 @every_strategy

@@ -7,8 +7,8 @@ import pytest
 from cronsim import CronSim
 from pydantic import ValidationError
 
-from stepwell.project.triggers import Schedule
-from stepwell.timing.cron import Cron
+from stepwell.project.sections.triggers import Schedule
+from stepwell.timetable import Cron
 from stepwell_functions.aws.schedules import cron_expressions
 
 START = datetime(2027, 12, 30, 22, 17, tzinfo=UTC)

@@ -16,7 +16,7 @@ from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from starlette.applications import Starlette
 from starlette.responses import Response
 
-from stepwell.runs import calls
+from stepwell.engine import tool_call
 from stepwell.testing import Call, Say, harness
 from stepwell.tools.a2a import adapter
 from stepwell.tools.a2a.wire import Status
@@ -199,7 +199,7 @@ async def test_a_long_task_outlasts_an_outage_and_the_cap_on_claims(stepwell, th
     assert "not done in 0.1 seconds" in (await results(stepwell, run))[0]
     assert theirs.messages[-1].task_id in theirs.cancelled
 
-    monkeypatch.setattr(calls, "MAX_CLAIMS", 3)
+    monkeypatch.setattr(tool_call, "MAX_CLAIMS", 3)
     before, run = len(theirs.messages), await start(stepwell, ("sdk", "slow"))
     await stepwell.events(run, until="run.waiting")
     theirs.is_down = True

@@ -9,11 +9,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from stepwell.errors import ProjectError
-from stepwell.project.tracing import Tracing
-from stepwell.runs.traceparents import Parent
+from stepwell.project.sections.operations import Tracing
+from stepwell.runs.traceparent import Parent
+from stepwell.service.tracing import exporter
+from stepwell.service.tracing.collector import Collector
 from stepwell.testing import Call, Fail, Say, harness
-from stepwell.tracing import exporting
-from stepwell.tracing.collector import Collector
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer, run
 from tests.observe import eventually
@@ -85,7 +85,7 @@ async def test_a_run_is_one_trace_in_the_api_and_at_a_collector(tmp_path, collec
     for name, text in PROJECT.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(exporting, "BACKOFF_SECONDS", (0,))
+    monkeypatch.setattr(exporter, "BACKOFF_SECONDS", (0,))
     collector.refusals = [503]
     headers = bearer(OWNER) | {"traceparent": f"00-{TRACE}-{CALLER}-01"}
     async with (
@@ -203,7 +203,7 @@ def test_a_traceparent_that_is_not_valid_is_ignored(text):
 
 
 def test_sampling_follows_the_caller_or_else_the_share():
-    assert not exporting.is_sampled({"traceparent": f"00-{TRACE}-{CALLER}-00"}, 1)
-    assert exporting.is_sampled({"traceparent": f"01-{TRACE}-{CALLER}-03-later"}, 0)
+    assert not exporter.is_sampled({"traceparent": f"00-{TRACE}-{CALLER}-00"}, 1)
+    assert exporter.is_sampled({"traceparent": f"01-{TRACE}-{CALLER}-03-later"}, 0)
     runs = [{"id": f"run_{n}", "traceparent": None} for n in range(1000)]
-    assert 200 < sum(exporting.is_sampled(it, 0.25) for it in runs) < 300
+    assert 200 < sum(exporter.is_sampled(it, 0.25) for it in runs) < 300

@@ -7,7 +7,7 @@ import pytest
 from botocore.session import Session
 from botocore.stub import Stubber
 
-from stepwell.project.triggers import Schedule
+from stepwell.project.sections.triggers import Schedule
 from stepwell_functions.aws import schedules, services
 from tests.triggers.messages import ARN
 

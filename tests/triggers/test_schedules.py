@@ -4,11 +4,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from stepwell.errors import ProjectError
-from stepwell.host import tick
-from stepwell.project.triggers import Schedule
+from stepwell.jobs import tick
+from stepwell.project.sections.triggers import Schedule
 from stepwell.runs import lifecycle
+from stepwell.service.triggers import schedules
 from stepwell.store.database import SHARED
-from stepwell.triggers import schedules
 from stepwell_infra.local.host import local_host
 from tests.observe import sql
 from tests.triggers.messages import deliver, redeploy, runs, sns, sqs

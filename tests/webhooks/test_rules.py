@@ -1,13 +1,13 @@
 import pytest
 from pydantic import ValidationError
 
-from stepwell.deliveries.attempts import Outcome, next_wait
+from stepwell.delivery.attempts import Outcome, next_wait
+from stepwell.delivery.signatures import keys_in
+from stepwell.delivery.webhook_sender import retry_after
 from stepwell.errors import ProjectError
 from stepwell.project.config import ProjectConfig
+from stepwell.project.sections.webhooks import Hook, as_template
 from stepwell.project.templates import render
-from stepwell.project.webhooks import Hook, as_template
-from stepwell.webhooks.sending import retry_after
-from stepwell.webhooks.signatures import keys_in
 
 
 def test_retries_last_about_a_day():

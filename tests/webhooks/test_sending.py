@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 import pytest
 from standardwebhooks import WebhookVerificationError
 
-from stepwell.deliveries import attempts
-from stepwell.project.outside import Network
-from stepwell.runs.announcing import job_for
-from stepwell.runs.recovery import lost_jobs
+from stepwell.delivery import attempts
+from stepwell.project.sections.network import Network
+from stepwell.runs.outbox import job_for
 from stepwell.runs.start import RunRequest, start
+from stepwell.service.recovery import lost_jobs
 from stepwell.store.database import SHARED
 from stepwell.testing import Call, Say
 from stepwell_functions import upkeep
@@ -137,7 +137,7 @@ async def test_a_slow_receiver_holds_up_nothing_in_its_batch(
         held.append(job) if job["job"] == "deliver" else await enqueue(job, delay)
 
     monkeypatch.setattr(host, "enqueue", hold_deliveries)
-    monkeypatch.setattr("stepwell.webhooks.sending.ATTEMPT_SECONDS", 120)
+    monkeypatch.setattr("stepwell.delivery.webhook_sender.ATTEMPT_SECONDS", 120)
     receiver.replies[f"{path}/a"] = [release]
     for name in "ab":
         await subscribe(name, f"/{name}")

@@ -12,9 +12,10 @@ from starlette.exceptions import HTTPException
 from stepwell.access.keyring import Keyring
 from stepwell.runs.events import Relay
 from stepwell.runs.platform import Platform
-from stepwell_functions.api import audit, cors, problems, traceparents
-from stepwell_functions.api.families import FAMILIES, Family, OnDemand
-from stepwell_functions.api.parameters import Services
+from stepwell_functions.api import middleware, problems
+from stepwell_functions.api.dependencies import Services
+from stepwell_functions.api.routers import ROUTERS, LazyRouter, OnDemand
+from stepwell_functions.api.routes import audit
 
 
 class Health(BaseModel):
@@ -44,25 +45,25 @@ def create_app(
     )
     keyring = Keyring(platform.database, owner_keys)
     app.state.services = Services(platform, keyring, Relay(platform), asyncio.Event())
-    routers = {family: APIRouter() if on_demand else family.router() for family in FAMILIES}
+    routers = {lazy: APIRouter() if on_demand else lazy.router() for lazy in ROUTERS}
     if on_demand:
         app.add_middleware(OnDemand, places=routers)
-    app.add_middleware(traceparents.Traceparents)
+    app.add_middleware(middleware.Traceparents)
     app.add_middleware(problems.Problems)
     app.add_middleware(audit.Audited, database=platform.database)
-    cors.allow_origins(app)
+    middleware.allow_origins(app)
     app.get("/healthz", tags=["health"])(health)
-    for family, router in routers.items():
-        _include(app, family, router)
+    for lazy, router in routers.items():
+        _include(app, lazy, router)
     return app
 
 
-def _include(app: FastAPI, family: Family, router: APIRouter) -> None:
-    if not family.prefix:
+def _include(app: FastAPI, lazy: LazyRouter, router: APIRouter) -> None:
+    if not lazy.prefix:
         return app.include_router(router)
     bearer = Depends(HTTPBearer(auto_error=False))  # For the docs: `KeyedRoute` checks the key.
     return app.include_router(
-        router, prefix=family.prefix, dependencies=[bearer], responses=problems.DOCUMENTED
+        router, prefix=lazy.prefix, dependencies=[bearer], responses=problems.DOCUMENTED
     )
 
 

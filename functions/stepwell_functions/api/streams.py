@@ -10,7 +10,7 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from stepwell.runs.events import Event
-from stepwell_functions.api.parameters import Services
+from stepwell_functions.api.dependencies import Services
 from stepwell_functions.api.problems import problem_of
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ import asyncio
 import json
 from urllib.request import Request, urlopen
 
-from stepwell.host import Json
+from stepwell.text import Json
 
 _MAX_REASON = 500  # The whole response may be 4,096 bytes, and JSON can make six of one.
 _TRIES = 4

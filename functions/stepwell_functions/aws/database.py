@@ -19,8 +19,8 @@ from psycopg import ProgrammingError, sql
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from stepwell.errors import ProjectError, Unavailable
-from stepwell.host import Json
 from stepwell.store.connections import IDLE_SECONDS, Connection
+from stepwell.text import Json
 from stepwell_functions.aws.secrets import read_secret
 from stepwell_functions.aws.services import call
 

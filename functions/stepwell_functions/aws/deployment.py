@@ -12,11 +12,11 @@ import os
 from collections.abc import Awaitable, Callable
 
 from stepwell.errors import ProjectError, StepwellError
-from stepwell.host import Json
-from stepwell.runs.recovery import lost_jobs
+from stepwell.service.recovery import lost_jobs
+from stepwell.service.triggers.schedules import Stored
 from stepwell.store import ownership
 from stepwell.store.database import Connection, Row
-from stepwell.triggers.schedules import Stored
+from stepwell.text import Json
 from stepwell_functions.aws.cloudformation import respond
 from stepwell_functions.aws.database import keep_login
 from stepwell_functions.runtime import Runtime, logger

@@ -9,7 +9,7 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stepwell.errors import Unavailable
-from stepwell.host import Json
+from stepwell.text import Json
 from stepwell_functions.aws.services import new_client
 
 

@@ -7,7 +7,8 @@ from typing import Any
 from botocore import exceptions
 
 from stepwell.errors import ToolError, Unavailable
-from stepwell.host import Json, ToolboxLost
+from stepwell.host import ToolboxLost
+from stepwell.text import Json
 from stepwell_functions.aws.services import new_client
 
 _NEVER_SENT = (

@@ -10,8 +10,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from stepwell.errors import ModelError, ProjectError
-from stepwell.host import URGENT_JOBS, Job, Json, Notice, RelayJob, Report, S3Object, Ticket
-from stepwell.timing.timetable import Timetable
+from stepwell.host import Notice, Report, S3Object
+from stepwell.jobs import URGENT_JOBS, Job, RelayJob, Ticket
+from stepwell.text import Json
+from stepwell.timetable import Timetable
 from stepwell_functions.aws import files, schedules, sockets
 from stepwell_functions.aws.secrets import ProjectSecrets, read_secret
 from stepwell_functions.aws.services import AwsError, call

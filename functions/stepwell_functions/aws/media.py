@@ -8,7 +8,8 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stepwell.errors import Unavailable
-from stepwell.host import Json, ToolboxLost
+from stepwell.host import ToolboxLost
+from stepwell.text import Json
 from stepwell_functions.aws.services import new_client
 
 

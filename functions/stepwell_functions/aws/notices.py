@@ -5,9 +5,10 @@ import time
 
 import httpx
 
-from stepwell.deliveries.attempts import ATTEMPT_SECONDS
-from stepwell.host import Json, Notice, NoticeRefused
-from stepwell.webhooks.sending import retry_after
+from stepwell.delivery.attempts import ATTEMPT_SECONDS
+from stepwell.delivery.webhook_sender import retry_after
+from stepwell.host import Notice, NoticeRefused
+from stepwell.text import Json
 from stepwell_functions.aws.services import AwsError, call
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
-from stepwell.host import Json
+from stepwell.text import Json
 from stepwell_functions.aws.services import AwsError, call
 
 MAX_BYTES = 250_000  # EventBridge takes 256 KB.

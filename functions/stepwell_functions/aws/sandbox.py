@@ -8,7 +8,8 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stepwell.errors import ToolError, Unavailable
-from stepwell.host import SANDBOX_SECONDS, Json, SandboxStopped
+from stepwell.host import SANDBOX_SECONDS, SandboxStopped
+from stepwell.text import Json
 from stepwell_functions.aws.services import new_client
 
 _START_SECONDS = 10

@@ -10,9 +10,9 @@ import os
 from datetime import UTC, datetime, timedelta
 from itertools import groupby, zip_longest
 
-from stepwell.host import Json, tick
-from stepwell.timing.cron import Cron
-from stepwell.timing.timetable import Timetable
+from stepwell.jobs import tick
+from stepwell.text import Json
+from stepwell.timetable import Cron, Timetable
 from stepwell_functions.aws.services import AwsError, call
 
 _PRECISION = timedelta(seconds=90)  # A firing this recent may not have been sent yet.

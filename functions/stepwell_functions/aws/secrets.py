@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 
-from stepwell.secrecy import remember, remember_fields, remember_variables
+from stepwell.redaction import remember, remember_fields, remember_variables
 from stepwell_functions.aws.services import call_now
 
 FRESH_SECONDS = 60

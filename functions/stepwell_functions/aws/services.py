@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from stepwell.errors import Unavailable
-from stepwell.host import Json
+from stepwell.text import Json
 
 
 class AwsError(Unavailable):

@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from stepwell.host import RelayJob, SocketGone
+from stepwell.host import SocketGone
+from stepwell.jobs import RelayJob
 from stepwell_functions.aws.services import AwsError, call
 
 

@@ -10,7 +10,8 @@ from typing import Any
 from botocore import exceptions
 
 from stepwell.errors import ToolError, Unavailable
-from stepwell.host import Json, ToolboxLost
+from stepwell.host import ToolboxLost
+from stepwell.text import Json
 from stepwell_functions.aws.services import new_client
 
 START_SECONDS = 25  # Beyond the tool's own timeout, for a cold start.

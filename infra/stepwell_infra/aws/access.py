@@ -9,10 +9,10 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from stepwell.guardrails.applying import in_force
-from stepwell.project.aws import FunctionName
+from stepwell.guardrails.pipeline import in_force
 from stepwell.project.load import Project
 from stepwell.project.models import deployed_models
+from stepwell.project.sections.aws import FunctionName
 from stepwell_infra.aws import prefixes
 from stepwell_infra.aws.queues import Queues
 from stepwell_infra.aws.secrets import Secrets, arns_of

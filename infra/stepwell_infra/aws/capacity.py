@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from stepwell.errors import ProjectError
-from stepwell.project.aws import Aws
+from stepwell.project.sections.aws import Aws
 
 _CONNECTIONS_AT_ACU = {1: 189, 4: 823, 8: 1669, 16: 3360, 32: 5000}  # Aurora's max_connections.
 _CONNECTIONS_BELOW_ONE_ACU = 2000  # Its ceiling, when the minimum is 0 or 0.5.

@@ -5,7 +5,7 @@ from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_rds as rds
 from constructs import Construct, IConstruct
 
-from stepwell.project.aws import Aurora
+from stepwell.project.sections.aws import Aurora
 from stepwell_infra.aws.network import Network
 
 # A first deploy that fails leaves nothing behind, so it can simply be run again.

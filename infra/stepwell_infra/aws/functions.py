@@ -13,8 +13,8 @@ from constructs import Construct
 
 from stepwell.errors import ProjectError
 from stepwell.host import SANDBOX_SECONDS
-from stepwell.project.aws import FunctionName
 from stepwell.project.load import Project
+from stepwell.project.sections.aws import FunctionName
 from stepwell_infra.aws.access import ALIAS, Access, allow
 from stepwell_infra.aws.bundles import Bundles
 from stepwell_infra.aws.bundles.functions import WITH_PROJECT

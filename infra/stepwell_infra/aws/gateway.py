@@ -7,8 +7,8 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_route53 as route53
 from constructs import Construct
 
-from stepwell.project.aws import Aws, Domain
 from stepwell.project.load import Project
+from stepwell.project.sections.aws import Aws, Domain
 from stepwell_infra.aws.firewall import protect
 from stepwell_infra.aws.functions import log_group
 

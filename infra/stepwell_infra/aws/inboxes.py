@@ -7,9 +7,9 @@ from typing import Any
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from stepwell.project.attachments import split_s3
-from stepwell.project.buckets import Inbox
 from stepwell.project.config import ProjectConfig
+from stepwell.project.sections.attachments import split_s3
+from stepwell.project.sections.triggers import Inbox
 from stepwell_infra.aws.database import KEEP
 
 

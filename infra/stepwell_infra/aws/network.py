@@ -5,7 +5,7 @@ from aws_cdk import aws_ec2 as ec2
 from constructs import Construct
 
 from stepwell.errors import ProjectError
-from stepwell.project.aws import Aws
+from stepwell.project.sections.aws import Aws
 
 
 class Network(Construct):

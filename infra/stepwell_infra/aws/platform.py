@@ -7,8 +7,8 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct, IDependable
 
 from stepwell.errors import ProjectError
-from stepwell.project.aws import FunctionName
 from stepwell.project.load import Project, load_project
+from stepwell.project.sections.aws import FunctionName
 from stepwell.project.stages import DEFAULT_STAGE
 from stepwell_infra.aws.access import Access, Rights, read_existing_secret, read_secret
 from stepwell_infra.aws.bucket import bucket, take_uploads_from

@@ -1,7 +1,7 @@
 """The S3 prefixes that a project names, as patterns for IAM: `BUCKET/PREFIX*`."""
 
 from stepwell.project.config import ProjectConfig
-from stepwell.project.results import SUFFIX
+from stepwell.project.sections.triggers import SUFFIX
 
 
 def of_knowledge(config: ProjectConfig) -> list[str]:

@@ -10,7 +10,7 @@ from constructs import Construct
 
 from stepwell.errors import ProjectError
 from stepwell.project.load import Project
-from stepwell.project.triggers import Trigger
+from stepwell.project.sections.triggers import Trigger
 from stepwell_infra.aws.inboxes import pattern_for
 
 # Just over the readers' timeouts. A long wait would hold up a watchdog whose reader was throttled,

@@ -5,8 +5,8 @@ import os
 from aws_cdk import CfnOutput, Environment, Stack
 from constructs import Construct
 
-from stepwell.project.aws import Aws
 from stepwell.project.load import Project
+from stepwell.project.sections.aws import Aws
 from stepwell_infra.aws.bundles import Bundles
 from stepwell_infra.aws.platform import AgentPlatform
 

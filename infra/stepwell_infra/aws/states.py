@@ -3,7 +3,7 @@
 A round with one call is four transitions: Step, Next, Calls and Tool. Payloads hold ids only.
 """
 
-from stepwell.host import Json
+from stepwell.text import Json
 
 _TASK_SECONDS = 930  # Over Lambda's longest timeout, so that Lambda's own error is the one seen.
 _NOT_NOW = [

@@ -5,7 +5,7 @@ from io import StringIO
 from pathlib import Path
 
 from stepwell.errors import ProjectError
-from stepwell.secrecy import remember_variables
+from stepwell.redaction import remember_variables
 
 DATA = Path(".stepwell")
 

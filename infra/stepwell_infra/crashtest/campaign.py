@@ -8,16 +8,16 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import get_args
 
-from stepwell.host import Json
 from stepwell.memory.knowledge import sources
 from stepwell.project.config import Model
 from stepwell.runs.start import RunRequest, start
 from stepwell.runs.views import DecisionView
 from stepwell.store.database import SHARED
+from stepwell.text import Json
+from stepwell_infra.crashtest.final_state import FinalState
+from stepwell_infra.crashtest.fixture import TENANT, Rig, rig_on
 from stepwell_infra.crashtest.recording import Player, Recorder, Recording
-from stepwell_infra.crashtest.remains import Remains
 from stepwell_infra.crashtest.report import Answered, Fault, Finding, Report, Tally
-from stepwell_infra.crashtest.rig import TENANT, Rig, rig_on
 from stepwell_infra.crashtest.trial import Answer, Blow, Boundary, Trial
 from stepwell_infra.crashtest.verdicts import Verdict, changed_at
 from stepwell_infra.local.host import local_host
@@ -91,12 +91,12 @@ class Campaign:
             answered.append(Answered(kind=decision.kind, tool=decision.tool, verdict=verdict))
             return verdict
 
-        rig.workers.world = Recorder(self._recording)
+        rig.workers.interceptor = Recorder(self._recording)
         run_id = await start(rig.caller, TENANT, request)
         await rig.mark_start()
         await (trial := Trial(rig, run_id, noting)).play()
         await rig.seal()
-        self._first = first = await Remains.of(rig.scope, run_id)
+        self._first = first = await FinalState.of(rig.scope, run_id)
         self._recording.order = {entry.key: place for place, entry in enumerate(first.journal)}
         effects = Counter(entry.kind for entry in first.journal)
         self.report = Report(run=first.run, effects=effects, decisions=answered)
@@ -140,12 +140,12 @@ class Campaign:
         if when != _IN_THE_SAME_WORKER:
             rig.workers.load_strategies()
         trial = Trial(rig, run_id, self._as_first_answered(), blow)
-        rig.workers.world = player = Player(self._recording, trial)
+        rig.workers.interceptor = player = Player(self._recording, trial)
         with suppress(TimeoutError):
             async with asyncio.timeout(REPLAY_SECONDS):
                 await trial.play()
         verdict = Verdict(
-            *(self._recording, self._first, await Remains.of(rig.scope, run_id)),
+            *(self._recording, self._first, await FinalState.of(rig.scope, run_id)),
             *(trial.unrecorded, trial.failure, player.unsafe_runs),
             cancelled=bool(blow and blow.fault == "cancel" and trial.struck),
         )

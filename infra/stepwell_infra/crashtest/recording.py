@@ -8,11 +8,12 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
+from stepwell.engine.effects import Call, Effect
 from stepwell.errors import RunError, ToolError
-from stepwell.host import Json, ToolboxLost
-from stepwell.runs.effects import Call, Effect
+from stepwell.host import ToolboxLost
+from stepwell.interceptor import Interception, Interceptor, T
+from stepwell.text import Json
 from stepwell.tools.executor import Timer
-from stepwell.world import Contact, T, World
 
 _MOMENTS = {"model": "the model's reply", "lookup": "the look-up", "routing": "the choice of agent"}
 
@@ -25,7 +26,7 @@ class Request(NamedTuple):
     asked: str
 
     @classmethod
-    def of(cls, contact: Contact) -> "Request":
+    def of(cls, contact: Interception) -> "Request":
         kind, key, subject, within = contact
         if isinstance(subject, Effect):
             subject = subject.identity()
@@ -57,11 +58,11 @@ class Recording:
         return next((it for it in self.answers if it.key == key and it.kind != "approval"), None)
 
 
-class Recorder(World):
+class Recorder(Interceptor):
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
 
-    async def reach(self, contact: Contact, make: Callable[[], Awaitable[T]]) -> T:
+    async def reach(self, contact: Interception, make: Callable[[], Awaitable[T]]) -> T:
         request = Request.of(contact)
         self._recording.runs[request] += 1
         try:
@@ -72,13 +73,13 @@ class Recorder(World):
         return answer
 
 
-class Player(World):
+class Player(Interceptor):
     def __init__(self, recording: Recording, pace: Pace) -> None:
         self._recording = recording
         self._pace = pace
         self.unsafe_runs: Counter[Request] = Counter()  # Of calls that are not safe to repeat.
 
-    async def reach(self, contact: Contact, make: Callable[[], Awaitable[T]]) -> T:
+    async def reach(self, contact: Interception, make: Callable[[], Awaitable[T]]) -> T:
         if contact.kind in ("model", "lookup"):
             await self._wait_for_turn(contact)
         if (request := Request.of(contact)) not in self._recording.answers:
@@ -90,7 +91,7 @@ class Player(World):
         found: Any = replace(answer, seconds=0) if isinstance(answer, Timer) else answer
         return found  # type: ignore[no-any-return]
 
-    async def _wait_for_turn(self, contact: Contact) -> None:
+    async def _wait_for_turn(self, contact: Interception) -> None:
         """Branches end in the order that they first did, since a strategy may go by it."""
         order, waiting = self._recording.order, contact.within.progress.replay.waiting
         place = order.get(contact.key, math.inf)
@@ -100,7 +101,7 @@ class Player(World):
         ):
             await asyncio.sleep(0.002)
 
-    async def _act_out(self, contact: Contact, request: Request, answer: Any) -> None:
+    async def _act_out(self, contact: Interception, request: Request, answer: Any) -> None:
         if contact.kind == "tool":
             spec, verdict = contact.subject, contact.within.verdict or {}
             if not spec.idempotent and verdict.get("kind") != "timer":
@@ -115,7 +116,7 @@ class Player(World):
             if text:
                 contact.within.journal.emit("text.done")
 
-    async def _stream(self, contact: Contact, text: str) -> None:
+    async def _stream(self, contact: Interception, text: str) -> None:
         """In two commits, so that there is a boundary in mid-sentence."""
         half = math.ceil(len(text) / 2)
         contact.within.journal.stream("text.delta", text[:half])
@@ -124,7 +125,7 @@ class Player(World):
             contact.within.journal.stream("text.delta", text[half:])
 
 
-def _spoken(contact: Contact, outcome: Json) -> str:
+def _spoken(contact: Interception, outcome: Json) -> str:
     if contact.kind != "model" or not outcome.get("aloud"):
         return ""
     return outcome["reply"].get("text", "") if contact.subject.output_schema is None else ""

@@ -13,15 +13,15 @@ from functools import partial
 from typing import NamedTuple
 
 from stepwell.errors import Conflict, Unavailable
-from stepwell.host import Json
 from stepwell.runs import decisions, lifecycle
-from stepwell.runs.recovery import lost_jobs
 from stepwell.runs.views import DecisionView, RunView, get_run
+from stepwell.service.recovery import lost_jobs
+from stepwell.text import Json
 from stepwell_functions import route, step, tool, upkeep
 from stepwell_functions.runtime import Handle, ticket_in
+from stepwell_infra.crashtest.fixture import TENANT, Killed, Rig
 from stepwell_infra.crashtest.recording import Request, Unrecorded
 from stepwell_infra.crashtest.report import Fault
-from stepwell_infra.crashtest.rig import TENANT, Killed, Rig
 from stepwell_infra.local.executions import LocalContext
 
 Answer = Callable[[DecisionView], Awaitable[Json]]  # Gives a decision's fields.

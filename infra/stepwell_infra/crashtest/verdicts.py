@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from stepwell.runs.views import RunView
+from stepwell_infra.crashtest.final_state import FinalState, shown_text
 from stepwell_infra.crashtest.recording import Recording, Request
-from stepwell_infra.crashtest.remains import Remains, shown_text
 from stepwell_infra.crashtest.report import Code, Finding, UnknownOutcome
 
 _UNKNOWN = "The outcome of this call is unknown"
@@ -36,8 +36,8 @@ _BEFORE, _WIDTH = 30, 80  # Of an excerpt, in characters.
 @dataclass(frozen=True)
 class Verdict:
     recording: Recording
-    first: Remains
-    again: Remains
+    first: FinalState
+    again: FinalState
     unrecorded: Request | None
     failure: str | None
     unsafe_runs: Counter[Request]
@@ -51,7 +51,7 @@ class Verdict:
             for tool, _ in self._told_about(self.again) - self._told_about(self.first):
                 yield UnknownOutcome(tool=tool, told="model", when=when, advice=_IF_SAFE + _IF_NOT)
 
-    def _told_about(self, remains: Remains) -> Counter[tuple[str, str]]:
+    def _told_about(self, remains: FinalState) -> Counter[tuple[str, str]]:
         """A guardrail on results never saw that news, so the replay ends before it is saved."""
         unchecked = self.unrecorded and self.unrecorded.kind == "guardrail" and not self.cancelled
         results = ((str(it["tool"]), str(it["content"])) for it in remains.data("tool.result"))
@@ -168,7 +168,7 @@ def changed_at(run: RunView) -> str | None:
     return found[1] if found else None
 
 
-def _asked_about(remains: Remains) -> Counter[str]:
+def _asked_about(remains: FinalState) -> Counter[str]:
     asked = remains.data("decision.requested")
     return Counter(str(it["tool"]) for it in asked if it["kind"] == "unknown_outcome")
 
@@ -178,7 +178,7 @@ def _ending(run: RunView) -> str:
     return f"{run.status}{', in part,' if run.partial else ''} with {said}"
 
 
-def _history(remains: Remains) -> str:
+def _history(remains: FinalState) -> str:
     return " ".join(it.model_dump_json(exclude_defaults=True) for it in remains.messages)
 
 

@@ -12,10 +12,11 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from urllib.parse import quote_plus
 
-from stepwell.host import Json, S3Object
-from stepwell.project.attachments import split_s3
-from stepwell.project.buckets import Inbox
+from stepwell.host import S3Object
 from stepwell.project.config import ProjectConfig
+from stepwell.project.sections.attachments import split_s3
+from stepwell.project.sections.triggers import Inbox
+from stepwell.text import Json
 from stepwell_functions.runtime import logger
 from stepwell_infra.local.buckets import Buckets
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stepwell.errors import RequestError
 from stepwell.host import S3Object
-from stepwell.project.results import check_relative
+from stepwell.project.sections.triggers import check_relative
 
 PAGE = 1000
 

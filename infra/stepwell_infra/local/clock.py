@@ -6,10 +6,11 @@ import uuid
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 
-from stepwell.host import Json, tick
+from stepwell.jobs import tick
+from stepwell.service.triggers.schedules import Stored
 from stepwell.store.database import Database
-from stepwell.timing.timetable import Timetable
-from stepwell.triggers.schedules import Stored
+from stepwell.text import Json
+from stepwell.timetable import Timetable
 
 GLANCE_SECONDS = 20  # A sleeping laptop stops the loop's clock, but not the wall's.
 REDELIVERY_SECONDS = (1, 5, 30, 120)

@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from stepwell.host import Job, Json, Ticket, WatchJob
+from stepwell.jobs import Job, Ticket, WatchJob
+from stepwell.text import Json
 from stepwell_functions import route, step, tool, upkeep
 from stepwell_functions.runtime import Handle, Runtime, logger
 

@@ -14,22 +14,24 @@ from typing import Any, NoReturn
 from filelock import FileLock, Timeout
 
 from stepwell.errors import Conflict, ProjectError
-from stepwell.host import Job, Json, Notice, RelayJob, Report, S3Object, Ticket
+from stepwell.host import Notice, Report, S3Object
+from stepwell.jobs import Job, RelayJob, Ticket
 from stepwell.memory.knowledge import sources
 from stepwell.models.embeddings import embed_batch
-from stepwell.project import buckets
 from stepwell.project.code import Sources, read_sources
 from stepwell.project.config import Model
-from stepwell.project.knowledge import FOLDER
 from stepwell.project.load import load_project
-from stepwell.runs.recovery import lost_jobs
-from stepwell.secrecy import remember, remember_environment, remember_variable
+from stepwell.project.sections import triggers
+from stepwell.project.sections.knowledge import FOLDER
+from stepwell.redaction import remember, remember_environment, remember_variable
+from stepwell.service.recovery import lost_jobs
 from stepwell.settings import Settings
 from stepwell.store.database import SHARED, Database
 from stepwell.store.ownership import DatabaseInUse
-from stepwell.timing.timetable import Timetable
+from stepwell.text import Json
+from stepwell.timetable import Timetable
 from stepwell.tools.adapters import close_servers, python_tools
-from stepwell.tools.media import make_media
+from stepwell.tools.builtin.media_jobs import make_media
 from stepwell_functions import migrate, trigger
 from stepwell_functions.runtime import Runtime, logger
 from stepwell_infra.local import outbox
@@ -80,7 +82,7 @@ class LocalHost:
         self._toolbox = Toolbox(project, data / "toolbox.log")
         self._log_clearings = 0
         remember_environment()
-        self._buckets = Buckets(project / buckets.FOLDER)
+        self._buckets = Buckets(project / triggers.FOLDER)
         self.arrivals = Arrivals(
             self._buckets,
             data / "arrivals.jsonl",

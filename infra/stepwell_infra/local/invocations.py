@@ -9,8 +9,8 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
 from stepwell.errors import NotFound, RequestError, StepwellError, nearest
-from stepwell.host import Json
-from stepwell_functions.api.intake import KeyedRoute
+from stepwell.text import Json
+from stepwell_functions.api.auth import KeyedRoute
 from stepwell_functions.runtime import logger
 from stepwell_infra.local.host import LocalHost
 

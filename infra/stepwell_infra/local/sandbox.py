@@ -13,7 +13,8 @@ from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
 
 from stepwell.errors import Unavailable
-from stepwell.host import SANDBOX_SECONDS, Json, SandboxStopped
+from stepwell.host import SANDBOX_SECONDS, SandboxStopped
+from stepwell.text import Json
 from stepwell_functions.runtime import logger
 
 AT_ONCE = 4

@@ -12,7 +12,7 @@ from fastapi import FastAPI
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from stepwell.errors import StepwellError
-from stepwell.sockets.switchboard import Switchboard
+from stepwell.service.sockets.dispatcher import Dispatcher
 from stepwell_functions.api import create_app
 from stepwell_functions.api.problems import MEDIA_TYPE, Malformed, problem_of
 from stepwell_infra.local.host import LocalHost
@@ -28,10 +28,8 @@ def local_app(host: LocalHost, owner_keys: Iterable[str] = ()) -> FastAPI:
     app = create_app(host.runtime, owner_keys)
     app.include_router(invocations(host))
     app.include_router(uploads(host.files))
-    switchboard = Switchboard(host.runtime, app.state.services.keyring, app.state.services.relay)
-    app.router.add_websocket_route(
-        "/v1/socket", partial(host.sockets.serve, switchboard=switchboard)
-    )
+    dispatcher = Dispatcher(host.runtime, app.state.services.keyring, app.state.services.relay)
+    app.router.add_websocket_route("/v1/socket", partial(host.sockets.serve, dispatcher=dispatcher))
     return app
 
 

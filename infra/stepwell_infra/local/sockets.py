@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from starlette.responses import Response
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from stepwell.host import Json, RelayJob, SocketGone
-from stepwell.sockets.switchboard import Switchboard
+from stepwell.host import SocketGone
+from stepwell.jobs import RelayJob
+from stepwell.service.sockets.dispatcher import Dispatcher
+from stepwell.text import Json
 from stepwell_functions.runtime import logger
 from stepwell_functions.websocket import answer
 
@@ -22,7 +24,7 @@ _GOING_AWAY, _NOT_TEXT = 1001, 1003
 @dataclass
 class _Connection:
     wire: WebSocket
-    switchboard: Switchboard
+    dispatcher: Dispatcher
     relays: set[asyncio.Task[None]] = field(default_factory=set)
 
 
@@ -30,10 +32,10 @@ class Sockets:
     def __init__(self) -> None:
         self._open: dict[str, _Connection] = {}
 
-    async def serve(self, wire: WebSocket, switchboard: Switchboard) -> None:
-        if not await _admit(wire, switchboard, id := uuid.uuid4().hex):
+    async def serve(self, wire: WebSocket, dispatcher: Dispatcher) -> None:
+        if not await _admit(wire, dispatcher, id := uuid.uuid4().hex):
             return
-        self._open[id] = connection = _Connection(wire, switchboard)
+        self._open[id] = connection = _Connection(wire, dispatcher)
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(LIFE_SECONDS):
@@ -73,12 +75,12 @@ class Sockets:
             if (text := frame.get("text")) is None:
                 await self.close(id, _NOT_TEXT)
             else:
-                await answer(connection.switchboard, _event("MESSAGE", id) | {"body": text})
+                await answer(connection.dispatcher, _event("MESSAGE", id) | {"body": text})
 
 
-async def _admit(wire: WebSocket, switchboard: Switchboard, id: str) -> bool:
+async def _admit(wire: WebSocket, dispatcher: Dispatcher, id: str) -> bool:
     request = {"headers": dict(wire.headers), "queryStringParameters": dict(wire.query_params)}
-    reply = await answer(switchboard, _event("CONNECT", id) | request)
+    reply = await answer(dispatcher, _event("CONNECT", id) | request)
     if (status := reply["statusCode"]) == 200:
         await wire.accept()
     else:
@@ -88,7 +90,7 @@ async def _admit(wire: WebSocket, switchboard: Switchboard, id: str) -> bool:
 
 async def _relay(connection: _Connection, job: RelayJob) -> None:
     try:
-        await answer(connection.switchboard, dict(job))
+        await answer(connection.dispatcher, dict(job))
     except Exception:
         logger.exception("The function failed")
 

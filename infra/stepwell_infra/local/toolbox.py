@@ -11,10 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from stepwell.engine.unstarted import unstarted_call
 from stepwell.errors import ProjectError, Unavailable
-from stepwell.host import Json, Report
+from stepwell.host import Report
 from stepwell.project.code import Sources, read_sources
-from stepwell.runs.unstarted import unstarted_call
+from stepwell.text import Json
 from stepwell_infra.local.toolbox_worker import START_SECONDS, Worker
 
 _WAIT_SECONDS = START_SECONDS + 5

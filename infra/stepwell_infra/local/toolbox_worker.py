@@ -8,8 +8,9 @@ from contextlib import ExitStack
 from io import FileIO
 from pathlib import Path
 
-from stepwell.host import Json, Report, ToolboxLost
+from stepwell.host import Report, ToolboxLost
 from stepwell.project.code import Sources
+from stepwell.text import Json
 from stepwell_infra.local.toolbox_forks import Ends, ForkServer
 
 _WITHHELD = ("STEPWELL_DATABASE_URL", "STEPWELL_API_KEY")

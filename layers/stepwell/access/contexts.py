@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from stepwell.errors import RunError
-from stepwell.host import Host, Json
-from stepwell.text import clean_json
+from stepwell.host import Host
+from stepwell.text import Json, clean_json
 
 if TYPE_CHECKING:
     from nacl.secret import Aead

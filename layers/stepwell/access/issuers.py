@@ -7,7 +7,7 @@ from typing import Any
 from stepwell.access.callers import DEFAULT_TENANT, Caller, Role, is_tenant
 from stepwell.access.jwks import Jwk, KeySet
 from stepwell.errors import Forbidden, Unauthorized
-from stepwell.project.access import Issuer
+from stepwell.project.sections.access import Issuer
 from stepwell.store.database import SHARED, Database
 from stepwell.store.definitions import Definitions
 from stepwell.text import check_identifier, clean, clean_json

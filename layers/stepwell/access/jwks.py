@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stepwell.errors import Unavailable
-from stepwell.project.access import Issuer, check_secure
+from stepwell.project.sections.access import Issuer, check_secure
 
 log = logging.getLogger(__name__)
 

@@ -59,10 +59,10 @@ class Keyring:
 
     async def _stored(self, digest: bytes | None, id: str | None) -> Caller:
         sql = "SELECT * FROM use_credential(%s, %s)"
-        for row in await self._everyone.patiently(sql, digest, id):
+        for row in await self._everyone.with_retry(sql, digest, id):
             if row.pop("seal") in (None, self.seal(row["id"])):
                 return _caller(**row)
-        for row in await self._everyone.patiently(
+        for row in await self._everyone.with_retry(
             "SELECT * FROM lapsed_credential(%s, %s)", digest, id
         ):
             audit.called_by(_caller(**row))

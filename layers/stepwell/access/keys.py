@@ -11,7 +11,7 @@ from stepwell.access import contexts
 from stepwell.access.callers import DEFAULT_TENANT, Caller, Role, outranks
 from stepwell.errors import Conflict, NotFound, RequestError
 from stepwell.host import Host
-from stepwell.secrecy import MARK
+from stepwell.redaction import MARK
 from stepwell.store import audit
 from stepwell.store.database import Database, Row, Scope, as_json
 from stepwell.store.ids import new_id

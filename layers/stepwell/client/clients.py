@@ -36,8 +36,8 @@ from stepwell.client.resources.usage import UsageTotals
 from stepwell.client.resources.users import Users
 from stepwell.client.resources.webhooks import Deliveries, Webhooks
 from stepwell.client.resources.workspace import Workspace
-from stepwell.client.results import Json
 from stepwell.client.wire import Wire
+from stepwell.text import Json
 
 Shape = TypeVar("Shape", bound=BaseModel)
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import httpx
 
 from stepwell.client import failures
-from stepwell.client.failures import Patience
-from stepwell.client.results import Json
+from stepwell.client.failures import Backoff
 from stepwell.client.wire import Wire
 from stepwell.errors import RunError
+from stepwell.text import Json
 
 _REOPEN_SECONDS = 0.1
 
@@ -83,7 +83,7 @@ def _taken_back(event: Event) -> RunError:
 
 async def _until_closed(wire: Wire, run_id: str, after: int) -> AsyncGenerator[Event, None]:
     """Until the server ends a stream in good order. A broken one is opened again."""
-    patience = Patience()
+    patience = Backoff()
     while True:
         headers = {"accept": "text/event-stream", "last-event-id": str(after)}
         try:
@@ -95,13 +95,13 @@ async def _until_closed(wire: Wire, run_id: str, after: int) -> AsyncGenerator[E
                 beats = 0
                 async for frame in _frames(response.aiter_bytes()):
                     if "id" in frame:
-                        patience, after = Patience(), int(frame["id"])
+                        patience, after = Backoff(), int(frame["id"])
                         yield Event(after, frame["event"], json.loads(frame["data"]))
                     elif "data" in frame:  # The stream's own trouble.
                         await patience.pause(failures.error_in(json.loads(frame["data"])))
                         break
                     elif (beats := beats + 1) > 1:  # Even a stream that fails at once has one.
-                        patience = Patience()
+                        patience = Backoff()
                 else:
                     return
         except httpx.RequestError as error:

@@ -9,8 +9,8 @@ from email.utils import parsedate_to_datetime
 import httpx
 
 from stepwell import errors
-from stepwell.client.results import Json
 from stepwell.errors import StepwellError, Unavailable
+from stepwell.text import Json
 
 RETRY_DELAYS = (0.1, 0.4, 1, 2, 4)
 LONGEST_PAUSE = 60  # Told to wait for longer, it fails at once rather than seem to hang.
@@ -28,7 +28,7 @@ _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 Failure = httpx.Response | httpx.RequestError
 
 
-class Patience:
+class Backoff:
     """For one request. One that is not `repeatable` is sent again only if it had no effect."""
 
     def __init__(self, *, repeatable: bool = True) -> None:

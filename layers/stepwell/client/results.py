@@ -5,8 +5,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stepwell.errors import StepwellError
-
-Json = dict[str, Any]
+from stepwell.text import Json
 
 
 class Result(BaseModel):

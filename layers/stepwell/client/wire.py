@@ -13,10 +13,10 @@ from urllib.parse import quote
 import httpx
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from stepwell.client.failures import Patience, error_of, json_object
-from stepwell.client.results import Json, Result
+from stepwell.client.failures import Backoff, error_of, json_object
+from stepwell.client.results import Result
 from stepwell.errors import RequestError
-from stepwell.text import check_identifiers, clean_json
+from stepwell.text import Json, check_identifiers, clean_json
 
 R = TypeVar("R", bound=Result)
 
@@ -97,7 +97,7 @@ class Wire:
         url = url.copy_merge_params(query) if (query := self._query(params or {})) else url
         request = self.http.build_request(method, url, json=_plain(json), **options)
         is_safe = repeatable or request.method == "GET" or "idempotency-key" in request.headers
-        patience = Patience(repeatable=is_safe)
+        patience = Backoff(repeatable=is_safe)
         while True:
             try:
                 response = await self.http.send(request)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from stepwell.project.schemas import check_schema
-from stepwell.project.shape import Config, Word
+from stepwell.project.sections.strict import Config, Word
 
 ANSWER_CHECKS = ("exact", "contains", "not_contains", "schema", "judge")
 CHECKS = (*ANSWER_CHECKS, "tools", "not_tools")

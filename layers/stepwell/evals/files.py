@@ -12,8 +12,8 @@ from stepwell.evals import tables
 from stepwell.evals.cases import KEYS, Case
 from stepwell.evals.tables import Entry
 from stepwell.memory.documents.sections import Unreadable
-from stepwell.project.documents import read_value
-from stepwell.project.mistakes import mistakes
+from stepwell.project.validation_errors import mistakes
+from stepwell.project.yaml_files import read_value
 from stepwell.text import clean_json
 
 FOLDER = "evals"

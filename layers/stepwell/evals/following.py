@@ -6,8 +6,9 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from stepwell.client import AsyncClient, Json
+from stepwell.client import AsyncClient
 from stepwell.errors import Conflict, StepwellError
+from stepwell.text import Json
 
 _CANCEL_SECONDS = 15
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any, Literal
 
-from stepwell.client import Json
 from stepwell.evals.cases import Case
+from stepwell.text import Json
 
 Status = Literal["passed", "failed", "error"]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from stepwell.evals.cases import KEYS
 from stepwell.memory.documents.records import csv_cells, json_entries
-from stepwell.project.documents import parse_strict_json
+from stepwell.project.yaml_files import parse_strict_json
 
 Entry = tuple[str, Any]  # Where it is, and its keys and values, or else a ValueError.
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from stepwell.guardrails.checks import Check, map_texts
-from stepwell.host import Host, Json
-from stepwell.project.guardrails import Bedrock
+from stepwell.host import Host
+from stepwell.project.sections.agent import Bedrock
+from stepwell.text import Json
 
 
 async def apply(host: Host, settings: Bedrock, check: Check) -> Json:

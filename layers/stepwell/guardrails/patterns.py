@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection
 from ipaddress import ip_address
 
-from stepwell.secrecy import MARK, scrub
+from stepwell.redaction import MARK, redact
 
 _KEYS = re.compile(
     r"""(?<![A-Za-z0-9_-])(?:
@@ -48,7 +48,7 @@ _PHONE = re.compile(
 
 
 def without_secrets(text: str) -> str:
-    return _LABELLED.sub(rf"\1{MARK}", _KEYS.sub(MARK, scrub(text)))
+    return _LABELLED.sub(rf"\1{MARK}", _KEYS.sub(MARK, redact(text)))
 
 
 def without_personal_data(text: str, kinds: Collection[str]) -> str:

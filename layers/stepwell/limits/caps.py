@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stepwell.errors import LimitExceeded
-from stepwell.limits.purses import lowest
+from stepwell.limits.quotas import lowest
 from stepwell.limits.usage import WHOLE_RUN
 from stepwell.project.config import DEFAULT_USD, UsdLimit
 

@@ -3,7 +3,7 @@
 import math
 
 from stepwell.errors import TooManyRequests
-from stepwell.project.limits import SharedLimits
+from stepwell.project.sections.access import SharedLimits
 from stepwell.store.database import Scope
 
 _COUNT = """

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from stepwell.project.limits import Quota, SharedLimits
+from stepwell.project.sections.access import Quota, SharedLimits
 from stepwell.store.database import Scope
 
 _MINUTE = """

@@ -14,8 +14,8 @@ from pydantic import BaseModel
 
 from stepwell.errors import NotFound
 from stepwell.memory.turns import Note, Turn, as_sent, results_of, with_results, with_supplied
-from stepwell.models.marks import with_marks
 from stepwell.models.messages import Message, Reply, ToolCall, ToolMessage, UserMessage
+from stepwell.models.prompt.marks import with_marks
 from stepwell.store.database import Row, Scope
 from stepwell.store.pages import Page, newest_first
 from stepwell.text import parse_json

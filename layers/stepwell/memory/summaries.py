@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from stepwell.memory import sessions
 from stepwell.memory.turns import thinking_size
-from stepwell.models.marks import MARK
 from stepwell.models.messages import Message, Reply, ToolMessage, UserMessage
+from stepwell.models.prompt.marks import MARK
 from stepwell.store.database import Scope
 from stepwell.store.holds import hold_run
 

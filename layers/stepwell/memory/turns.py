@@ -18,8 +18,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from stepwell.host import Json
 from stepwell.models.messages import Message, Reply, ToolMessage, UserMessage
+from stepwell.text import Json
 
 _CONTINUE = UserMessage("Continue.")
 

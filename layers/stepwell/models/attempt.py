@@ -8,14 +8,14 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from stepwell.host import Json
 from stepwell.models.capabilities import capabilities
 from stepwell.models.failures import Cause, Failure
 from stepwell.models.prices import Terms
-from stepwell.models.prompt import BYTES_PER_TOKEN
+from stepwell.models.prompt.composition import BYTES_PER_TOKEN
 from stepwell.models.request import Attempt, Observer, Request, Usage
 from stepwell.models.stream import Accumulator
 from stepwell.project.config import Model
+from stepwell.text import Json
 
 SILENT_SECONDS = 90
 # Some models send none of their reasoning, so it is estimated from the time that it took.

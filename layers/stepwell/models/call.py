@@ -13,9 +13,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from stepwell.errors import ModelError, Outage
-from stepwell.host import Host, Json
-from stepwell.models import caching, reasoning
-from stepwell.models.attachments import compose, plainer, suited
+from stepwell.host import Host
+from stepwell.models import reasoning
 from stepwell.models.attempt import AttemptReader, Silence
 from stepwell.models.capabilities import capabilities
 from stepwell.models.endpoint import Endpoint, locate
@@ -23,12 +22,14 @@ from stepwell.models.failures import TRANSIENT, Cause, Failure
 from stepwell.models.messages import Reply
 from stepwell.models.parameters import DEFAULT_MAX_TOKENS, REASONING_MAX_TOKENS, Parameters
 from stepwell.models.prices import terms
-from stepwell.models.prompt import BYTES_PER_TOKEN, Prompt
+from stepwell.models.prompt import caching
+from stepwell.models.prompt.attachments import compose, plainer, suited
+from stepwell.models.prompt.composition import BYTES_PER_TOKEN, Prompt
 from stepwell.models.providers import provider_for
 from stepwell.models.request import Attempt, Observer, Request, Usage
 from stepwell.models.stream import Accumulator
 from stepwell.project.config import Model
-from stepwell.text import clean
+from stepwell.text import Json, clean
 
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 20

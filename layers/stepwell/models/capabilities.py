@@ -9,9 +9,9 @@ from functools import lru_cache
 from typing import Literal
 
 from stepwell import plugins
-from stepwell.host import Json
 from stepwell.models.table import listed
 from stepwell.project.config import Model
+from stepwell.text import Json
 
 Wire = Literal["chat", "responses", "bedrock", "litellm", "plugin"]
 Use = Literal["chat", "embedding"]

@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from stepwell.errors import ModelError
-from stepwell.host import Host, Json
+from stepwell.host import Host
 from stepwell.models.endpoint import Endpoint, locate
 from stepwell.models.failures import Cause, Failure
 from stepwell.models.providers import provider_for
 from stepwell.models.vectors import REFUSALS, Embedded, Vector, embed_with_retries
 from stepwell.project.config import Model
-from stepwell.text import clean
+from stepwell.text import Json, clean
 
 CONCURRENT_REQUESTS = 4
 SENDING_SECONDS = 20  # After this, a batch starts no more requests and returns what it has.

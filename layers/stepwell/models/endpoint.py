@@ -12,7 +12,7 @@ from stepwell.models.capabilities import BEDROCK_NAME, Use, Wire, capabilities, 
 from stepwell.models.failures import Cause, Failure
 from stepwell.project.config import Model
 from stepwell.project.variables import expand
-from stepwell.secrecy import scrub
+from stepwell.redaction import redact
 
 _OPENAI = "https://api.openai.com/v1"
 _USUAL_SECRETS = {
@@ -72,10 +72,10 @@ class Endpoint:
 
     def redact(self, text: str) -> str:
         if not self.key:
-            return scrub(text)
+            return redact(text)
         # A placeholder such as `x` is hidden only where it stands alone.
         pattern = re.escape(self.key) if len(self.key) > 7 else rf"\b{re.escape(self.key)}\b"
-        return scrub(re.sub(pattern, "[key]", text))
+        return redact(re.sub(pattern, "[key]", text))
 
 
 async def locate(model: Model, host: Host, use: Use = "chat") -> Endpoint:

@@ -8,7 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 from enum import StrEnum
 from typing import Any
 
-from stepwell.host import Json
+from stepwell.text import Json
 
 
 class Cause(StrEnum):

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from stepwell.errors import ModelError
-from stepwell.host import Host, Json
+from stepwell.host import Host
 from stepwell.models.endpoint import Endpoint, locate
 from stepwell.models.failures import Cause, Failure
 from stepwell.models.providers import litellm
 from stepwell.project.config import Model
-from stepwell.text import clean
+from stepwell.text import Json, clean
 
 MAX_SECONDS = 240  # For all of a model's fallbacks together.
 

@@ -3,10 +3,10 @@
 Providers charge by the image, pixel, second or token, and take no limit, so these err high.
 """
 
-from stepwell.host import Json
 from stepwell.models.prices import terms
 from stepwell.models.table import listed
 from stepwell.project.config import Model
+from stepwell.text import Json
 
 _IMAGE_TOKENS = 8192
 _PIXELS = 2048 * 2048

@@ -7,9 +7,9 @@ left out of it. The whole schema is still stated in the instructions, and checke
 
 from typing import Any
 
-from stepwell.host import Json
 from stepwell.models.capabilities import capabilities
 from stepwell.models.endpoint import Endpoint
+from stepwell.text import Json
 
 _KEPT = ("type", "description", "enum", "const")
 _NOT_SUPPORTED = ("allOf", "not", "if", "patternProperties", "prefixItems", "dependentSchemas")

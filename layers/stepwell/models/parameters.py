@@ -7,13 +7,13 @@ parameter of the project's own is an error, since only the project's author can 
 
 import re
 
-from stepwell.host import Json
 from stepwell.models.capabilities import capabilities, unsupported_parameters
 from stepwell.models.endpoint import Endpoint
 from stepwell.models.failures import Cause, Failure
 from stepwell.models.output_format import response_format
 from stepwell.models.request import Request
 from stepwell.project.config import Model
+from stepwell.text import Json
 
 DEFAULT_MAX_TOKENS = 4096
 REASONING_MAX_TOKENS = 32_000  # Thinking counts against the limit, so it needs room of its own.

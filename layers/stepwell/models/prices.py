@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from stepwell.host import Json
 from stepwell.models.request import Usage
 from stepwell.models.table import listed
 from stepwell.project.config import Model, Price
+from stepwell.text import Json
 
 _LOCAL = {"input_cost_per_token": 0, "output_cost_per_token": 0, "max_input_tokens": 8192}
 _LONG_PROMPT = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")

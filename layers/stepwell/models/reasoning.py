@@ -11,10 +11,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stepwell.host import Json
-from stepwell.models.fitting import encode
-from stepwell.models.prompt import Prompt
-from stepwell.models.transcript import SignedReply
+from stepwell.models.prompt.composition import Prompt
+from stepwell.models.prompt.fitting import encode
+from stepwell.models.prompt.transcript import SignedReply
+from stepwell.text import Json
 
 # The fields of an assistant's message whose signatures may be bound to what came before.
 BOUND_FIELDS = ("thinking_blocks", "reasoning_details")

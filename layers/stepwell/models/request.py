@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from stepwell.models.messages import Attachment, Image, Message
-from stepwell.models.prefixes import PrefixCache
+from stepwell.models.prompt.prefixes import PrefixCache
 from stepwell.project.config import Model, Price
 
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from stepwell.host import Json
 from stepwell.models import reasoning
 from stepwell.models.failures import Cause, Failure, interruption
 from stepwell.models.messages import Reply, ToolCall, UserMessage
+from stepwell.models.prompt.toolspecs import alias
+from stepwell.models.prompt.transcript import SIGNATURE_MARK
 from stepwell.models.request import Request
-from stepwell.models.toolspecs import alias
-from stepwell.models.transcript import SIGNATURE_MARK
-from stepwell.text import clean, clean_json
+from stepwell.text import Json, clean, clean_json
 
 _CALL_SIGNATURES = ("provider_specific_fields", "extra_content")
 

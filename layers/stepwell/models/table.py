@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
 
-from stepwell.host import Json
+from stepwell.text import Json
 
 FILE_IN_LITELLM = "litellm/model_prices_and_context_window_backup.json"
 # The folder of the deployed copy. It exists only in a bundle.

@@ -16,25 +16,18 @@ from pydantic import (
     model_validator,
 )
 
-from stepwell.project.access import Access
-from stepwell.project.attachments import Attachments
-from stepwell.project.auth import Auth
-from stepwell.project.binding import Bind, HeaderName
-from stepwell.project.guardrails import Guardrails
-from stepwell.project.history import History
-from stepwell.project.knowledge import BaseName, BaseNames, KnowledgeSource
-from stepwell.project.limits import SharedLimits
-from stepwell.project.memory import OptionalMemory
-from stepwell.project.notify import Channel, Notify
-from stepwell.project.outside import Network, Registered, Sql, Url, WebSearch
-from stepwell.project.prompts import AgentPrompt
-from stepwell.project.remote_agents import RemoteAgent
-from stepwell.project.retention import Retention
 from stepwell.project.schemas import check_schema
-from stepwell.project.shape import Config, Word
-from stepwell.project.tracing import Tracing
-from stepwell.project.triggers import QueueArn, Schedule, Trigger, TriggerName
-from stepwell.project.webhooks import Webhooks
+from stepwell.project.sections.access import Access, SharedLimits
+from stepwell.project.sections.agent import AgentPrompt, Guardrails, History, OptionalMemory
+from stepwell.project.sections.attachments import Attachments
+from stepwell.project.sections.auth import Auth, Bind, HeaderName
+from stepwell.project.sections.knowledge import BaseName, BaseNames, KnowledgeSource
+from stepwell.project.sections.network import Network, Registered, RemoteAgent, Sql, Url, WebSearch
+from stepwell.project.sections.notify import Channel, Notify
+from stepwell.project.sections.operations import Retention, Tracing
+from stepwell.project.sections.strict import Config, Word
+from stepwell.project.sections.triggers import QueueArn, Schedule, Trigger, TriggerName
+from stepwell.project.sections.webhooks import Webhooks
 
 MAX_CALL_SECONDS = 840  # Lambda allows 900, and a function needs some for itself.
 Seconds = Annotated[float, Field(gt=0, le=MAX_CALL_SECONDS)]

@@ -9,16 +9,21 @@ from pathlib import Path
 
 from stepwell.errors import ProjectError, nearest
 from stepwell.project import mcp_json
-from stepwell.project.aws import Aws
 from stepwell.project.config import Agent, Model, ProjectConfig
-from stepwell.project.documents import read_yaml
-from stepwell.project.implied import with_implied_tools
-from stepwell.project.mistakes import validated
-from stepwell.project.notify import unknown_channels
-from stepwell.project.references import Existing, Strategies, gate_problems, source_names
+from stepwell.project.references import (
+    Existing,
+    Strategies,
+    gate_problems,
+    source_names,
+    with_implied_tools,
+)
+from stepwell.project.sections.aws import Aws
+from stepwell.project.sections.notify import unknown_channels
 from stepwell.project.skills import Skill, read_skills
 from stepwell.project.stages import DEFAULT_STAGE, read_stage
 from stepwell.project.templates import is_template
+from stepwell.project.validation_errors import validated
+from stepwell.project.yaml_files import read_yaml
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 from stepwell.errors import ProjectError, nearest
 from stepwell.project.config import MAX_CALL_SECONDS, McpServer, check_source
-from stepwell.project.documents import read_json
-from stepwell.project.mistakes import validated
+from stepwell.project.validation_errors import validated
+from stepwell.project.yaml_files import read_json
 
 FILE = ".mcp.json"
 _WRAPPERS = ("mcpServers", "servers")

@@ -11,9 +11,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from stepwell.project.config import Model, unless_none
-from stepwell.project.documents import read_yaml
 from stepwell.project.load import Project, yaml_files
 from stepwell.project.stages import read_stage
+from stepwell.project.yaml_files import read_yaml
 
 Use = Literal["chat", "embedding", "image", "transcription"]
 

@@ -6,9 +6,11 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from stepwell.errors import StepwellError, nearest
-from stepwell.project.colleagues import colleague_problems, may_delegate
 from stepwell.project.config import Agent, McpServer, ProjectConfig, logs_in_each_user
-from stepwell.project.outside import REGISTERED
+from stepwell.project.sections.agent import MEMORY_TOOLS
+from stepwell.project.sections.knowledge import SEARCH_KNOWLEDGE
+from stepwell.project.sections.network import REGISTERED
+from stepwell.project.skills import READ_SKILL
 
 # Each checks its parameters, and raises a StepwellError if they are wrong.
 Strategies = Mapping[str, Callable[[dict[str, Any]], object]]
@@ -28,7 +30,7 @@ class Existing:
         yield from _skill_problems(agent, self.skills)
         yield from _operation_problems(agent, self.tools, [*self.config.apis, *self.config.a2a])
         yield from _strategy_problems(agent, self.strategies)
-        yield from colleague_problems(agent, self.agents, self.tools)
+        yield from subagent_problems(agent, self.agents, self.tools)
 
 
 def gate_problems(config: ProjectConfig, tools: Collection[str]) -> Iterator[str]:
@@ -120,3 +122,49 @@ def _strategy_problems(agent: Agent, strategies: Strategies) -> Iterator[str]:
         strategies[name](agent.strategy.parameters)
     except StepwellError as error:
         yield f"strategy: {error.message}"
+
+
+# The agents that an agent may consult or hand over to, and their names among its tools.
+
+
+def consulted(agent: Agent) -> dict[str, str]:
+    """Its `agents`, by their tools' names."""
+    return {f"ask_{name}": name for name in agent.agents}
+
+
+def successors(agent: Agent) -> dict[str, str]:
+    """Its `handoffs`, by their tools' names."""
+    return {f"transfer_to_{name}": name for name in agent.handoffs}
+
+
+def may_delegate(agent: Agent) -> bool:
+    return bool(agent.agents or agent.handoffs) or agent.strategy.name != "react"
+
+
+def subagent_problems(
+    agent: Agent, agents: Collection[str], tools: Collection[str]
+) -> Iterator[str]:
+    for key, named in (("agents", consulted(agent)), ("handoffs", successors(agent))):
+        for tool, name in named.items():
+            if name not in agents:
+                yield f"{key}: no agent is named {name!r}. {nearest(name, agents)}"
+            elif tool in tools:
+                yield f"{key}: {name!r} would hide the tool {tool}. Rename one."
+    if agent.name in agent.handoffs:
+        yield "handoffs: an agent can't hand over to itself."
+
+
+# The built-in tools that come with an agent's other settings, wherever the agent was written.
+
+
+def implied_tools(agent: Agent) -> list[str]:
+    return [
+        *([SEARCH_KNOWLEDGE] if agent.knowledge else ()),
+        *(MEMORY_TOOLS if agent.memory and agent.memory.tools else ()),
+        *([READ_SKILL] if agent.skills else ()),
+    ]
+
+
+def with_implied_tools(agent: Agent) -> Agent:
+    missing = [tool for tool in implied_tools(agent) if tool not in agent.tools]
+    return agent.model_copy(update={"tools": [*agent.tools, *missing]})

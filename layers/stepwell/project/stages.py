@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from stepwell.errors import ProjectError, nearest
-from stepwell.project.aws import Aws, Name
 from stepwell.project.config import ProjectConfig
-from stepwell.project.mistakes import validated
+from stepwell.project.sections.aws import Aws, Name
+from stepwell.project.validation_errors import validated
 
 DEFAULT_STAGE = "dev"
 Document = dict[str, Any]

@@ -6,11 +6,10 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from stepwell.errors import Conflict, NotFound, RequestError, ToolError
-from stepwell.host import ExpireJob
+from stepwell.jobs import ExpireJob
 from stepwell.project.schemas import schema_problems
 from stepwell.runs import lifecycle
-from stepwell.runs.announcing import announce_decision
-from stepwell.runs.notifying import notify_decision
+from stepwell.runs.outbox import announce_decision, notify_decision
 from stepwell.runs.platform import Platform
 from stepwell.runs.views import DecisionView, RunView, get_run
 from stepwell.store import audit

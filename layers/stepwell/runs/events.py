@@ -13,7 +13,7 @@ from typing import Any
 
 from stepwell.runs.platform import Platform
 from stepwell.runs.views import RunView, get_run, no_such_run
-from stepwell.store.database import Row, Scope, patiently
+from stepwell.store.database import Row, Scope, with_retry
 
 _BATCH = 500
 # The pause between polls grows with the run's silence, so a late event is late by a small share.
@@ -102,7 +102,7 @@ def _pause_after(silence: float) -> float:
 
 
 async def _read(scope: Scope, run_id: str, after: int) -> Row:
-    run: Row | None = await patiently(partial(scope.together, _READ, run=run_id, after=after))
+    run: Row | None = await with_retry(partial(scope.batched, _READ, run=run_id, after=after))
     if not run:
         raise no_such_run(run_id)
     return run

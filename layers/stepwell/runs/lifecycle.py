@@ -7,14 +7,15 @@ the commit (a launch, the next run's turn, word to the outside) is done at once 
 
 import asyncio
 import logging
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
-from stepwell.errors import NotFound, StepwellError, Unavailable
-from stepwell.host import FollowUpJob, Ticket, WakeRelaysJob, WatchJob
+from stepwell.errors import NotFound, RunError, StepwellError, Unavailable
+from stepwell.jobs import FollowUpJob, Ticket, WakeRelaysJob, WatchJob
 from stepwell.runs.platform import Platform
 from stepwell.runs.views import RunView, get_run, no_such_run
 from stepwell.store.database import NOBODY, Database, Row, Scope, as_json
@@ -213,3 +214,25 @@ async def delete(platform: Platform, tx: Scope, run_ids: list[str]) -> None:
 
 def is_current(run: Row, ticket: Ticket) -> bool:
     return bool(run["status"] == "running" and run["epoch"] == ticket["epoch"])
+
+
+# A worker whose run is deleted under it stops, however that shows: it is nobody's failure.
+
+
+@asynccontextmanager
+async def unless_deleted(platform: Platform, tenant: str, run_id: str) -> AsyncIterator[None]:
+    try:
+        yield
+    except Unavailable:
+        raise  # It is tried again, and then finds no run to work on.
+    except Exception:
+        if await platform.database.tenant(tenant).row("SELECT id FROM runs WHERE id = %s", run_id):
+            raise
+        log.info("Stopped, since run %s has been deleted", run_id)
+
+
+def gave_up(attempts: int, trouble: str | None) -> RunError:
+    cause = trouble or "its worker crashed, or ran out of time or memory"
+    return RunError(
+        f"The run made no progress in {attempts} attempts: {cause}", code="too_many_attempts"
+    )

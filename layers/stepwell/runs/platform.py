@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from stepwell.host import Host
+from stepwell.interceptor import Interceptor
 from stepwell.project.config import Model
 from stepwell.settings import Settings
 from stepwell.store.database import Database
 from stepwell.store.definitions import Definitions
 from stepwell.tools.catalog import Catalog
 from stepwell.tools.search.finder import Finder
-from stepwell.world import World
 
 
 class Platform:
@@ -17,7 +17,7 @@ class Platform:
         self.database = database
         self.host = host
         self.settings = settings
-        self.world = World()
+        self.interceptor = Interceptor()
         self.definitions = Definitions(database)
         self.catalog = Catalog(database, host)
         self.finder = Finder(database, host, self.definitions, self.catalog)

@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
-from stepwell.host import SweepJob
-from stepwell.project.retention import Retention
+from stepwell.jobs import SweepJob
+from stepwell.project.sections.operations import Retention
 from stepwell.runs.platform import Platform
 from stepwell.store.database import SHARED, Scope
 

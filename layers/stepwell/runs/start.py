@@ -1,23 +1,49 @@
 """Starting a run. Every trigger comes through `start`, and one idempotency key starts one run."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from psycopg.errors import ForeignKeyViolation, UniqueViolation
 
 from stepwell.access import contexts
 from stepwell.errors import Conflict
+from stepwell.guardrails.pipeline import WITHHELD, in_force
 from stepwell.limits.rates import count_request
 from stepwell.memory.attachments.intake import accept
-from stepwell.memory.attachments.store import keep
-from stepwell.runs import lifecycle, new_run
+from stepwell.memory.attachments.store import File, keep
+from stepwell.project.config import StrategyChoice
+from stepwell.runs import lifecycle
 from stepwell.runs.platform import Platform
-from stepwell.runs.run_request import Name, RunRequest
-from stepwell.runs.vetting import vet
+from stepwell.runs.request import Name, RunRequest
+from stepwell.runs.validation import named_agent, possible_agents, validate_request
 from stepwell.store.database import Row, Scope, as_json
+from stepwell.store.definitions import Revision
 from stepwell.store.holds import Erased
+from stepwell.store.ids import new_id
 from stepwell.store.used_keys import raise_if_key_used
 
 __all__ = ["Name", "RunRequest", "start"]
+_INSERT = """
+    WITH locked AS (
+        INSERT INTO sessions (user_id, id, last_run, chore)
+        VALUES (%(user_id)s, %(session)s, %(id)s, %(chore)s)
+        ON CONFLICT (tenant, user_id, id) DO UPDATE SET last_run = %(id)s, updated_at = now()
+        RETURNING user_id, id
+    )
+    INSERT INTO runs (
+        id, user_id, session, idempotency_key, request_digest,
+        revision, agent, agents, strategy, model, pinned_prompts,
+        input, supplied, unscreened, context, output_schema,
+        attachments, unread, priority, background, budget,
+        evaluation, chore, chore_of, reply_to, traceparent, by_end_user
+    ) SELECT
+        %(id)s, user_id, id, %(idempotency_key)s, %(request_digest)s,
+        %(revision)s, %(agent)s, %(agents)s::text[], %(strategy)s, %(model)s, %(pinned_prompts)s,
+        %(input)s, %(supplied)s, %(unscreened)s, %(context)s, %(output_schema)s,
+        %(attachments)s::text[], %(unread)s, %(priority)s, %(background)s, %(budget)s,
+        %(evaluation)s, %(chore)s, %(chore_of)s, %(reply_to)s, %(traceparent)s, %(by_end_user)s
+    FROM locked
+"""
 
 
 async def start(
@@ -46,9 +72,9 @@ async def start(
     revision = (await platform.definitions.latest(tenant)).limited_to(agents)
     if rated:
         await count_request(scope, revision.limits, request.user)
-    await vet(scope, revision, request, internal=internal)
+    await validate_request(scope, revision, request, internal=internal)
     files = accept(request.attachments, revision.config, tenant, vouched=own_files)
-    run = new_run.row_for(revision, request, files, chore=chore) | {
+    run = row_for(revision, request, files, chore=chore) | {
         "tenant": tenant,
         "idempotency_key": idempotency_key,
         "agents": agents,
@@ -63,7 +89,7 @@ async def start(
     run_id = str(run["id"])
     try:
         async with scope.transaction() as tx:
-            await new_run.insert(tx, run)
+            await insert(tx, run)
             await keep(tx, run_id, files)
             if fill_in:
                 await fill_in(tx, run_id)
@@ -105,3 +131,83 @@ async def _make_way(platform: Platform, tx: Scope, run: Row, if_busy: str) -> No
         raise Conflict(f"The session is busy with {busy[0]['id']}.", code="session_busy")
     for other in busy:
         await lifecycle.cancel_locked(platform, tx, await lifecycle.lock(tx, other["id"]))
+
+
+# A new run's row. Inserting it locks its session, which is made if need be.
+
+
+def row_for(revision: Revision, request: RunRequest, files: Sequence[File], *, chore: bool) -> Row:
+    """The columns that follow from the request."""
+    return {
+        "id": new_id("run"),
+        "epoch": 0,
+        "user_id": request.user or "",
+        "session": request.session or new_id("ses"),
+        "request_digest": request.digest(),
+        "revision": revision.number,
+        "agent": named_agent(revision, request),
+        "strategy": as_json(request.strategy and request.strategy.model_dump()),
+        "model": request.model,
+        "pinned_prompts": as_json(request.prompts or None),
+        "output_schema": as_json(request.output_schema),
+        "attachments": [file.id for file in files],
+        "unread": any(file.unread for file in files),
+        "priority": request.priority,
+        "evaluation": request.evaluation,
+        "chore": chore,
+        **_words(revision, request, chore),
+    }
+
+
+async def insert(tx: Scope, run: Row) -> None:
+    await tx.rows(_INSERT, **run)
+
+
+def _words(revision: Revision, request: RunRequest, chore: bool) -> Row:
+    """Under a guardrail, what the caller said is kept aside until it has passed."""
+    text, supplied = request.input, request.stored()
+    if chore or not in_force(revision.config, possible_agents(revision, request), "input"):
+        return {"input": text, "supplied": as_json(supplied), "unscreened": None}
+    sent = {"input": text, "supplied": supplied}
+    return {"input": WITHHELD, "supplied": None, "unscreened": as_json(sent)}
+
+
+# Chores: background work that needs a model.
+#
+# A chore is a run of one of Stepwell's own strategies, so it is durable, held to its agent's limits
+# and erased with its user. It is in no list unless asked for, and nobody is told when it ends.
+
+
+async def start_chore(
+    platform: Platform,
+    after: Row,
+    strategy: str,
+    *,
+    lane: str = "",
+    attempt: int = 1,
+    **parameters: Any,
+) -> None:
+    """Start `strategy` for the run `after`, as its user and on its agent's model, once an attempt.
+
+    A user's chores of one strategy and `lane` take turns.
+    """
+    revision = await platform.definitions.latest(after["tenant"])
+    if after["agent"] not in revision.agents:
+        return
+    request = RunRequest(
+        input=f"After {after['id']}",
+        agent=after["agent"],
+        user=after["user_id"] or None,
+        session=f"stepwell:{strategy}:{lane}"[:256],
+        strategy=StrategyChoice(name=strategy, **parameters),
+    )
+    key = f"stepwell:{strategy}:{after['id']}" + (f":{attempt}" if attempt > 1 else "")
+    await start(
+        platform,
+        after["tenant"],
+        request,
+        idempotency_key=key,
+        internal=True,
+        chore=True,
+        chore_of=after["chore_of"] or after["id"],
+    )

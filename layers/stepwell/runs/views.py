@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from stepwell.errors import NotFound
-from stepwell.prompts.prompt import Origin
+from stepwell.project.prompts.prompt import Origin
 from stepwell.runs.cost import RunCost
 from stepwell.store.database import Scope
 from stepwell.store.pages import Page, newest_first

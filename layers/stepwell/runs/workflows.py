@@ -4,7 +4,6 @@ One that validates has no cycle, and its templates compile and read only names t
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal, Self
@@ -14,12 +13,10 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from stepwell.errors import RunError, nearest
 from stepwell.memory.sessions import as_text
 from stepwell.project.naming import AgentName, InnerStrategy, ToolName, marked
+from stepwell.project.prompts import values
+from stepwell.project.prompts.prompt import TemplateProblem
 from stepwell.project.schemas import check_schema
-from stepwell.project.shape import Config
-from stepwell.prompts import values
-from stepwell.prompts.prompt import Flaw
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
+from stepwell.project.sections.strict import Config
 
 _GIVEN = ("input", "context", "user")
 _OF_AN_ITEM = ("item", "index")
@@ -38,7 +35,7 @@ def _readable(name: str) -> str:
 def _compiles(template: Any) -> Any:
     try:
         values.names_in(template)
-    except Flaw as flaw:
+    except TemplateProblem as flaw:
         raise ValueError(flaw.within("the template")) from None
     return template
 
@@ -59,15 +56,6 @@ class Work(Config):
         if schema is not None:
             check_schema(schema)
         return schema
-
-    async def perform(self, run: Run, task: Task, input: str, *, is_answer: bool) -> Answer:
-        """As a part of the workflow's `task`. The answering part takes on that task's schema."""
-        part = task.part(input, self.output_schema)
-        if is_answer and (task.output_schema is not None or self.output_schema is None):
-            part = replace(part, output_schema=task.output_schema, aloud=task.aloud)
-        if self.agent and self.agent != task.agent.name:
-            return await run.delegate(part, self.agent, self.strategy)
-        return await run.solve(part, self.strategy or "react")  # Its own is this workflow.
 
 
 class Node(Work):
@@ -127,7 +115,7 @@ def answering_node(nodes: Mapping[str, Node]) -> str:
 def fill(template: Any, variables: Mapping[str, Any]) -> Any:
     try:
         return values.fill(template, variables)
-    except Flaw as flaw:
+    except TemplateProblem as flaw:
         raise RunError(flaw.within("Its template"), code="prompt_failed") from None
 
 

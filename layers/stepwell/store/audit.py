@@ -10,14 +10,17 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Protocol
 
 from psycopg.types.json import Json
+from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
 from stepwell.errors import RequestError, Unavailable
 from stepwell.store.database import Database, Scope, as_json
 from stepwell.store.ids import new_id
+from stepwell.store.pages import Page
 from stepwell.text import clean_json
 
 log = logging.getLogger(__name__)
@@ -27,6 +30,12 @@ REFUSALS_PER_TENANT = 1000
 TOKENS_PER_USER = 100  # In a day, of those that they make themselves.
 _REFUSALS = {401: "unauthorized", 403: "forbidden", 429: "limit"}
 _CREATED = "created/"
+_READ = """
+    SELECT *, user_id AS user FROM read_audit(
+        %(everyone)s, %(action)s, %(actor)s, %(subject)s, %(user)s, %(since)s, %(until)s,
+        %(cursor)s, %(limit)s
+    )
+"""
 
 
 class Actor(Protocol):
@@ -45,7 +54,7 @@ class Actor(Protocol):
 
 
 @dataclass
-class Door:
+class AuditContext:
     """One request, or one message on a socket."""
 
     database: Database
@@ -63,12 +72,12 @@ class Door:
                 log.warning("A refusal is missing from the audit log: %s", trouble)
 
 
-_door: ContextVar[Door | None] = ContextVar("door", default=None)
+_door: ContextVar[AuditContext | None] = ContextVar("door", default=None)
 
 
 @asynccontextmanager
-async def door(database: Database, via: str | None = None) -> AsyncIterator[Door]:
-    token = _door.set(opened := Door(database, via))
+async def door(database: Database, via: str | None = None) -> AsyncIterator[AuditContext]:
+    token = _door.set(opened := AuditContext(database, via))
     try:
         yield opened
     except Exception as error:
@@ -79,7 +88,7 @@ async def door(database: Database, via: str | None = None) -> AsyncIterator[Door
         _door.reset(token)
 
 
-def leave_door() -> None:
+def clear_context() -> None:
     """For work in the background, whose task may have been made during somebody's request."""
     _door.set(None)
 
@@ -161,3 +170,39 @@ def _entry(
     if caller:
         entry |= {"actor": caller.id, "actor_kind": caller.kind, "actor_role": caller.role}
     return as_json(to_jsonable_python(clean_json(entry)))
+
+
+# Reading the audit log, newest first.
+
+
+class AuditEntry(BaseModel):
+    id: str
+    at: datetime
+    tenant: str = Field(description="`*` for the deployment's own.")
+    action: str
+    subject: str | None
+    actor: str | None = Field(description="A key's or a token's id, or `jwt:` and a JWT's user.")
+    actor_kind: str | None = Field(description="Null when Stepwell itself acted, as in a deploy.")
+    actor_role: str | None
+    via: str | None = Field(description="The route that the actor called.")
+    user: str | None = Field(description="The end user whom it is about.")
+    details: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class AuditQuery:
+    everyone: bool = False  # Every tenant's, and the deployment's own.
+    action: str | None = None
+    actor: str | None = None
+    subject: str | None = None
+    user: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+async def list_entries(
+    scope: Scope, query: AuditQuery, cursor: str | None, limit: int
+) -> Page[AuditEntry]:
+    rows = await scope.rows(_READ, **vars(query), cursor=cursor, limit=limit + 1)
+    after = rows[limit - 1]["id"] if len(rows) > limit else None
+    return Page([AuditEntry.model_validate(row) for row in rows[:limit]], after)

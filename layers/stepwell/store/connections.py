@@ -23,7 +23,7 @@ from psycopg.pq.abc import PGresult
 from psycopg.rows import DictRow, dict_row
 
 from stepwell.errors import Unavailable
-from stepwell.secrecy import remember
+from stepwell.redaction import remember
 
 # The server ends idle connections, since a frozen Lambda can't and any one keeps Aurora awake.
 IDLE_SECONDS = 60

@@ -14,9 +14,9 @@ from psycopg.types.json import Json
 
 from stepwell.errors import Unavailable
 from stepwell.settings import Settings
+from stepwell.store.batcher import Batcher
 from stepwell.store.connections import Connection as Connection
 from stepwell.store.connections import Pool, connect, unavailable
-from stepwell.store.shuttle import Shuttle
 from stepwell.store.wakeups import Wakeups
 from stepwell.text import clean_json
 
@@ -40,7 +40,7 @@ class Database:
         self._settings = settings
         self.pool = Pool(url, size=settings.max_connections, patience=settings.database_seconds)
         self.wakeups = Wakeups()
-        self._shuttles: WeakValueDictionary[tuple[str, str], Shuttle] = WeakValueDictionary()
+        self._batchers: WeakValueDictionary[tuple[str, str], Batcher] = WeakValueDictionary()
 
     @property
     def settings(self) -> Settings:
@@ -49,11 +49,11 @@ class Database:
     def tenant(self, name: str) -> "Scope":
         return Scope(self, name)
 
-    def shuttle(self, tenant: str, sql: str) -> Shuttle:
+    def batcher(self, tenant: str, sql: str) -> Batcher:
         """The same one, for as long as anybody is on it."""
-        if not (shuttle := self._shuttles.get(key := (tenant, sql))):
-            shuttle = self._shuttles[key] = Shuttle(partial(_answers, self.tenant(tenant), sql))
-        return shuttle
+        if not (batcher := self._batchers.get(key := (tenant, sql))):
+            batcher = self._batchers[key] = Batcher(partial(_answers, self.tenant(tenant), sql))
+        return batcher
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
@@ -109,16 +109,16 @@ class Scope:
         row = await self.row(sql, *values, **named)
         return row and next(iter(row.values()))
 
-    async def patiently(self, sql: str, *values: Any) -> list[Row]:
-        return await patiently(partial(self.rows, sql, *values))
+    async def with_retry(self, sql: str, *values: Any) -> list[Row]:
+        return await with_retry(partial(self.rows, sql, *values))
 
-    async def together(self, sql: str, **request: Any) -> Any:
+    async def batched(self, sql: str, **request: Any) -> Any:
         """One statement for all in this tenant who ask at about the same time.
 
         It takes their requests as a JSON array, and gives a value for each, in order.
         """
         assert not self.within, "it commits with the others"
-        return await self.database.shuttle(self.name, sql).take(request)
+        return await self.database.batcher(self.name, sql).take(request)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator["Scope"]:
@@ -161,7 +161,7 @@ async def _savepoint(transaction: Transaction) -> AsyncIterator[None]:
         raise
 
 
-async def patiently(ask: Callable[[], Awaitable[T]]) -> T:
+async def with_retry(ask: Callable[[], Awaitable[T]]) -> T:
     """For a statement that is safe to repeat: outlasts a connection that breaks under it."""
     for _ in range(2):
         with suppress(Unavailable):

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stepwell.errors import Unavailable
-from stepwell.project.allowance import Allowance
 from stepwell.project.config import Agent, Model, ProjectConfig, unless_none
-from stepwell.project.limits import SharedLimits
-from stepwell.prompts.book import Prompts
-from stepwell.prompts.prompt import BUILTIN, Origin, Prompt
+from stepwell.project.prompts.prompt import BUILTIN, Origin, Prompt
+from stepwell.project.prompts.registry import Prompts
+from stepwell.project.sections.access import SharedLimits
+from stepwell.project.tenant_policy import TenantPolicy
 from stepwell.store import audit
 from stepwell.store.database import SHARED, Database, Row, Scope, as_json
 
@@ -173,7 +173,7 @@ async def _read(scope: Scope, number: int) -> Revision:
     if not config.tenant_agents.most:
         rows = [row for row in rows if row["kind"] != "agent" or row["tenant"] == SHARED]
     files, own = _agents(rows, shared=True), _agents(rows, shared=False)
-    allowance = Allowance(config, files, of("tool"))
+    allowance = TenantPolicy(config, files, of("tool"))
     return Revision(
         tenant=scope.name,
         number=number,

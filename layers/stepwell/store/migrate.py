@@ -1,8 +1,8 @@
 """Brings a database up to date, in one transaction.
 
 Tables change through numbered migrations, which only ever append. Routines live beside the code
-that calls them, in `*/sql/`, and are replaced at every deploy. The last release still calls them
-for a while, so a routine whose arguments, result or meaning change needs a new name.
+that calls them, in `sql/` folders, and are replaced at every deploy. The last release still calls
+them for a while, so a routine whose arguments, result or meaning change needs a new name.
 """
 
 from pathlib import Path
@@ -29,7 +29,7 @@ async def migrate(owner: Connection) -> list[str]:
         async with owner.transaction():
             await owner.execute(_PREPARE)
             applied = await _apply_migrations(owner)
-            for routines in sorted(LIBRARY.glob("*/sql/*.sql")):
+            for routines in sorted(LIBRARY.glob("**/sql/*.sql")):
                 await owner.execute(routines.read_bytes())
             return applied
     except (psycopg.errors.InsufficientPrivilege, psycopg.NotSupportedError) as error:

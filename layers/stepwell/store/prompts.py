@@ -7,9 +7,9 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from stepwell.errors import NotFound, RequestError
-from stepwell.prompts.book import Prompts
-from stepwell.prompts.checks import check
-from stepwell.prompts.prompt import BUILTIN, Flaw, Origin, Prompt
+from stepwell.project.prompts.checks import check
+from stepwell.project.prompts.prompt import BUILTIN, Origin, Prompt, TemplateProblem
+from stepwell.project.prompts.registry import Prompts
 from stepwell.store import definitions
 from stepwell.store.database import NOBODY, Database, Scope
 from stepwell.store.definitions import Bodies, Definitions, Revision, origin_of
@@ -40,7 +40,7 @@ async def check_sent(revision: Revision, prompt: Prompt) -> None:
         await asyncio.to_thread(
             check, prompt, revision.prompts, revision.agents, revision.strategies
         )
-    except Flaw as flaw:
+    except TemplateProblem as flaw:
         raise RequestError(flaw.within(prompt.id), code="invalid_prompt") from None
 
 
@@ -54,7 +54,7 @@ def _warnings(revision: Revision) -> Iterator[str]:
     for prompt in [it for it in revision.prompts.by_id.values() if it.origin == "tenant"]:
         try:
             check(prompt, revision.prompts, revision.agents, revision.strategies)
-        except Flaw as flaw:
+        except TemplateProblem as flaw:
             problem = flaw.within(f"The tenant {revision.tenant}'s prompt {prompt.id}")
             yield f"{problem} Mend or remove it with `stepwell prompts`."
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
-from stepwell.runs.tasks import Answer
+from stepwell.engine.task import Answer
 
 _MARK = re.compile(
     r"^[ \t]*(?:A:|####(?=[ \t]*[-$\d][^ \n]*[ \t]*$))"

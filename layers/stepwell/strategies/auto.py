@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from stepwell.learning.choosing import choose_strategy
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.project.config import StrategyChoice
-from stepwell.runs.choices import Candidates
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
+from stepwell.runs.validation import Candidates
+from stepwell.service.learning.choice import choose_strategy
 from stepwell.strategies.registry import strategy
 
 _WITH_TOOLS = ("react", "least_to_most", "self_ask")

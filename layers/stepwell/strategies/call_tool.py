@@ -4,10 +4,10 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.errors import RunError
 from stepwell.models.messages import ToolCall
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
 from stepwell.strategies.registry import strategy
 
 

@@ -1,6 +1,6 @@
 """Ids that stay apart when one strategy runs many times in a run, and that a replay repeats."""
 
-from stepwell.runs.context import Run
+from stepwell.engine.context import Run
 
 
 async def fresh_id(run: Run, kind: str) -> str:

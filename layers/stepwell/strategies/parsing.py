@@ -4,10 +4,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Task
 from stepwell.errors import RunError
 from stepwell.models.messages import Message, UserMessage
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Task
 from stepwell.text import parse_json
 
 Shape = TypeVar("Shape", bound=BaseModel)

@@ -2,20 +2,20 @@
 
 from pydantic import NonNegativeInt
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.errors import RunError
 from stepwell.models.messages import Message, Reply, UserMessage
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
-from stepwell.strategies.colleagues import Colleagues
 from stepwell.strategies.parsing import unusable
 from stepwell.strategies.registry import strategy
+from stepwell.strategies.subagents import Subagents
 
 
 @strategy
 async def react(run: Run, task: Task, repairs: NonNegativeInt = 2) -> Answer:
     """Call tools and read their results until there is an answer."""
     messages: list[Message] = [UserMessage(task.input)]
-    colleagues = Colleagues(run, task)
+    colleagues = Subagents(run, task)
     tools, served = task.agent.tools, (task.reachable_client_tools | colleagues.specs).values()
     while True:
         reply = await run.ask(task, messages, tools=tools, served=served, aloud=task.aloud)

@@ -13,13 +13,13 @@ from typing import Any, overload
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from stepwell import plugins
+from stepwell.engine.context import Run
+from stepwell.engine.replay import Work
+from stepwell.engine.task import Task
 from stepwell.errors import ProjectError, RunError, nearest
 from stepwell.project.code import import_folder
 from stepwell.project.config import StrategyChoice
-from stepwell.project.mistakes import mistakes
-from stepwell.runs.context import Run
-from stepwell.runs.replay import Work
-from stepwell.runs.tasks import Task
+from stepwell.project.validation_errors import mistakes
 
 Function = Callable[..., Work]
 _FOLDER = [str(Path(__file__).parent)]

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from stepwell.host import Json
 from stepwell.runs.start import RunRequest
 from stepwell.runs.views import DecisionView
 from stepwell.testing.database import fresh_database
 from stepwell.testing.harness import scripted
 from stepwell.testing.model import ScriptedModel
+from stepwell.text import Json
 from stepwell_infra.crashtest.campaign import MAX_TRIALS, crash_test
 from stepwell_infra.crashtest.report import Report
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stepwell.host import Json
 from stepwell.memory.sessions import MessageView, list_messages
 from stepwell.models.capabilities import BEDROCK_NAME, wire_of
 from stepwell.models.prices import terms
@@ -21,6 +20,7 @@ from stepwell.runs.views import RunView, get_run
 from stepwell.settings import Settings
 from stepwell.testing.database import fresh_database
 from stepwell.testing.model import ScriptedModel
+from stepwell.text import Json
 from stepwell_infra.local.host import LocalHost, local_host
 
 TENANT = "default"

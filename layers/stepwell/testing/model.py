@@ -18,7 +18,6 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from stepwell.host import Json
 from stepwell.testing.turns import Call, Fail, Say, Turn
 from stepwell.testing.wire import ModelRequest
 from stepwell.testing.wires import Wire
@@ -26,6 +25,7 @@ from stepwell.testing.wires.chat import ChatCompletions
 from stepwell.testing.wires.converse import Converse
 from stepwell.testing.wires.messages import Messages
 from stepwell.testing.wires.responses import Responses
+from stepwell.text import Json
 
 __all__ = ["Call", "Fail", "ModelRequest", "Say", "ScriptedModel", "Turn"]
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from stepwell.host import Json
+from stepwell.text import Json
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from stepwell.host import Json
+from stepwell.text import Json
 
 MAX_TOOLS = 128
 MAX_CHARACTERS = 512_000

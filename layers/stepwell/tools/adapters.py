@@ -11,11 +11,11 @@ from dataclasses import asdict, replace
 from importlib import import_module
 
 from stepwell.errors import ProjectError, RunError, StepwellError, ToolError, Unavailable
-from stepwell.host import Host, Json, Report, ToolboxLost
+from stepwell.host import Host, Report, ToolboxLost
 from stepwell.project.config import McpServer
 from stepwell.project.variables import expand_all
 from stepwell.store.database import Scope
-from stepwell.text import clean
+from stepwell.text import Json, clean
 from stepwell.tools.auth import authorization
 from stepwell.tools.binding import bound, bound_headers
 from stepwell.tools.context import ToolContext

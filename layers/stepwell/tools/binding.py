@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from stepwell.errors import ToolError
-from stepwell.host import Json
-from stepwell.project.binding import Bind
+from stepwell.project.sections.auth import Bind
+from stepwell.text import Json
 from stepwell.tools.context import ToolContext
 
 

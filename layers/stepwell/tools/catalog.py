@@ -11,9 +11,11 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 
 from stepwell.errors import RunError, StepwellError, ToolError, Unavailable, nearest
-from stepwell.host import Host, Json, ListToolsJob
+from stepwell.host import Host
+from stepwell.jobs import ListToolsJob
 from stepwell.store.database import SHARED, Database, Row, as_json
 from stepwell.store.definitions import Revision
+from stepwell.text import Json
 from stepwell.tools import adapters, created
 from stepwell.tools.mcp.resources import attached_uris
 from stepwell.tools.results import READ_RESULT

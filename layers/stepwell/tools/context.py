@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from stepwell.secrecy import remember_variable
+from stepwell.redaction import remember_variable
 
 
 class _Secrets(Mapping[str, str]):

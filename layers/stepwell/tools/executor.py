@@ -9,7 +9,8 @@ from typing import Any
 from stepwell.access import contexts
 from stepwell.errors import ToolError
 from stepwell.host import Host, ToolboxLost
-from stepwell.secrecy import scrub, scrub_json
+from stepwell.interceptor import Interception, Interceptor
+from stepwell.redaction import redact, redact_json
 from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision
 from stepwell.tools import adapters, kinds
@@ -24,7 +25,6 @@ from stepwell.tools.results import READ_RESULT, read_result
 from stepwell.tools.search.finder import Finder
 from stepwell.tools.search.shown import SEARCH_TOOLS
 from stepwell.tools.spec import Outcome, Pause, Sleep, ToolResult, ToolSpec
-from stepwell.world import Contact, World
 
 MAX_ATTEMPTS = 3  # For an idempotent tool.
 
@@ -98,9 +98,9 @@ class Executor:
         revision: Revision,
         claim: Claim,
         complete: Complete | None,
-        world: World,
+        interceptor: Interceptor,
     ) -> None:
-        self._world = world
+        self._world = interceptor
         self._host = host
         self._catalog = catalog
         self._finder = finder
@@ -116,7 +116,9 @@ class Executor:
         try:
             return self._leave_to_client() if self._claim.by_client else await self._execute()
         except ToolError as error:
-            return ToolResult(scrub(error.message, contexts.credentials_in(context)), is_error=True)
+            return ToolResult(
+                redact(error.message, contexts.credentials_in(context)), is_error=True
+            )
 
     async def _execute(self) -> Next:
         claim, verdict = self._claim, self._claim.verdict
@@ -135,7 +137,7 @@ class Executor:
         if not verdict and await self._needs_approval(spec, arguments):
             return approval
         try:
-            contact = Contact("tool", claim.key, spec, claim)
+            contact = Interception("tool", claim.key, spec, claim)
             return await self._world.reach(contact, partial(self._run, spec, arguments))
         except ToolboxLost as reason:
             again = claim.attempts < _attempts_allowed(spec, claim)
@@ -151,7 +153,7 @@ class Executor:
     async def _needs_approval(self, spec: ToolSpec, arguments: dict[str, Any]) -> bool:
         claim = self._claim
         ask = partial(adapters.needs_approval, self._host, spec, arguments, claim.caller)
-        return await self._world.reach(Contact("approval", claim.key, spec, claim), ask)
+        return await self._world.reach(Interception("approval", claim.key, spec, claim), ask)
 
     async def _is_gated(self, spec: ToolSpec) -> bool:
         if self._claim.gated or spec.approval == "always":
@@ -209,9 +211,9 @@ async def _scrubbed(call: Invocation) -> Outcome:
     credentials = list(contexts.credentials_in(call.context))
     match outcome := await kinds.invoke(call):
         case ToolResult(content):
-            return replace(outcome, content=scrub(content, credentials))
+            return replace(outcome, content=redact(content, credentials))
         case Pause("question", details):
-            return replace(outcome, details=scrub_json(details, credentials))
+            return replace(outcome, details=redact_json(details, credentials))
     return outcome
 
 

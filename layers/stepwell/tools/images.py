@@ -4,9 +4,9 @@ import base64
 from collections.abc import Iterable
 from itertools import chain, groupby
 
-from stepwell.models.images import MARK_START, marked
-from stepwell.models.marks import latest
 from stepwell.models.messages import Image, Message, ToolMessage
+from stepwell.models.prompt.images import MARK_START, marked
+from stepwell.models.prompt.marks import latest
 from stepwell.store.database import Scope
 
 MAX_SHOWN = 8
@@ -20,7 +20,7 @@ _IN_SESSION = """
 
 async def keep_images(scope: Scope, run: str, images: Iterable[Image]) -> None:
     for image in images:
-        await scope.patiently(
+        await scope.with_retry(
             """INSERT INTO images (run, id, media_type, data)
                SELECT id, %s, %s, %s FROM runs WHERE id = %s ON CONFLICT DO NOTHING""",
             *(image.id, image.media_type, base64.b64decode(image.data), run),

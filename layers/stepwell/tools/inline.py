@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from stepwell.errors import StepwellError, ToolError, Unavailable
 from stepwell.host import ToolboxLost
-from stepwell.secrecy import trace_without_messages
+from stepwell.redaction import trace_without_messages
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.spec import Outcome, ToolResult
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from stepwell.access import contexts
-from stepwell.host import Host, Json
+from stepwell.host import Host
 from stepwell.models.messages import Reply
 from stepwell.models.request import Request
 from stepwell.project.config import Agent
-from stepwell.secrecy import scrub_json
+from stepwell.redaction import redact_json
 from stepwell.store.database import Scope, as_json
 from stepwell.store.definitions import Revision
+from stepwell.text import Json
 from stepwell.tools.context import ToolContext
 from stepwell.tools.spec import ToolSpec
 
@@ -42,5 +43,5 @@ class Invocation(ToolContext):
 
     async def report(self, **progress: Any) -> None:
         """Emit `tool.progress`, unless the call has been closed meanwhile."""
-        shown = scrub_json(progress, list(contexts.credentials_in(self.context)))
+        shown = redact_json(progress, list(contexts.credentials_in(self.context)))
         await self.scope.rows("SELECT report_call(%s, %s, %s)", self.run, self.key, as_json(shown))

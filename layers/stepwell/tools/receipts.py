@@ -12,7 +12,7 @@ _OPEN = "INSERT INTO receipts (run, key) VALUES (%s, %s) ON CONFLICT DO NOTHING 
 
 
 class Keyed(Protocol):
-    """A tool's `Invocation`, or a look-up's `Reach`."""
+    """A tool's `Invocation`, or a look-up's `LookupContext`."""
 
     @property
     def scope(self) -> Scope: ...

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from stepwell.errors import ToolError
 from stepwell.models.messages import Message, ToolMessage
-from stepwell.models.paging import NOTE_END, READER_DESCRIPTION, READER_NAME, page_note
+from stepwell.models.prompt.paging import NOTE_END, READER_DESCRIPTION, READER_NAME, page_note
 from stepwell.store.database import Scope
 from stepwell.tools.context import ToolContext
 from stepwell.tools.spec import PREVIEW_CHARACTERS, ToolResult, ToolSpec

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stepwell.errors import ToolError
-from stepwell.host import Host, Json, SandboxStopped
-from stepwell.text import clean_json
+from stepwell.host import Host, SandboxStopped
+from stepwell.text import Json, clean_json
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.python import as_text
 from stepwell.tools.spec import ToolResult

@@ -9,9 +9,9 @@ from ag_ui.core import Event, RunAgentInput
 from pydantic import TypeAdapter
 
 from stepwell.runs.events import Event as RunEvent
-from stepwell.runs.legs import Leg
+from stepwell.service.segments import Segment
 from stepwell.testing import Call, Fail, Say
-from stepwell_functions.api.chat.ag_ui.narration import Narration
+from stepwell_functions.api.protocols.chat.ag_ui.events import EventEncoder
 from tests.api.wire import bearer, frames, items
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -101,7 +101,7 @@ async def test_an_end_user_reaches_only_their_own_run(stepwell, api):
 
 
 async def test_a_strategys_events_set_the_state_or_are_custom():
-    narration = Narration(RunAgentInput(**body()), Leg(None, "run_1"))
+    narration = EventEncoder(RunAgentInput(**body()), Segment(None, "run_1"))
     [state] = narration.tell(RunEvent(1, "state.snapshot", {"snapshot": {"step": 2}}))
     assert state == {"type": "STATE_SNAPSHOT", "snapshot": {"step": 2}}
     [handoff] = narration.tell(RunEvent(2, "agent.handoff", {"agent": "sales"}))

@@ -2,7 +2,7 @@ import pytest
 from mcp_types import ElicitationCapability, ElicitResult
 
 from stepwell.runs.views import DecisionView
-from stepwell_functions.api.mcp.asking import elicitation, message_of, read_answers
+from stepwell_functions.api.protocols.mcp.elicitation import elicitation, message_of, read_answers
 
 FORMS, LINKS = ElicitationCapability(), ElicitationCapability(url={})
 FLAT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}

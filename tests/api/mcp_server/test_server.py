@@ -10,7 +10,7 @@ from mcp_types import ElicitResult
 from stepwell.memory.attachments import store
 from stepwell.store.database import as_json
 from stepwell.testing import Call, Say
-from stepwell_functions.api.mcp import resources
+from stepwell_functions.api.protocols.mcp import resources
 from tests.api.wire import items, run
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

@@ -9,7 +9,7 @@ from stepwell import isolation
 from stepwell.client import AsyncClient
 from stepwell.errors import ModelError, RequestError
 from stepwell.models import media
-from stepwell.project.attachments import Attachments
+from stepwell.project.sections.attachments import Attachments
 from stepwell.testing import Call, Say, harness
 from stepwell.testing.model import Fail
 from stepwell_infra.local.server import serve

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from stepwell.errors import Unavailable
-from stepwell.memory.facts import finding
-from stepwell.runs import aftermath
+from stepwell.memory.facts import search as facts_search
+from stepwell.service import on_finish
 from stepwell.strategies.chores import extract_facts
 from stepwell.testing import Fail, Say
 from tests.api.wire import bearer, items, problem
@@ -94,7 +94,7 @@ async def test_learning_is_safe_to_repeat_and_in_a_race(world, monkeypatch):
     monkeypatch.setattr(extract_facts, "once", once_then_crash)
     run = await world.say("I sail.")
     await world.scope.rows("INSERT INTO outbox (run) VALUES (%s)", run.id)
-    await aftermath.follow_up(world.stepwell.host.runtime, world.tenant, run.id)
+    await on_finish.follow_up(world.stepwell.host.runtime, world.tenant, run.id)
     await world.settle()
     assert not crashes and [it["uses"] for it in (await world.held()).values()] == [0]
 
@@ -142,14 +142,14 @@ async def test_recalled_text_stays_a_quotation(world):
 
 async def test_a_failure_never_reads_as_an_empty_memory(world, embedder, monkeypatch):
     await world.add("I own an umbrella.")
-    search, outages = finding.search, [Unavailable("The database is restarting.")]
+    search, outages = facts_search.search, [Unavailable("The database is restarting.")]
 
     async def after_an_outage(*arguments):
         if outages:
             raise outages.pop()
         return await search(*arguments)
 
-    monkeypatch.setattr(finding, "search", after_an_outage)
+    monkeypatch.setattr(facts_search, "search", after_an_outage)
     assert "umbrella" in await world.seen("The forecast?") and not outages
     assert await world.active(user="ann", query="forecast") == ["I own an umbrella."]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from stepwell.errors import ProjectError
-from stepwell.memory.facts.wording import digest, is_drawn_from
+from stepwell.memory.facts.text import digest, is_drawn_from
 from stepwell.project.load import load_project
 from tests.project.folders import write
 

@@ -9,9 +9,9 @@ from stepwell.client import AsyncClient
 from stepwell.client.resources.knowledge import DIRECT_BYTES
 from stepwell.errors import Unavailable
 from stepwell.memory.knowledge import documents, drafts, ingestion, sources
-from stepwell.project.knowledge import KnowledgeSource
 from stepwell.project.load import load_project
-from stepwell.runs.recovery import lost_jobs
+from stepwell.project.sections.knowledge import KnowledgeSource
+from stepwell.service.recovery import lost_jobs
 from stepwell.store.database import SHARED
 from stepwell.testing import Call, Say
 from stepwell_infra.cli.bulk.ingesting import add_all

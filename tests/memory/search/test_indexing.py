@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from stepwell.memory.search import graphs, indexing
-from stepwell.memory.search.finding import embed_query, search
+from stepwell.memory.search import graphs, indexer
 from stepwell.memory.search.passages import add, digest
+from stepwell.memory.search.query import embed_query, search
 from stepwell.models.embeddings import embed
 from stepwell.testing import harness
 from stepwell_infra.local.model import DEFAULT_EMBEDDING_MODEL
@@ -20,8 +20,8 @@ SETTLED = """SELECT bool_and(model = %s AND (graphed IS NOT NULL OR embedding IS
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setattr(indexing, "RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(indexing, "_LONGEST_WAIT", 0.3)
+    monkeypatch.setattr(indexer, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(indexer, "_LONGEST_WAIT", 0.3)
     with embedding_server() as server:
         yield server
 
@@ -43,7 +43,7 @@ def served(server, name):
 async def shelve(running, texts, tenant="acme"):
     runtime = running.host.runtime
     await add(runtime.database.tenant(tenant), "s", texts)
-    await indexing.index_soon(runtime.host, await runtime.definitions.latest(tenant))
+    await indexer.index_soon(runtime.host, await runtime.definitions.latest(tenant))
 
 
 async def current_model(running):
@@ -108,7 +108,7 @@ async def test_a_lasting_failure_lets_the_database_pause(tmp_path, server, statu
 
 async def test_another_model_takes_over_in_the_background(tmp_path, server, monkeypatch):
     monkeypatch.setattr(graphs, "EXACT", 2)
-    monkeypatch.setattr(indexing, "JOB_SECONDS", 0)  # Each piece is a job.
+    monkeypatch.setattr(indexer, "JOB_SECONDS", 0)  # Each piece is a job.
     async with harness(project(tmp_path, served(server, "one"))) as running:
         await asyncio.gather(shelve(running, TEXTS), shelve(running, TEXTS[:1] * 70, "other"))
         await settled(running)

@@ -1,4 +1,4 @@
-from stepwell.learning.choosing import decide
+from stepwell.service.learning.choice import decide
 from tests.strategies.case import Case
 
 

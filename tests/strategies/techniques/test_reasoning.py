@@ -3,7 +3,7 @@ import json
 import pytest
 
 from stepwell.errors import ProjectError
-from stepwell.learning.feedback import NewFeedback, give
+from stepwell.service.learning.feedback import NewFeedback, give
 from stepwell.testing import harness
 from tests.strategies.cases import chain_of_thought, least_to_most, program_of_thoughts, self_ask
 from tests.strategies.driver import drive, drive_case

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from stepwell.errors import LoginNeeded, StepwellError
-from stepwell.project.auth import Auth
+from stepwell.project.sections.auth import Auth
 from stepwell.tools.auth import authorization
 from tests.api.wire import OWNER, bearer, problem
 from tests.observe import eventually, sql

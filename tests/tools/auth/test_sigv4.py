@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from stepwell.errors import StepwellError
-from stepwell.project.auth import Auth
+from stepwell.project.sections.auth import Auth
 from stepwell.tools.auth import authorization, sigv4
 
 URL = "https://abc.execute-api.eu-west-1.amazonaws.com/prod"

@@ -3,7 +3,7 @@ import base64
 import pytest
 from mcp_types import CallToolResult
 
-from stepwell.models.images import MAX_BYTES
+from stepwell.models.prompt.images import MAX_BYTES
 from stepwell.tools.mcp.content import as_result
 from stepwell.tools.results import preview
 from tests.tools.servers.studio import PNG

@@ -10,7 +10,8 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from stepwell.tools import exchange, guard, web_search
+from stepwell.tools.builtin import web_search
+from stepwell.tools.http import exchange, guard
 from stepwell.tools.rest import adapter
 
 PUBLIC = "93.184.216.34"

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from stepwell.errors import ToolError
-from stepwell.tools.exchange import MAX_BYTES
+from stepwell.tools.http.exchange import MAX_BYTES
 from tests.tools.outside.calls import invoke
 
 

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from stepwell.errors import ProjectError
 from stepwell.project.config import McpServer, Model
 from stepwell.project.load import Project
-from stepwell.tools.uvx import read_uvx
+from stepwell.tools.mcp.uvx import read_uvx
 from stepwell_infra.aws.bundles.sources import project_files
 
 log = logging.getLogger(__name__)

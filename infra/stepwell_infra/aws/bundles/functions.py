@@ -9,9 +9,9 @@ from shutil import copy, copytree
 from stepwell.errors import ProjectError
 from stepwell.models import table
 from stepwell.models.capabilities import needs_litellm
-from stepwell.project.knowledge import FOLDER
 from stepwell.project.load import Project
 from stepwell.project.models import NamedModel, deployed_models
+from stepwell.project.sections.knowledge import FOLDER
 from stepwell_infra.aws.bundles.cache import cached, digests
 from stepwell_infra.aws.bundles.deployable import check_deployable
 from stepwell_infra.aws.bundles.locks import layer_lock, project_lock

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stepwell.errors import ProjectError, nearest
 from stepwell.project.load import Project
-from stepwell.tools.uvx import Uvx, read_uvx
+from stepwell.tools.mcp.uvx import Uvx, read_uvx
 from stepwell_infra.aws.bundles.locks import server_lock
 from stepwell_infra.aws.bundles.packages import layer
 from stepwell_infra.aws.bundles.target import Target

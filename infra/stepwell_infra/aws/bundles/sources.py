@@ -8,7 +8,7 @@ from pathlib import Path
 import stepwell
 import stepwell_functions
 from stepwell.errors import ProjectError
-from stepwell.project import buckets
+from stepwell.project.sections import triggers
 
 _SECRETS = (".env", ".env[._-]*", "*.env", ".envrc", ".aws", ".ssh", ".netrc", ".npmrc", ".pypirc")
 _LITTER = (
@@ -22,7 +22,9 @@ _MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")  # Of environments and cac
 def project_files(root: Path) -> dict[str, Path]:
     """Without the folders that stand in for buckets."""
     files = {file.relative_to(root).as_posix(): file for file in _walk(root, frozenset())}
-    return {name: file for name, file in files.items() if not name.startswith(f"{buckets.FOLDER}/")}
+    return {
+        name: file for name, file in files.items() if not name.startswith(f"{triggers.FOLDER}/")
+    }
 
 
 def platform_files() -> dict[str, Path]:

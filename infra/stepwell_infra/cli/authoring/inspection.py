@@ -15,20 +15,20 @@ from pydantic import ValidationError
 
 from stepwell.errors import ProjectError, RequestError, nearest
 from stepwell.evals import files as evals
-from stepwell.guardrails.applying import check_declared
+from stepwell.guardrails.pipeline import check_declared
 from stepwell.host import Host
-from stepwell.project import knowledge, mcp_json
+from stepwell.project import mcp_json
 from stepwell.project.config import Agent
-from stepwell.project.documents import read_yaml
-from stepwell.project.implied import with_implied_tools
 from stepwell.project.load import Project, load_project, yaml_files
 from stepwell.project.models import agent_models, settings_models, stage_names
-from stepwell.project.references import Existing
-from stepwell.prompts.folder import read_prompts
-from stepwell.runs.choices import choice_problems
+from stepwell.project.prompts.folder import read_prompts
+from stepwell.project.references import Existing, with_implied_tools
+from stepwell.project.sections import knowledge
+from stepwell.project.yaml_files import read_yaml
+from stepwell.runs.validation import choice_problems
+from stepwell.service.triggers.checks import check_schedule
 from stepwell.strategies.registry import Registry, Strategy
 from stepwell.tools.declared import declared_tools
-from stepwell.triggers.checks import check_schedule
 from stepwell_infra.cli.authoring.models import model_errors, model_warnings
 from stepwell_infra.cli.authoring.problems import Level, Problem, located
 from stepwell_infra.cli.project import enter_project

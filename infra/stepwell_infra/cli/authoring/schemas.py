@@ -12,11 +12,10 @@ from pydantic import BaseModel, Field
 from pydantic.json_schema import GenerateJsonSchema
 
 from stepwell.evals.cases import Case
-from stepwell.project.aws import Aws
 from stepwell.project.config import Agent, ProjectConfig
-from stepwell.project.documents import read_yaml
-
-Json = dict[str, Any]
+from stepwell.project.sections.aws import Aws
+from stepwell.project.yaml_files import read_yaml
+from stepwell.text import Json
 
 _DIALECT = "http://json-schema.org/draft-07/schema#"  # The newest that every editor knows.
 _SAMPLES = {"string": "text", "integer": 1, "number": 1.5, "boolean": True, "null": None}

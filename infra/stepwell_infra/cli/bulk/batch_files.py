@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from stepwell.client import AsyncClient, Json
+from stepwell.client import AsyncClient
 from stepwell.client.resources.attachments import MAX_BYTES
 from stepwell.errors import RequestError
-from stepwell.project.documents import read_value
-from stepwell.project.results import check_relative, is_result, result_name
+from stepwell.project.sections.triggers import check_relative, is_result, result_name
+from stepwell.project.yaml_files import read_value
+from stepwell.text import Json
 from stepwell_infra.cli import terminal
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson")

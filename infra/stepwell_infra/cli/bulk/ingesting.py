@@ -4,9 +4,10 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
-from stepwell.client import AsyncClient, Json
+from stepwell.client import AsyncClient
 from stepwell.errors import Conflict, RequestError, StepwellError
-from stepwell.project.knowledge import FOLDER, check_base
+from stepwell.project.sections.knowledge import FOLDER, check_base
+from stepwell.text import Json
 from stepwell_infra.cli import terminal
 from stepwell_infra.cli.project import enter_project, setting
 

@@ -2,11 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 from stepwell.errors import ProjectError
+from stepwell.text import Json
 from stepwell_infra.cli import options, terminal
 from stepwell_infra.cli.hosts.asking import ask
 from stepwell_infra.cli.output import listing
@@ -20,7 +21,6 @@ def _checked(name: str) -> str:
     return name
 
 
-Json = dict[str, Any]
 Name = Annotated[str, Argument(metavar="NAME", callback=_checked)]
 
 

@@ -47,7 +47,7 @@ def doctor(
 
 
 async def _doctor(visit: "Visit", seconds: int, as_json: bool) -> Exit:
-    from stepwell_infra.cli.doctor_checks.examination import examine
+    from stepwell_infra.cli.doctor_checks.runner import examine
 
     findings = []
     async for it in examine(visit, seconds):

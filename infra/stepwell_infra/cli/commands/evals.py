@@ -16,7 +16,7 @@ from stepwell_infra.cli.signals import run_command
 
 if TYPE_CHECKING:
     from stepwell.evals.cases import Case
-    from stepwell.evals.running import Evaluator
+    from stepwell.evals.runner import Evaluator
 
 Paths = Annotated[
     list[Path] | None, Argument(metavar="[PATH]...", help="Files or folders of cases. Else evals/.")
@@ -51,7 +51,7 @@ def evaluate(
     as_json: options.AsJson = False,
 ) -> None:
     from stepwell.evals.results import Setup
-    from stepwell.evals.running import for_agent
+    from stepwell.evals.runner import for_agent
     from stepwell_infra.cli.output import scores
 
     least, cases = _share(threshold), _cases(paths)
@@ -83,7 +83,7 @@ def improve(
     tenant: options.Tenant = None,
     as_json: options.AsJson = False,
 ) -> None:
-    from stepwell.evals import improving
+    from stepwell.evals import optimizer
     from stepwell_infra.cli.output import scores
 
     cases = _cases(paths)
@@ -91,7 +91,7 @@ def improve(
     async def command() -> Exit:
         options = {"judge": judge, "concurrency": concurrency, "repeat": repeat}
         async with _evaluator(tenant, timeout, **options) as evaluator:
-            improvement = await improving.improve(evaluator, agent, cases, proposer)
+            improvement = await optimizer.improve(evaluator, agent, cases, proposer)
         scores.show_improvement(improvement, agent, tenant, as_json)
         return Exit.SUCCEEDED
 
@@ -103,7 +103,7 @@ async def _evaluator(
     tenant: str | None, timeout: int, **options: Any
 ) -> AsyncIterator["Evaluator"]:
     from stepwell.evals.following import Target
-    from stepwell.evals.running import Evaluator
+    from stepwell.evals.runner import Evaluator
     from stepwell_infra.cli.bulk.ingesting import wait_for_project
     from stepwell_infra.cli.hosts.connection import connect
 

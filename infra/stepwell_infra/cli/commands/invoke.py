@@ -23,7 +23,7 @@ def invoke(
         bool, Option("--json", help="Print the reply and the runs as JSON.")
     ] = False,
 ) -> None:
-    from stepwell.project.documents import read_json
+    from stepwell.project.yaml_files import read_json
 
     if not (event := read_json(Path(), str(file))):
         raise RequestError(f"{file}: holds no event.")

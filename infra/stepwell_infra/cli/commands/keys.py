@@ -2,18 +2,18 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 from stepwell.errors import RequestError
+from stepwell.text import Json
 from stepwell_infra.cli import options, terminal
 from stepwell_infra.cli.hosts.asking import ask
 from stepwell_infra.cli.output import listing
 
 app = Typer()
 
-Json = dict[str, Any]
 Id = Annotated[str, Argument(metavar="ID", help="As `list` shows it.")]
 Expires = Annotated[str | None, Option(metavar="SPAN", help="Such as 90d, 12h or 30m from now.")]
 

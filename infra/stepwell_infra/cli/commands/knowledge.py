@@ -101,7 +101,7 @@ def sync(base: AnyBase = None, as_json: options.AsJson = False) -> None:
 
 def _files(paths: list[Path]) -> dict[str, Path]:
     """A file is named as it is, and one in a folder by its path from there."""
-    from stepwell.project.knowledge import documents_in
+    from stepwell.project.sections.knowledge import documents_in
 
     files: dict[str, Path] = {}
     for path in (path.expanduser().absolute() for path in paths):

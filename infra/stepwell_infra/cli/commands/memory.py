@@ -1,16 +1,16 @@
 """`stepwell memory`: see and change what agents remember."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from stepwell.text import Json
 from stepwell_infra.cli import options, terminal
 from stepwell_infra.cli.hosts.asking import ask
 from stepwell_infra.cli.piped import text_or_piped
 
 app = Typer()
 
-Json = dict[str, Any]
 Id = Annotated[str, Argument(metavar="ID")]
 Text = Annotated[
     str, Argument(metavar="TEXT", help="`-` reads it from a pipe.", callback=text_or_piped)

@@ -1,10 +1,11 @@
 """`stepwell prompts`: see the prompts in force, and change a tenant's own."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
+from stepwell.text import Json
 from stepwell_infra.cli import options, terminal
 from stepwell_infra.cli.hosts.asking import ask
 from stepwell_infra.cli.output import listing
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 app = Typer()
 
-Json = dict[str, Any]
 Name = Annotated[str, Argument(metavar="NAME")]
 Agent = Annotated[str | None, Option("--agent", metavar="NAME", help="For this agent alone.")]
 Strategy = Annotated[
@@ -53,7 +53,7 @@ def set_prompt(
     as_json: options.AsJson = False,
 ) -> None:
     """Store a new version, which hides the project's file."""
-    from stepwell.prompts.folder import doubts, read_template
+    from stepwell.project.prompts.folder import doubts, read_template
 
     place: Place = {"agent": agent, "strategy": strategy}
     template = read_template(Path("/dev/stdin" if file == "-" else file), file)

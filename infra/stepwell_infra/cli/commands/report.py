@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
+from stepwell.text import Json
 from stepwell_infra.cli import terminal
 from stepwell_infra.cli.hosts.asking import ask
 from stepwell_infra.cli.output import listing
 
-Json = dict[str, Any]
 _BARS = "·▁▂▃▄▅▆▇█"
 _CHART_DAYS = 60
 _ERRORS_SHOWN = 10

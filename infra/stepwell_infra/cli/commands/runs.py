@@ -1,11 +1,12 @@
 """`stepwell runs`: see runs, stop one, and go on from one."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 from typer import Argument, Option, Typer
 
 from stepwell.errors import NotFound, RequestError
+from stepwell.text import Json
 from stepwell_infra.cli import options, terminal
 from stepwell_infra.cli.exits import Exit
 from stepwell_infra.cli.hosts.asking import ask, with_client
@@ -25,7 +26,6 @@ def _checked(id: str | None) -> str | None:
     return id and id.strip()
 
 
-Json = dict[str, Any]
 Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
 Id = Annotated[str, Argument(metavar="RUN", help="Its id.", callback=_checked)]
 IdOrNewest = Annotated[

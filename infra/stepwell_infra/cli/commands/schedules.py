@@ -1,10 +1,11 @@
 """`stepwell schedules`. Those in stepwell.yaml can be seen and fired here, but not changed."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 from typer import Argument, Option, Typer
 
 from stepwell.errors import RequestError
+from stepwell.text import Json
 from stepwell_infra.cli import options, terminal
 from stepwell_infra.cli.commands.runs import start_and_follow
 from stepwell_infra.cli.hosts.asking import ask
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 app = Typer()
 
-Json = dict[str, Any]
 Name = Annotated[str, Argument(metavar="NAME")]
 
 _NOT_SETTINGS = ("name", "shared", "next_firing", "last_run")

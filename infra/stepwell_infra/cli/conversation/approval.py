@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
-from stepwell.client import AsyncClient, Json
+from stepwell.client import AsyncClient
 from stepwell.errors import Conflict, RequestError
+from stepwell.text import Json
 from stepwell_infra.cli import terminal
 from stepwell_infra.cli.conversation.display import call_text
 from stepwell_infra.cli.conversation.questions import ask_for_answer, show_details

@@ -3,8 +3,9 @@
 import sys
 from typing import TYPE_CHECKING
 
-from stepwell.client import Event, Json, Run
+from stepwell.client import Event, Run
 from stepwell.client.resources.runs import Usage
+from stepwell.text import Json
 from stepwell_infra.cli import terminal
 from stepwell_infra.cli.output.figures import dollars
 

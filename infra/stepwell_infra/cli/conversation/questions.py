@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from stepwell.client import Json
+from stepwell.text import Json
 from stepwell_infra.cli import terminal
 
 if TYPE_CHECKING:

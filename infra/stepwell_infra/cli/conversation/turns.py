@@ -6,8 +6,9 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
-from stepwell.client import AsyncClient, Event, Json, Run
+from stepwell.client import AsyncClient, Event, Run
 from stepwell.errors import Unavailable
+from stepwell.text import Json
 from stepwell_infra.cli import terminal
 from stepwell_infra.cli.conversation.approval import how_to_settle, settle
 from stepwell_infra.cli.conversation.display import TINY_MODEL, Display

@@ -4,8 +4,9 @@ Behind a buffer that never happens, since the stream ends only with the run. But
 end first, so the check is repeated with runs ahead of it in its session to hold the stream open.
 """
 
-from stepwell.client import Json, Run
+from stepwell.client import Run
 from stepwell.errors import StepwellError
+from stepwell.text import Json
 from stepwell_infra.cli.doctor_checks.visit import Visit, new_session
 
 FIX = (

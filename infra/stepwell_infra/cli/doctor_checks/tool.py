@@ -8,10 +8,10 @@ from contextlib import aclosing, redirect_stdout
 from fnmatch import fnmatchcase
 from io import StringIO
 
-from stepwell.client import Json
 from stepwell.errors import ProjectError, StepwellError
 from stepwell.project.config import Agent
 from stepwell.project.load import load_project
+from stepwell.text import Json
 from stepwell.tools.python import load_tools
 from stepwell.tools.spec import ToolSpec
 from stepwell_infra.cli import terminal

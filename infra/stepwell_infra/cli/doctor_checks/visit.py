@@ -8,8 +8,9 @@ from typing import Any
 
 import httpx
 
-from stepwell.client import AsyncClient, Json, Run
+from stepwell.client import AsyncClient, Run
 from stepwell.errors import StepwellError, Unavailable
+from stepwell.text import Json
 
 USER = "stepwell-doctor"
 PROMPT = "This is a health check. Call no tool. Reply with the word OK."

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
+from stepwell.text import Json
 from stepwell_infra.cli import terminal
 
-Json = dict[str, Any]
 Row = Callable[[Json], dict[str, str]]
 
 _LEAST_PROSE = 20  # Columns.

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import Any
 
-from stepwell.evals.improving import Improvement, Trial
+from stepwell.evals.optimizer import Improvement, Trial
 from stepwell.evals.results import Score
 from stepwell.memory.sessions import as_text
-from stepwell.project.prompts import INSTRUCTIONS
+from stepwell.project.sections.agent import INSTRUCTIONS
 from stepwell_infra.cli import terminal
 from stepwell_infra.cli.output import listing
 

@@ -2,13 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
+from stepwell.text import Json
 from stepwell_infra.cli import terminal
 from stepwell_infra.cli.output import listing
 from stepwell_infra.cli.output.figures import dollars, elapsed
-
-Json = dict[str, Any]
 
 _HEADER = ["", "Step", "Time", "In", "Out", "Cost", ""]
 _KINDS = {"run": "agent", "lookup": "look-up"}

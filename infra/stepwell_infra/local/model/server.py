@@ -7,16 +7,14 @@ import traceback
 import uuid
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
 
 from pydantic import ValidationError
 
 from stepwell.errors import NotFound, RequestError
+from stepwell.text import Json
 from stepwell_infra.local.model.engine import Engine
 from stepwell_infra.local.model.reply import Reply
 from stepwell_infra.local.model.request import Request
-
-Json = dict[str, Any]
 
 
 class Server(ThreadingHTTPServer):

@@ -5,8 +5,9 @@ from datetime import datetime
 from typing import Literal
 
 from stepwell.client.modes import Mode, Resource, many, one
-from stepwell.client.results import Json, Result
+from stepwell.client.results import Result
 from stepwell.client.wire import given
+from stepwell.text import Json
 
 
 class Agent(Result):

@@ -11,11 +11,12 @@ from pathlib import Path
 import httpx
 
 from stepwell.client.connecting import TIMEOUT
-from stepwell.client.failures import Patience
+from stepwell.client.failures import Backoff
 from stepwell.client.modes import Awaited, Mode, Resource, one
-from stepwell.client.results import Json, Result
+from stepwell.client.results import Result
 from stepwell.client.wire import given
 from stepwell.errors import RequestError, StepwellError, Unavailable
+from stepwell.text import Json
 
 INLINE_BYTES = 3_000_000  # Base64 adds a third, and a request holds 6 MB.
 MAX_BYTES = 20_000_000  # The API's limit for one run's, together.
@@ -97,7 +98,7 @@ def _described(file: File, **source: str) -> Json:
 
 async def _put_presigned(url: str, data: bytes) -> None:
     """With a client of its own, since the API's key must not go there."""
-    patience, proxied = Patience(), url.startswith("https:")
+    patience, proxied = Backoff(), url.startswith("https:")
     async with httpx.AsyncClient(timeout=TIMEOUT, trust_env=proxied) as http:
         while True:
             try:

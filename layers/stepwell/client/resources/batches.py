@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict, Unpack
 
 from stepwell.client.modes import Awaited, Mode, Resource, many, one
-from stepwell.client.results import Json, Result
+from stepwell.client.results import Result
 from stepwell.client.wire import given, keyed
+from stepwell.text import Json
 
 _POLL_SECONDS = 0.5
 

@@ -4,7 +4,8 @@ from collections.abc import AsyncGenerator
 from datetime import datetime
 
 from stepwell.client.modes import Mode, Resource, many, one
-from stepwell.client.results import Json, Result
+from stepwell.client.results import Result
+from stepwell.text import Json
 
 
 class CreatedTool(Result):

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from stepwell.client.modes import Awaited, Mode, Resource, many, one
 from stepwell.client.resources.runs import Decision, Run, Runs
-from stepwell.client.results import Json
 from stepwell.client.wire import given
+from stepwell.text import Json
 
 
 class Decisions(Resource[Mode]):

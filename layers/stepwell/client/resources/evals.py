@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from stepwell.client.modes import Mode, Resource, one
 from stepwell.client.resources.runs import Run
-from stepwell.client.results import Json, Result
+from stepwell.client.results import Result
 from stepwell.client.wire import given, keyed
+from stepwell.text import Json
 
 
 class EvalChoices(Result):

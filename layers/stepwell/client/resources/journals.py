@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from stepwell.client.results import Json, Result
+from stepwell.client.results import Result
+from stepwell.text import Json
 
 
 class Step(Result):

@@ -5,9 +5,10 @@ from datetime import datetime
 from typing import Literal, TypedDict, Unpack
 
 from stepwell.client.modes import Mode, Resource, many, one
-from stepwell.client.results import Json, Result
+from stepwell.client.results import Result
 from stepwell.client.wire import given
 from stepwell.errors import RequestError
+from stepwell.text import Json
 
 Origin = Literal["builtin", "project", "tenant"]
 

@@ -13,9 +13,10 @@ from stepwell.client.modes import Awaited, Mode, Resource, many, one
 from stepwell.client.resources.attachments import Attachable, Attachments
 from stepwell.client.resources.journals import Step, Trace
 from stepwell.client.resources.usage import RunCost
-from stepwell.client.results import Json, Result, first_mistake
+from stepwell.client.results import Result, first_mistake
 from stepwell.client.wire import given, keyed
 from stepwell.errors import Conflict, RunError
+from stepwell.text import Json
 
 Shape = TypeVar("Shape", bound=BaseModel)
 Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]

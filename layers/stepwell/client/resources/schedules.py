@@ -6,8 +6,9 @@ from typing import Literal, TypedDict, Unpack
 
 from stepwell.client.modes import Mode, Resource, many, one
 from stepwell.client.resources.runs import Run
-from stepwell.client.results import Json, Result
+from stepwell.client.results import Result
 from stepwell.client.wire import given, keyed
+from stepwell.text import Json
 
 
 class ScheduleOptions(TypedDict, total=False):

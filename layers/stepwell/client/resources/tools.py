@@ -5,8 +5,9 @@ from datetime import datetime
 
 from stepwell.client.modes import Mode, Resource, many, one
 from stepwell.client.resources.runs import Run
-from stepwell.client.results import Json, Result
+from stepwell.client.results import Result
 from stepwell.client.wire import LARGEST_PAGE, given, keyed
+from stepwell.text import Json
 
 
 class Tool(Result):

@@ -7,8 +7,9 @@ from typing import Literal
 from pydantic import Field
 
 from stepwell.client.modes import Mode, Resource, many, one
-from stepwell.client.results import Json, Result
+from stepwell.client.results import Result
 from stepwell.client.wire import given
+from stepwell.text import Json
 
 DeliveryStatus = Literal["pending", "delivered", "failed"]
 

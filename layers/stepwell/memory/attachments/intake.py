@@ -9,14 +9,15 @@ import hashlib
 from collections.abc import Sequence
 
 from stepwell import isolation
-from stepwell.host import Host, Json
+from stepwell.host import Host
 from stepwell.memory.attachments.kinds import is_document, media_type_of, refused
 from stepwell.memory.attachments.store import File
 from stepwell.memory.documents.extraction import read_attachment
 from stepwell.memory.documents.sections import Unreadable, too_costly
-from stepwell.project.attachments import MAX_BYTES, NewAttachment, split_s3
 from stepwell.project.config import ProjectConfig
+from stepwell.project.sections.attachments import MAX_BYTES, NewAttachment, split_s3
 from stepwell.store.database import Row, Scope
+from stepwell.text import Json
 
 MAX_PROCESSOR_SECONDS = 40  # For one document, which is then refused.
 

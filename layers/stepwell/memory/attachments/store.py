@@ -8,9 +8,9 @@ from itertools import chain
 from typing import Literal
 
 from stepwell.errors import NotFound
-from stepwell.models.marks import latest, marked
 from stepwell.models.messages import Attachment, Message
-from stepwell.project.attachments import MAX_ATTACHMENTS, MAX_BYTES
+from stepwell.models.prompt.marks import latest, marked
+from stepwell.project.sections.attachments import MAX_ATTACHMENTS, MAX_BYTES
 from stepwell.store.database import Row, Scope
 from stepwell.store.ids import new_id
 

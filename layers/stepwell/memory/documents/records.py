@@ -89,7 +89,7 @@ def json_lines(data: bytes) -> Iterator[Section]:
 
 def json_entries(data: bytes) -> Iterator[tuple[int, Any]]:
     """Each line's number, and its value or else a ValueError that says what is wrong with it."""
-    from stepwell.project.documents import parse_strict_json  # It brings YAML.
+    from stepwell.project.yaml_files import parse_strict_json  # It brings YAML.
 
     for number, line in enumerate(lines(data), 1):
         if line.strip():

@@ -7,8 +7,8 @@ from typing import Any, Literal, LiteralString
 from pydantic import BaseModel, Field
 
 from stepwell.errors import NotFound
-from stepwell.memory.facts.places import Place
-from stepwell.project.memory import MemoryScope
+from stepwell.memory.facts.scopes import Place
+from stepwell.project.sections.agent import MemoryScope
 from stepwell.store.database import Scope
 from stepwell.store.pages import Page, newest_first
 

@@ -13,7 +13,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from stepwell.errors import Conflict, NotFound, RequestError, nearest
-from stepwell.host import Host, IngestJob
+from stepwell.host import Host
+from stepwell.jobs import IngestJob
 from stepwell.memory.documents.sections import Status
 from stepwell.store.database import SHARED, Row, Scope
 from stepwell.store.ids import new_id

@@ -19,11 +19,11 @@ from stepwell.memory.documents.sections import Section, Unreadable, too_costly
 from stepwell.memory.knowledge import documents, drafts
 from stepwell.memory.knowledge.drafts import Draft, Overtaken
 from stepwell.memory.knowledge.retrieval import indexed_text
-from stepwell.memory.search.indexing import index_soon
+from stepwell.memory.search.indexer import index_soon
 from stepwell.memory.search.passages import Embedding
 from stepwell.models.vectors import BATCH, embed_batch_in_step
-from stepwell.project.attachments import split_s3
 from stepwell.project.config import Model
+from stepwell.project.sections.attachments import split_s3
 from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision
 

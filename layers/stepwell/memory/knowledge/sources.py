@@ -8,7 +8,8 @@ from stepwell.errors import RequestError, Unavailable, nearest
 from stepwell.host import Host
 from stepwell.memory.knowledge import documents
 from stepwell.memory.knowledge.documents import MAX_BYTES, Version
-from stepwell.project.knowledge import (
+from stepwell.project.load import Project
+from stepwell.project.sections.knowledge import (
     FOLDER,
     KnowledgeSource,
     base_folders,
@@ -16,7 +17,6 @@ from stepwell.project.knowledge import (
     is_litter,
     stray_files,
 )
-from stepwell.project.load import Project
 from stepwell.store.database import SHARED, Scope
 
 _PENDING = "SELECT true FROM documents WHERE tenant = '*' AND status = 'pending' LIMIT 1"

@@ -15,8 +15,8 @@ from collections.abc import AsyncGenerator
 from importlib import import_module
 from typing import Protocol, cast
 
-from stepwell.host import Json
 from stepwell.models.endpoint import Endpoint
+from stepwell.text import Json
 
 
 class Provider(Protocol):

@@ -20,12 +20,12 @@ from botocore.eventstream import EventStreamBuffer, ParserError
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from botocore.session import Session
 
-from stepwell.host import Json
 from stepwell.models.capabilities import capabilities
 from stepwell.models.endpoint import Endpoint, parse_url
 from stepwell.models.failures import Cause, Failure, interruption
-from stepwell.models.fitting import encode
+from stepwell.models.prompt.fitting import encode
 from stepwell.models.providers import converse, http
+from stepwell.text import Json
 
 DEFAULT_REGION = "us-west-2"
 _ENDPOINT_VARIABLES = (

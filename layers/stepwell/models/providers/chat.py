@@ -7,10 +7,10 @@ from functools import lru_cache
 
 import httpx
 
-from stepwell.host import Json
 from stepwell.models.endpoint import Endpoint, parse_url
-from stepwell.models.fitting import encode
+from stepwell.models.prompt.fitting import encode
 from stepwell.models.providers import http
+from stepwell.text import Json
 
 _ROUTE = re.compile(r"/(chat/completions|responses|embeddings)$")
 

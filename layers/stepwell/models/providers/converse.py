@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from stepwell.host import Json
 from stepwell.models.capabilities import Capabilities
 from stepwell.models.failures import Cause, Failure
+from stepwell.text import Json
 
 _CACHE_POINT = {"cachePoint": {"type": "default"}}
 _INFERENCE_FIELDS = {"max_tokens": "maxTokens", "temperature": "temperature", "top_p": "topP"}

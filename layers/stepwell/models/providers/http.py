@@ -13,8 +13,8 @@ from urllib.request import getproxies
 
 import httpx
 
-from stepwell.host import Json
 from stepwell.models.failures import Cause, Failure, refusal
+from stepwell.text import Json
 
 _CONNECT_SECONDS = 10
 _DRAIN_SECONDS = 1

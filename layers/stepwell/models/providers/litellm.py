@@ -22,12 +22,11 @@ from typing import Any
 
 import httpx
 
-from stepwell.host import Json
 from stepwell.models.endpoint import Endpoint
 from stepwell.models.failures import Cause, Failure, cause_of, interruption, refusal
 from stepwell.models.providers.http import disconnection
 from stepwell.project.config import MAX_CALL_SECONDS
-from stepwell.text import clean_json
+from stepwell.text import Json, clean_json
 
 _MAX_WRAPPERS = 10
 _providers: dict[str, str] = {}

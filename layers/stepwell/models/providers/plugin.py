@@ -6,11 +6,10 @@ from contextlib import aclosing
 import httpx
 
 from stepwell import plugins
-from stepwell.host import Json
 from stepwell.models.endpoint import Endpoint
 from stepwell.models.failures import Cause, Failure, refusal
 from stepwell.models.providers.http import disconnection
-from stepwell.text import clean_json
+from stepwell.text import Json, clean_json
 
 
 async def stream(endpoint: Endpoint, body: Json) -> AsyncGenerator[Json, None]:

@@ -9,11 +9,11 @@ contents come from the transcript, where a guardrail may have changed them.
 from collections.abc import AsyncGenerator, Iterator
 from typing import Any
 
-from stepwell.host import Json
 from stepwell.models.capabilities import capabilities
 from stepwell.models.endpoint import Endpoint
 from stepwell.models.failures import Cause, Failure, interruption
 from stepwell.models.providers import chat, http
+from stepwell.text import Json
 
 embed = chat.embed
 

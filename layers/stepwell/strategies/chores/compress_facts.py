@@ -1,13 +1,13 @@
 """Joins one group of old, related facts into a summary. It is recalled in their place."""
 
-from stepwell.memory.facts import crowding
-from stepwell.memory.facts.places import writable
-from stepwell.memory.facts.shelf import Shelf, Source
-from stepwell.memory.facts.wording import MAX_CHARACTERS, is_drawn_from, one_line
-from stepwell.runs.context import Run
-from stepwell.runs.lookups import Reach
-from stepwell.runs.recall import index_of
-from stepwell.runs.tasks import Answer, Task
+from stepwell.engine.briefing import index_of
+from stepwell.engine.context import Run
+from stepwell.engine.lookups import LookupContext
+from stepwell.engine.task import Answer, Task
+from stepwell.memory.facts import compaction
+from stepwell.memory.facts.scopes import writable
+from stepwell.memory.facts.store import Shelf, Source
+from stepwell.memory.facts.text import MAX_CHARACTERS, is_drawn_from, one_line
 from stepwell.store.database import Scope
 from stepwell.strategies.chores.examples import ask_by_example
 from stepwell.strategies.registry import strategy
@@ -42,17 +42,17 @@ def _is_faithful(summary: str, texts: list[str]) -> bool:
     return fits and whole and is_drawn_from(summary, " ".join(texts))
 
 
-async def related_old_facts(reach: Reach) -> list[str]:
+async def related_old_facts(reach: LookupContext) -> list[str]:
     scope, place, memory = reach.scope, writable(reach.agent, reach.user), reach.agent.memory
-    if not (place and memory and (first := await crowding.next_to_review(scope, place, memory))):
+    if not (place and memory and (first := await compaction.next_to_review(scope, place, memory))):
         return []
-    await crowding.mark_reviewed(scope, first)
+    await compaction.mark_reviewed(scope, first)
     found = await index_of(reach).search([place], first.text, 4 * _GROUP)
-    group = await crowding.compressible(scope, place, memory, [first.id, *found.relevant])
+    group = await compaction.compressible(scope, place, memory, [first.id, *found.relevant])
     return [fact.text for fact in group[:_GROUP]]
 
 
-async def store_summary(reach: Reach, summary: str, texts: list[str]) -> str:
+async def store_summary(reach: LookupContext, summary: str, texts: list[str]) -> str:
     """Stores nothing if any of the facts has changed while the model wrote."""
     place, memory, index = writable(reach.agent, reach.user), reach.agent.memory, index_of(reach)
     assert place and memory, "there would have been no facts"
@@ -61,7 +61,7 @@ async def store_summary(reach: Reach, summary: str, texts: list[str]) -> str:
     async def store(tx: Scope) -> str:
         shelf = await Shelf.lock(tx, place)
         ids = [fact.id for text in texts if (fact := await shelf.holding(text))]
-        parts = await crowding.compressible(tx, place, memory, ids)
+        parts = await compaction.compressible(tx, place, memory, ids)
         if len(parts) < len(texts) or await shelf.holding(summary):
             return _NONE
         source = Source("summary", reach.run, decay_days=memory.decay_days or None)

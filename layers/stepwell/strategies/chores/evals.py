@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, StringConstraints, create_model
 
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.strategies.parsing import ask_for
 from stepwell.strategies.registry import strategy
 

@@ -7,11 +7,11 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Task
 from stepwell.errors import RunError
-from stepwell.host import Json
 from stepwell.models.messages import Message, Reply, UserMessage
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Task
+from stepwell.text import Json
 
 
 async def ask_by_example(run: Run, task: Task, prompt: str, question: str, fields: Json) -> Any:

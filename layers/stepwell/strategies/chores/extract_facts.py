@@ -7,19 +7,19 @@ import asyncio
 import json
 from collections.abc import Sequence
 
-from stepwell.host import Json
-from stepwell.memory.facts.places import writable
-from stepwell.memory.facts.shelf import Shelf, Source
+from stepwell.engine.briefing import index_of
+from stepwell.engine.context import Run
+from stepwell.engine.lookups import LookupContext
+from stepwell.engine.task import Answer, Task
+from stepwell.memory.facts.scopes import writable
+from stepwell.memory.facts.store import Shelf, Source
+from stepwell.memory.facts.text import MAX_CHARACTERS, digest, is_drawn_from, one_line
 from stepwell.memory.facts.views import unpacked
-from stepwell.memory.facts.wording import MAX_CHARACTERS, digest, is_drawn_from, one_line
 from stepwell.memory.search.passages import Embedding
-from stepwell.runs.context import Run
-from stepwell.runs.lookups import Reach
-from stepwell.runs.recall import index_of
-from stepwell.runs.tasks import Answer, Task
 from stepwell.store.database import Scope
 from stepwell.strategies.chores.examples import ask_by_example
 from stepwell.strategies.registry import strategy
+from stepwell.text import Json
 from stepwell.tools.receipts import once
 
 _MOST_FACTS = 12
@@ -76,7 +76,7 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-async def new_words(reach: Reach, source: str) -> str:
+async def new_words(reach: LookupContext, source: str) -> str:
     """Empty too if a deploy has turned the agent's memory off since."""
     if not writable(reach.agent, reach.user):
         return ""
@@ -84,7 +84,7 @@ async def new_words(reach: Reach, source: str) -> str:
     return words if len(words) <= 2 * _END else f"{words[:_END]}\n…\n{words[-_END:]}"
 
 
-async def neighbours_of_facts(reach: Reach, texts: list[str]) -> list[list[str]]:
+async def neighbours_of_facts(reach: LookupContext, texts: list[str]) -> list[list[str]]:
     """For each text, the facts that it is likeliest to repeat or to contradict."""
     place = writable(reach.agent, reach.user)
     assert place, "there would have been no words"
@@ -98,7 +98,9 @@ async def neighbours_of_facts(reach: Reach, texts: list[str]) -> list[list[str]]
     return await asyncio.gather(*map(neighbours, texts))  # A slow model is waited for once.
 
 
-async def store_facts(reach: Reach, texts: list[str], verdicts: list[Json], run: str) -> str:
+async def store_facts(
+    reach: LookupContext, texts: list[str], verdicts: list[Json], run: str
+) -> str:
     """All or none. Old facts are named by their text, so one that has changed since is let be."""
     place, memory, index = writable(reach.agent, reach.user), reach.agent.memory, index_of(reach)
     assert place and memory, "there would have been no words"

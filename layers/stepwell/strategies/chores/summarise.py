@@ -5,12 +5,12 @@ has and fails too. The other turns stay in the history, and the session's next r
 again.
 """
 
+from stepwell.engine.context import Run
+from stepwell.engine.lookups import LookupContext
+from stepwell.engine.task import Answer, Task
 from stepwell.errors import RunError
 from stepwell.memory import summaries
 from stepwell.memory.summaries import Backlog
-from stepwell.runs.context import Run
-from stepwell.runs.lookups import Reach
-from stepwell.runs.tasks import Answer, Task
 from stepwell.strategies.registry import strategy
 
 BYTES_PER_WORD = 10  # Generous, since a summary that runs over is clipped.
@@ -60,9 +60,11 @@ async def _fold(run: Run, task: Task, summary: str, piece: str, limit: int) -> s
     return summaries.clip(reply.text.strip(), limit)
 
 
-async def read_backlog(reach: Reach, session: str, room: int) -> Backlog | None:
+async def read_backlog(reach: LookupContext, session: str, room: int) -> Backlog | None:
     return await summaries.backlog(reach.scope, reach.user or "", session, room)
 
 
-async def save_summary(reach: Reach, session: str, after: int, through: int, text: str) -> None:
+async def save_summary(
+    reach: LookupContext, session: str, after: int, through: int, text: str
+) -> None:
     await summaries.save(reach.scope, reach.run, reach.user or "", session, after, through, text)

@@ -4,15 +4,16 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.errors import LimitExceeded, RunError
 from stepwell.memory.sessions import as_text
 from stepwell.models.messages import ToolCall
-from stepwell.runs.context import Run
-from stepwell.runs.results import in_full
-from stepwell.runs.tasks import Answer, Task
 from stepwell.runs.workflows import Node, Nodes, answering_node, fill, fill_text, last_nodes
 from stepwell.strategies.ids import fresh_id
 from stepwell.strategies.registry import strategy
+from stepwell.strategies.teams.members import perform
+from stepwell.strategies.teams.whole_results import in_full
 from stepwell.text import clean_json
 
 Variables = dict[str, Any]
@@ -107,7 +108,7 @@ class Flow:
             return fill(node.value, variables)
         input = fill_text(node.input or "{{ input }}", variables)
         is_answer = name == self.answering and not each
-        return (await node.perform(self.run, self.task, input, is_answer=is_answer)).output
+        return (await perform(self.run, self.task, node, input, is_answer=is_answer)).output
 
     async def call(self, call: ToolCall) -> Any:
         result = await self.run.call(self.task, call)

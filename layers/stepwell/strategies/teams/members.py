@@ -1,13 +1,15 @@
 """A member's turn in a team."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.errors import LimitExceeded, RunError
 from stepwell.project.naming import AgentName
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
+from stepwell.runs.workflows import Work
 
 Members = Annotated[list[AgentName], Field(min_length=1, max_length=32)]
 
@@ -27,3 +29,13 @@ async def outcome(run: Run, task: Task, member: str) -> Answer | RunError:
         if isinstance(error, LimitExceeded):
             task.standing.reach(error)
         return error
+
+
+async def perform(run: Run, task: Task, work: Work, input: str, *, is_answer: bool) -> Answer:
+    """Do one node or step of a workflow. The one that answers takes on the task's schema."""
+    part = task.part(input, work.output_schema)
+    if is_answer and (task.output_schema is not None or work.output_schema is None):
+        part = replace(part, output_schema=task.output_schema, aloud=task.aloud)
+    if work.agent and work.agent != task.agent.name:
+        return await run.delegate(part, work.agent, work.strategy)
+    return await run.solve(part, work.strategy or "react")  # Its own is this workflow.

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.errors import RunError
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
 from stepwell.strategies.answers import majority
-from stepwell.strategies.concluding import answer_from
+from stepwell.strategies.conclusion import answer_from
 from stepwell.strategies.registry import strategy
 from stepwell.strategies.teams.members import Members, outcome
 

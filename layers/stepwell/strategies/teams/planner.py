@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.errors import RunError
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
-from stepwell.strategies.concluding import answer_from
+from stepwell.strategies.conclusion import answer_from
 from stepwell.strategies.ids import fresh_id
 from stepwell.strategies.parsing import ask_for
 from stepwell.strategies.registry import strategy

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.project.config import StrategyChoice
 from stepwell.project.naming import AgentName, InnerStrategy
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
-from stepwell.strategies.concluding import answer_from
+from stepwell.strategies.conclusion import answer_from
 from stepwell.strategies.parsing import ask_for
 from stepwell.strategies.registry import strategy
 from stepwell.strategies.teams.members import turn

@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.errors import RunError
 from stepwell.project.naming import AgentName
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
 from stepwell.strategies.answers import majority, tally
-from stepwell.strategies.concluding import answer_from
+from stepwell.strategies.conclusion import answer_from
 from stepwell.strategies.parsing import unusable
 from stepwell.strategies.registry import strategy
 from stepwell.strategies.teams.members import Members, outcome, turn

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.strategies.registry import strategy
 from stepwell.strategies.teams.members import Members, turn
 

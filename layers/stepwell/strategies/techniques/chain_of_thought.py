@@ -2,9 +2,9 @@
 
 from pydantic import Field, PositiveInt, field_validator
 
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
-from stepwell.strategies.concluding import conclude
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
+from stepwell.strategies.conclusion import conclude
 from stepwell.strategies.parsing import ask_for
 from stepwell.strategies.registry import strategy
 from stepwell.strategies.techniques.shapes import Shape, Share, Temperature, Words

@@ -4,8 +4,8 @@ import math
 
 from pydantic import PositiveInt
 
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.strategies.parsing import unusable
 from stepwell.strategies.registry import strategy
 from stepwell.strategies.techniques.chain_of_thought import reason

@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import ConfigDict, model_validator
 
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
-from stepwell.strategies.concluding import conclude
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
+from stepwell.strategies.conclusion import conclude
 from stepwell.strategies.registry import strategy
 from stepwell.strategies.techniques.chain_of_thought import reason
 from stepwell.strategies.techniques.shapes import Shape, Temperature, Words

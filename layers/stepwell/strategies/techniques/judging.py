@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
-from stepwell.strategies.concluding import conclude
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
+from stepwell.strategies.conclusion import conclude
 from stepwell.strategies.parsing import ask_for
 from stepwell.strategies.techniques.chain_of_thought import Chain
 from stepwell.strategies.techniques.shapes import Shape

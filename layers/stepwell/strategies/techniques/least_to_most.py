@@ -4,11 +4,11 @@ from typing import Self
 
 from pydantic import model_validator
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.project.config import StrategyChoice
 from stepwell.project.naming import InnerStrategy
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
-from stepwell.strategies.concluding import answer_from, keep_working
+from stepwell.strategies.conclusion import answer_from, keep_working
 from stepwell.strategies.ids import fresh_id
 from stepwell.strategies.parsing import ask_for
 from stepwell.strategies.registry import strategy

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from stepwell.host import Json
-from stepwell.learning.precedents import similar_runs
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.project.config import StrategyChoice
 from stepwell.project.naming import InnerStrategy
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
+from stepwell.service.learning.precedents import similar_runs
 from stepwell.strategies.parsing import ask_for
 from stepwell.strategies.registry import strategy
 from stepwell.strategies.techniques.shapes import Count, Shape, Share
+from stepwell.text import Json
 
 _CHAIN = StrategyChoice(name="chain_of_thought")
 

@@ -5,11 +5,11 @@ import re
 
 from pydantic import NonNegativeInt
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.errors import RunError
 from stepwell.models.messages import Message, Reply, ToolCall, UserMessage
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
-from stepwell.strategies.concluding import conclude
+from stepwell.strategies.conclusion import conclude
 from stepwell.strategies.ids import fresh_id
 from stepwell.strategies.parsing import unusable
 from stepwell.strategies.registry import strategy

@@ -5,12 +5,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.errors import RunError
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
 from stepwell.runs.workflows import Step, Steps, fill, fill_text
 from stepwell.strategies.parsing import ask_for
 from stepwell.strategies.registry import strategy
+from stepwell.strategies.teams.members import perform
 
 Variables = dict[str, Any]
 
@@ -46,7 +47,7 @@ async def _through_gate(
     input = asked = fill_text(step.input, variables)
     owner = replace(task, aloud=task.aloud and not (step.gate or step.judge))  # It may be refused.
     for _ in range(1 + step.retries):
-        answer = await step.perform(run, owner, asked, is_answer=is_last)
+        answer = await perform(run, owner, step, asked, is_answer=is_last)
         if not (fault := await _fault(run, task, step, variables, answer)):
             return answer
         asked = run.prompt(task, "prompt_chaining_retry", task=input, last=answer.text, fault=fault)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from pydantic import PositiveInt
 
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
 from stepwell.project.config import StrategyChoice
 from stepwell.project.naming import InnerStrategy
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
 from stepwell.strategies.answers import is_decided, majority, tally
 from stepwell.strategies.parsing import unusable
 from stepwell.strategies.registry import strategy

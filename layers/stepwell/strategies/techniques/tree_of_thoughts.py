@@ -5,9 +5,9 @@ from statistics import fmean
 
 from pydantic import Field, PositiveInt
 
-from stepwell.runs.context import Run
-from stepwell.runs.tasks import Answer, Task
-from stepwell.strategies.concluding import answer_from, keep_working
+from stepwell.engine.context import Run
+from stepwell.engine.task import Answer, Task
+from stepwell.strategies.conclusion import answer_from, keep_working
 from stepwell.strategies.ids import fresh_id
 from stepwell.strategies.parsing import ask_for, unusable
 from stepwell.strategies.registry import strategy

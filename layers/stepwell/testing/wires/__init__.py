@@ -12,10 +12,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from stepwell.host import Json
-from stepwell.models.toolspecs import alias
+from stepwell.models.prompt.toolspecs import alias
 from stepwell.testing.turns import Call, Fail, Say
 from stepwell.testing.wire import TOO_LONG, ModelRequest, complaint
+from stepwell.text import Json
 
 
 @dataclass(frozen=True)

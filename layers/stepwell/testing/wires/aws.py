@@ -11,9 +11,9 @@ from functools import cache
 from typing import Any
 from urllib.parse import quote
 
-from stepwell.host import Json
 from stepwell.testing.turns import Fail
 from stepwell.testing.wire import ModelRequest
+from stepwell.text import Json
 
 KEY = "scripted"  # A request with this access key id must be signed with this as its secret key.
 _SIGNED = re.compile(

@@ -6,9 +6,9 @@ import time
 import uuid
 from collections.abc import Iterator
 
-from stepwell.host import Json
 from stepwell.testing.turns import Call, Fail, Say
 from stepwell.testing.wires import Stream, Wire, gpt
+from stepwell.text import Json
 
 
 class ChatCompletions(Wire):

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from stepwell.host import Json
+from stepwell.text import Json
 
 _NAME = re.compile(r"claude-(opus|sonnet|haiku|fable|mythos)-(\d)(?:-(\d)(?!\d))?")
 _THINKING = ("thinking", "redacted_thinking")

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from urllib.parse import unquote
 
-from stepwell.host import Json
 from stepwell.testing.turns import Fail, Say
 from stepwell.testing.wires import Stream, Wire, aws, parsed_arguments, text_part
 from stepwell.testing.wires.claude import Claude
 from stepwell.testing.wires.messages import translated
+from stepwell.text import Json
 
 MAX_CACHE_POINTS = 4
 _MOST_IN_A_MESSAGE = {"document": 5, "image": 20}

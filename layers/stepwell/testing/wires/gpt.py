@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from stepwell.host import Json
 from stepwell.testing.turns import Fail
+from stepwell.text import Json
 
 _NAME = re.compile(r"gpt-(\d)(?:\.(\d+))?o?(?:-|$)")
 _ERROR_CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}

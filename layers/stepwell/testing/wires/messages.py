@@ -5,7 +5,6 @@ import re
 import uuid
 from collections.abc import Iterator
 
-from stepwell.host import Json
 from stepwell.testing.turns import Fail, Say
 from stepwell.testing.wires import (
     Conversation,
@@ -17,6 +16,7 @@ from stepwell.testing.wires import (
     typed_events,
 )
 from stepwell.testing.wires.claude import Claude, blocks
+from stepwell.text import Json
 
 MAX_CACHE_MARKERS = 4
 _OPENAI_PARAMETERS = (

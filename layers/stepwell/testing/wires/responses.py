@@ -7,7 +7,6 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 
-from stepwell.host import Json
 from stepwell.testing.turns import Fail, Say
 from stepwell.testing.wires import (
     Conversation,
@@ -18,6 +17,7 @@ from stepwell.testing.wires import (
     text_part,
     typed_events,
 )
+from stepwell.text import Json
 
 _CHAT_PARAMETERS = (
     *("messages", "max_tokens", "max_completion_tokens", "response_format", "reasoning_effort"),

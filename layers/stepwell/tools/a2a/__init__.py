@@ -1,6 +1,6 @@
 """A remote A2A agent as a tool. It is declared without asking the agent, which may be down."""
 
-from stepwell.project.remote_agents import RemoteAgent
+from stepwell.project.sections.network import RemoteAgent
 from stepwell.tools.spec import ToolSpec
 
 LINGER_SECONDS = 2  # How long a worker watches a task before the run parks.

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from stepwell.errors import LoginNeeded, StepwellError, ToolError, Unavailable
-from stepwell.host import Json, ToolboxLost
-from stepwell.text import clean, clean_json
+from stepwell.host import ToolboxLost
+from stepwell.text import Json, clean, clean_json
 from stepwell.tools.a2a import LINGER_SECONDS
 from stepwell.tools.a2a.questions import Question
 from stepwell.tools.a2a.remote import TASK_NOT_FOUND, UNSUPPORTED, Refused, Remote

@@ -8,7 +8,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from stepwell.host import Json
+from stepwell.text import Json
 from stepwell.tools.a2a.wire import Status
 from stepwell.tools.binding import plain
 from stepwell.tools.invocation import Resumption

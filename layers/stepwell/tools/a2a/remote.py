@@ -11,15 +11,16 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from stepwell.errors import ToolError
-from stepwell.host import Json, ToolboxLost
-from stepwell.project.binding import Bind
-from stepwell.project.remote_agents import RemoteAgent
+from stepwell.host import ToolboxLost
+from stepwell.project.sections.auth import Bind
+from stepwell.project.sections.network import RemoteAgent
 from stepwell.project.variables import after_host, expand, secrets_in
-from stepwell.secrecy import scrub
+from stepwell.redaction import redact
+from stepwell.text import Json
 from stepwell.tools.a2a.wire import Card, Envelope, Failure, Interface, Sent, Task
 from stepwell.tools.auth import authorization
 from stepwell.tools.binding import bound_headers, header_value
-from stepwell.tools.exchange import MAX_BYTES, Reply, connector, exchange, guarded
+from stepwell.tools.http.exchange import MAX_BYTES, Reply, connector, exchange, guarded
 from stepwell.tools.invocation import Invocation
 
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -82,7 +83,7 @@ class Remote:
         return await self._ask(at, "CancelTask", {"id": task}, Task)
 
     def redacted(self, text: str) -> str:
-        return scrub(text, self.secrets)
+        return redact(text, self.secrets)
 
     async def _ask(
         self, at: Interface | None, method: str, params: Json, shape: type[Shape]

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from stepwell.access.callers import DEFAULT_TENANT
 from stepwell.errors import ProjectError
 from stepwell.host import Host
-from stepwell.project.auth import Auth
-from stepwell.project.mistakes import validated
+from stepwell.project.sections.auth import Auth
+from stepwell.project.validation_errors import validated
 from stepwell.project.variables import expand_all
 from stepwell.store.database import SHARED, Scope
 from stepwell.tools.auth.holders import holder_of

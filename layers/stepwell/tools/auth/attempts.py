@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from stepwell.errors import NotFound
 from stepwell.host import Host
-from stepwell.project.auth import Auth
+from stepwell.project.sections.auth import Auth
 from stepwell.store.database import NOBODY, Database, Scope
 from stepwell.store.ids import new_id
 

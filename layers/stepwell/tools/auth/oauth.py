@@ -17,7 +17,7 @@ from mcp.client.oauth import (
 )
 
 from stepwell.errors import LoginNeeded, ProjectError, StepwellError
-from stepwell.project.auth import Auth
+from stepwell.project.sections.auth import Auth
 from stepwell.text import clean
 from stepwell.tools.auth import attempts
 from stepwell.tools.auth.flow import Authorization, Flow, Request, Response

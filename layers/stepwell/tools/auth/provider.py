@@ -12,7 +12,7 @@ from mcp.client.oauth import (
     client_credentials,
 )
 
-from stepwell.project.auth import Auth
+from stepwell.project.sections.auth import Auth
 
 
 def oauth_app(auth: Auth, url: str, store: OAuthStore) -> OAuthApp:

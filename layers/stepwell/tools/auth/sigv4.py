@@ -13,7 +13,7 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from botocore.session import Session
 
 from stepwell.errors import StepwellError
-from stepwell.project.auth import Auth
+from stepwell.project.sections.auth import Auth
 from stepwell.tools.auth.flow import Authorization, Flow, Request
 
 _REGION = re.compile(r"\.([a-z]{2,4}(?:-[a-z]+)+-\d+)\.(?:[\w-]+\.)?(?:amazonaws\.com|\w+\.aws)")

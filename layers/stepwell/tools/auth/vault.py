@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from mcp.client.oauth import StoreKey
 
 from stepwell.host import Host
-from stepwell.secrecy import remember_fields
+from stepwell.redaction import remember_fields
 from stepwell.store.database import Scope
 from stepwell.tools.auth.holders import while_held
 

@@ -6,15 +6,15 @@ from pydantic import Field
 
 from stepwell.errors import ToolError
 from stepwell.memory.facts import decay
-from stepwell.memory.facts.finding import Index, quotation
-from stepwell.memory.facts.places import Place, readable, writable
-from stepwell.memory.facts.shelf import Shelf, Source
+from stepwell.memory.facts.scopes import Place, readable, writable
+from stepwell.memory.facts.search import Index, quotation
+from stepwell.memory.facts.store import Shelf, Source
+from stepwell.memory.facts.text import FactText
 from stepwell.memory.facts.views import Fact, unpacked
-from stepwell.memory.facts.wording import FactText
 from stepwell.memory.quotations import record_quotation
 from stepwell.memory.turns import Note
 from stepwell.models.vectors import embed_in_step
-from stepwell.project.memory import Memory
+from stepwell.project.sections.agent import Memory
 from stepwell.store.database import Scope
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.python import tool

@@ -17,11 +17,11 @@ async def sql(
         query: One SELECT statement. Write $1, $2… in place of values.
         parameters: The values of $1, $2…
     """
-    from stepwell.tools import queries
+    from stepwell.tools.builtin import sql_queries
 
     if not (settings := call.revision.config.sql):
         raise ToolError("sql has no database. Set sql.secret in stepwell.yaml.")
-    async with queries.session(call.host, settings, call) as connection:
+    async with sql_queries.session(call.host, settings, call) as connection:
         if not query or not query.strip():
-            return await queries.describe(connection)
-        return await queries.select(connection, query, parameters or [], settings.max_rows)
+            return await sql_queries.describe(connection)
+        return await sql_queries.select(connection, query, parameters or [], settings.max_rows)

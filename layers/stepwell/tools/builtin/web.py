@@ -6,8 +6,7 @@ from pydantic import Field
 
 from stepwell import isolation
 from stepwell.errors import ToolError
-from stepwell.host import Json
-from stepwell.text import clean
+from stepwell.text import Json, clean
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.python import tool
 
@@ -25,8 +24,8 @@ async def fetch_url(url: str, call: Invocation) -> str:
     """
     import httpx
 
-    from stepwell.tools.exchange import exchange, guarded
-    from stepwell.tools.pages import page_text
+    from stepwell.tools.builtin.web_pages import page_text
+    from stepwell.tools.http.exchange import exchange, guarded
 
     try:
         request = httpx.Request("GET", url.strip(), headers=_ACCEPT)
@@ -58,7 +57,7 @@ async def web_search(
         query: What to search for.
         count: How many results to give.
     """
-    from stepwell.tools.web_search import search
+    from stepwell.tools.builtin.web_search import search
 
     if not (settings := call.revision.config.web_search):
         raise ToolError("web_search has no provider. Set web_search.provider in stepwell.yaml.")

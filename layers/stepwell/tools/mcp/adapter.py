@@ -12,8 +12,9 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from stepwell.errors import ToolError, Unavailable
-from stepwell.host import Json, ToolboxLost
+from stepwell.host import ToolboxLost
 from stepwell.project.variables import after_host, secrets_in
+from stepwell.text import Json
 from stepwell.tools import adapters
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.mcp import elicitation

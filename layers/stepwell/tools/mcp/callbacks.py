@@ -8,7 +8,7 @@ from typing import Any
 from mcp_types import INVALID_REQUEST, CreateMessageResult, ElicitResult, ErrorData, ListRootsResult
 
 from stepwell.errors import StepwellError
-from stepwell.host import Json
+from stepwell.text import Json
 from stepwell.tools.mcp.exchange import Peer
 
 logger = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from stepwell.errors import LoginNeeded, StepwellError
-from stepwell.host import Json, ToolboxLost
-from stepwell.text import clean
+from stepwell.host import ToolboxLost
+from stepwell.text import Json, clean
 from stepwell.tools.mcp.connection import Connection, connect
 from stepwell.tools.mcp.exchange import Inputs, Peer, Round
 from stepwell.tools.mcp.listing import offered

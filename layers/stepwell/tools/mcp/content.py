@@ -17,8 +17,8 @@ from mcp_types import (
     TextResourceContents,
 )
 
-from stepwell.models.images import read_image
 from stepwell.models.messages import Image
+from stepwell.models.prompt.images import read_image
 from stepwell.text import clean, clean_json
 from stepwell.tools.spec import PREVIEW_CHARACTERS, ToolResult
 

@@ -1,8 +1,8 @@
 """A server's question, as a pending decision. It names the server, and links only to the web."""
 
 from stepwell.errors import ToolError
-from stepwell.host import Json
 from stepwell.project.schemas import check_schema
+from stepwell.text import Json
 from stepwell.tools.invocation import Resumption
 
 _ACTIONS = {"approved": "accept", "denied": "decline", "expired": "cancel"}

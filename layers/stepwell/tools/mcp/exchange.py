@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stepwell.host import Json, Report
+from stepwell.host import Report
 from stepwell.project.config import McpServer
+from stepwell.text import Json
 
 if TYPE_CHECKING:
     from stepwell.tools.auth.flow import Authorization

@@ -10,10 +10,9 @@ from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp_types import METHOD_NOT_FOUND, Prompt, Tool
 
-from stepwell.host import Json
-from stepwell.models.toolspecs import offer
+from stepwell.models.prompt.toolspecs import offer
 from stepwell.project.schemas import check_schema
-from stepwell.text import clean, clean_json
+from stepwell.text import Json, clean, clean_json
 from stepwell.tools.binding import hide
 from stepwell.tools.mcp.exchange import Peer
 from stepwell.tools.mcp.resources import resource_tools

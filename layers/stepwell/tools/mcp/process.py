@@ -11,7 +11,7 @@ from pathlib import Path
 
 from stepwell.errors import ProjectError
 from stepwell.project.config import McpServer
-from stepwell.tools.uvx import read_uvx
+from stepwell.tools.mcp.uvx import read_uvx
 
 # What Python needs there to start, and the role, which stands in for a laptop's ~/.aws.
 _FROM_LAMBDA = (

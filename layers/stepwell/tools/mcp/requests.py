@@ -7,8 +7,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import HEADER_MISMATCH, InputRequiredResult, InputResponses
 from pydantic import TypeAdapter
 
-from stepwell.host import Json
-from stepwell.text import clean_json
+from stepwell.text import Json, clean_json
 from stepwell.tools.binding import plain
 from stepwell.tools.mcp.callbacks import roots
 from stepwell.tools.mcp.content import as_result

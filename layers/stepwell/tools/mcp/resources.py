@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from stepwell.host import Json
 from stepwell.project.config import McpServer
+from stepwell.text import Json
 from stepwell.tools.mcp.exchange import Inputs
 from stepwell.tools.spec import ToolResult, ToolSpec
 

@@ -1,9 +1,9 @@
 """A server borrows the agent's model. It sends text alone, and sees nothing of the conversation."""
 
 from stepwell.errors import RunError, ToolError
-from stepwell.host import Json
 from stepwell.models.messages import Message, Reply, UserMessage
 from stepwell.models.request import Request
+from stepwell.text import Json
 from stepwell.tools.invocation import Invocation
 
 MAX_TOKENS = 4096

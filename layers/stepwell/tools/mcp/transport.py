@@ -14,7 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 from stepwell.project.config import McpServer
 from stepwell.tools.mcp.exchange import Peer
 from stepwell.tools.mcp.process import command_for
-from stepwell.tools.tether import tethered
+from stepwell.tools.mcp.supervisor import supervised
 
 _EXIT_SECONDS = 1
 
@@ -84,5 +84,5 @@ async def _check_status(response: httpx2.Response) -> None:
 def _parameters(server: McpServer, root: Path) -> StdioServerParameters:
     cwd = root / (server.cwd or "")
     words, env = command_for(server, root, cwd)
-    command, *args = tethered(words, _EXIT_SECONDS)
+    command, *args = supervised(words, _EXIT_SECONDS)
     return StdioServerParameters(command=command, args=args, env=env, cwd=cwd)

@@ -3,12 +3,11 @@
 from collections.abc import Collection
 
 from stepwell.errors import ProjectError, ToolError
-from stepwell.host import Json
 from stepwell.project.config import ProjectConfig
 from stepwell.project.variables import expand
-from stepwell.text import clean
+from stepwell.text import Json, clean
 from stepwell.tools.binding import bound_arguments, plain
-from stepwell.tools.exchange import exchange, guarded
+from stepwell.tools.http.exchange import exchange, guarded
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.registered.grants import check_grants, secrets_of
 from stepwell.tools.registered.manifest import Http, Manifest, Permissions

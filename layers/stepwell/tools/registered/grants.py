@@ -5,7 +5,7 @@ import httpx
 from stepwell.errors import ToolError
 from stepwell.project.config import ProjectConfig
 from stepwell.project.variables import names_in
-from stepwell.tools import guard
+from stepwell.tools.http import guard
 from stepwell.tools.registered.manifest import Http, Manifest
 
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from stepwell.project.binding import Bind, HeaderName
 from stepwell.project.config import Seconds
-from stepwell.project.outside import FunctionArn
 from stepwell.project.schemas import check_schema
-from stepwell.project.shape import Config
+from stepwell.project.sections.auth import Bind, HeaderName
+from stepwell.project.sections.network import FunctionArn
+from stepwell.project.sections.strict import Config
 from stepwell.tools.binding import hide
 from stepwell.tools.rest.operation import (
     FORM,

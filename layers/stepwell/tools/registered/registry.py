@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from pydantic import BaseModel, Field
 
 from stepwell.errors import Conflict, NotFound, RequestError, ToolError
-from stepwell.project.outside import REGISTERED
+from stepwell.project.sections.network import REGISTERED
 from stepwell.store import definitions
 from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision

@@ -4,7 +4,7 @@ from stepwell.errors import StepwellError, ToolError, Unavailable
 from stepwell.project.config import Api
 from stepwell.project.variables import after_host, expand, secrets_in
 from stepwell.tools.auth import authorization
-from stepwell.tools.exchange import connector, exchange
+from stepwell.tools.http.exchange import connector, exchange
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.rest.operation import Operation
 from stepwell.tools.rest.request import build_request

@@ -7,9 +7,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from stepwell.errors import ProjectError, nearest
-from stepwell.host import Json
 from stepwell.project.config import Api
-from stepwell.project.documents import read_json, read_yaml
+from stepwell.project.yaml_files import read_json, read_yaml
+from stepwell.text import Json
 from stepwell.tools.rest.operation import SAFE_METHODS, Operation
 from stepwell.tools.rest.reading import Reading
 from stepwell.tools.rest.schemas import follow

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from stepwell.project.binding import Bind
+from stepwell.project.sections.auth import Bind
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 SAFE_METHODS = ("GET", "HEAD")

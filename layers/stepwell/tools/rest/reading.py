@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from stepwell.host import Json
-from stepwell.project.binding import Bind
 from stepwell.project.config import Api
 from stepwell.project.schemas import check_schema
+from stepwell.project.sections.auth import Bind
+from stepwell.text import Json
 from stepwell.tools.binding import hide
 from stepwell.tools.rest.operation import (
     FORM,

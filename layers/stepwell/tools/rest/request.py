@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import httpx
 
 from stepwell.errors import ToolError
-from stepwell.host import Json
+from stepwell.text import Json
 from stepwell.tools.binding import bound_arguments, bound_headers, header_value, plain
 from stepwell.tools.context import ToolContext
 from stepwell.tools.rest import styles

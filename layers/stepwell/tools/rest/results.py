@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from stepwell.host import ToolboxLost
-from stepwell.secrecy import scrub
+from stepwell.redaction import redact
 from stepwell.text import clean
-from stepwell.tools.exchange import Reply
+from stepwell.tools.http.exchange import Reply
 from stepwell.tools.spec import ToolResult
 
 _GATEWAY_GAVE_UP = (502, 504)  # The server behind it may have gone on.
@@ -22,4 +22,4 @@ def result_of(reply: Reply, secrets: Iterable[str | None]) -> ToolResult:
         ]
         text = "\n".join([reply.status, *told, text]).strip()
     is_done = head.is_success or head.status_code == 303  # See Other reports a success.
-    return ToolResult(clean(scrub(text, secrets)), is_error=not is_done)
+    return ToolResult(clean(redact(text, secrets)), is_error=not is_done)

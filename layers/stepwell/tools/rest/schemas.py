@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from stepwell.host import Json
+from stepwell.text import Json
 
 _ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
 _MANY = {"allOf", "anyOf", "oneOf", "prefixItems"}

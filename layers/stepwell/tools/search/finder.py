@@ -13,7 +13,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stepwell.errors import StepwellError, Unavailable
-from stepwell.host import EmbedToolsJob, Host
+from stepwell.host import Host
+from stepwell.jobs import EmbedToolsJob
 from stepwell.models.vectors import Embed, EmbeddingError, embed_in_step
 from stepwell.project.config import Agent, Model
 from stepwell.store.database import SHARED, Database

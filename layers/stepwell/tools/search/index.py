@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from stepwell.memory.search.words import spaced, terms
+from stepwell.models.prompt.toolspecs import alias
 from stepwell.models.request import Tool
-from stepwell.models.toolspecs import alias
 
 SATURATION, LENGTH_PENALTY = 1.2, 0.75  # BM25's k1 and b, at their usual values.
 MEANING_WEIGHT = 3  # Against 1 for keywords, each in its own standard deviations.

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from itertools import chain
 
 from stepwell.models.messages import Message, Reply, ToolMessage, UserMessage
-from stepwell.models.toolspecs import alias
+from stepwell.models.prompt.toolspecs import alias
 from stepwell.project.config import ToolSearch
 from stepwell.tools.spec import ToolResult, ToolSpec
 

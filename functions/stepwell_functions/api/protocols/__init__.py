@@ -1,0 +1,1 @@
+"""Other people's protocols, each translated to the same runs."""

@@ -1,0 +1,68 @@
+"""A2A's addresses: one that routes each message, and one for each agent."""
+
+import asyncio
+import os
+from collections.abc import Callable, Coroutine
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from starlette.requests import ClientDisconnect
+
+from stepwell.errors import RequestError
+from stepwell_functions.api.auth import KeyedRoute
+from stepwell_functions.api.dependencies import AnyViewer
+from stepwell_functions.api.protocols.a2a.errors import Code, RpcError, failure_response
+
+_CARD = "/.well-known/agent-card.json"
+
+
+class _RpcRoute(KeyedRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def checked(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except ClientDisconnect:
+                raise
+            except Exception as error:
+                if type(error) is RequestError:  # It did not get as far as a method.
+                    return failure_response(None, RpcError(Code.INVALID_REQUEST, error.message))
+                return failure_response(None, error)
+
+        return checked
+
+
+router = APIRouter(route_class=_RpcRoute, include_in_schema=False)
+public = APIRouter(include_in_schema=False)
+
+
+@router.post("/a2a")
+@router.post("/a2a/{agent}")
+async def serve_a2a(visit: AnyViewer, body: dict[str, Any], request: Request) -> Response:
+    await asyncio.to_thread(_load_sdk)
+    from stepwell_functions.api.protocols.a2a.methods import answer
+
+    return await answer(visit, request, body, _base_url(request))
+
+
+@public.get(_CARD)
+@public.get("/a2a" + _CARD)
+@public.get("/a2a/{agent}" + _CARD)
+async def agent_card(request: Request) -> Response:
+    await asyncio.to_thread(_load_sdk)
+    from stepwell_functions.api.protocols.a2a.cards import card_response
+
+    return await card_response(request, _base_url(request))
+
+
+def _base_url(request: Request) -> str:
+    """Behind a gateway, a request shows neither the stage nor the domain that its sender used."""
+    return (os.environ.get("STEPWELL_PUBLIC_URL") or str(request.base_url)).rstrip("/")
+
+
+@cache
+def _load_sdk() -> None:
+    import_module("stepwell_functions.api.protocols.a2a.methods")

@@ -1,0 +1,179 @@
+"""Runs as tasks. Each is read from the run's own rows, so every process tells the same story."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from a2a import types as a2a
+from a2a.types import Role, TaskState
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from stepwell.errors import RequestError
+from stepwell.runs.views import AttachmentView, RunView, get_runs, no_such_run
+from stepwell.service.runs import RunService
+from stepwell.store.database import Row
+from stepwell.tools.auth import pausing
+from stepwell_functions.api.protocols.a2a.messages import data_part
+from stepwell_functions.api.protocols.a2a.replies import asking
+
+ANSWER = "answer"  # The id of the artifact that holds the output.
+FINAL = {
+    "succeeded": TaskState.TASK_STATE_COMPLETED,
+    "failed": TaskState.TASK_STATE_FAILED,
+    "cancelled": TaskState.TASK_STATE_CANCELED,
+}
+ASKING = (TaskState.TASK_STATE_INPUT_REQUIRED, TaskState.TASK_STATE_AUTH_REQUIRED)
+
+_PAGE, _LARGEST_PAGE = 50, 100
+_TOKEN = re.compile(r"(\d{1,16})\.(run_[0-9a-v]{24})", re.ASCII)
+_FACTS = """
+    SELECT id, idempotency_key, events > 0 AS has_begun, coalesce(finished_at, (
+        SELECT at FROM events WHERE run = r.id AND starts_with(type, 'run.') ORDER BY n DESC LIMIT 1
+    ), created_at) AS changed_at
+    FROM runs r
+"""
+_LIST = f"""
+    WITH found AS (
+        SELECT *, (extract(epoch FROM changed_at) * 1e6)::bigint AS place FROM ({_FACTS}
+            WHERE NOT chore AND user_id = coalesce(%(user)s, user_id)
+                AND session = coalesce(%(session)s, session)
+                AND (%(agent)s::text IS NULL OR agent = %(agent)s)
+                AND (%(agents)s::text[] IS NULL OR within_reach(r, %(agents)s::text[]))
+                AND (%(state)s::text IS NULL OR %(state)s = CASE
+                    WHEN status = 'succeeded' THEN 'COMPLETED'
+                    WHEN status = 'failed' THEN 'FAILED'
+                    WHEN status = 'cancelled' THEN 'CANCELED'
+                    WHEN status = 'queued' AND events = 0 THEN 'SUBMITTED'
+                    ELSE coalesce((
+                        SELECT CASE kind WHEN '{pausing.KIND}' THEN 'AUTH' ELSE 'INPUT' END
+                        FROM decisions d
+                        WHERE d.run = r.id AND d.status = 'pending' AND r.status = 'waiting'
+                        ORDER BY string_to_array(key, '.')::int[] LIMIT 1
+                    ) || '_REQUIRED', 'WORKING')
+                END)
+        ) AS facts WHERE changed_at >= coalesce(%(since)s, changed_at)
+    )
+    SELECT page.*, total FROM (SELECT count(*) AS total FROM found) AS counted LEFT JOIN (
+        SELECT * FROM found
+        WHERE %(place)s::bigint IS NULL OR (place, id) < (%(place)s::bigint, %(id)s)
+        ORDER BY place DESC, id DESC LIMIT %(limit)s
+    ) AS page ON true ORDER BY place DESC, id DESC
+"""
+
+
+@dataclass(frozen=True)
+class Tasks:
+    service: RunService
+    base_url: str
+
+    async def get(self, id: str) -> a2a.Task:
+        return await self.of(await self.service.get(id))
+
+    async def of(self, run: RunView) -> a2a.Task:
+        scope = self.service.platform.database.tenant(run.tenant)
+        if not (facts := await scope.row(f"{_FACTS} WHERE id = %s", run.id)):
+            raise no_such_run(run.id)
+        return self._task(run, facts)
+
+    async def page(self, asked: a2a.ListTasksRequest, agent: str | None) -> a2a.ListTasksResponse:
+        size = asked.page_size if asked.HasField("page_size") else _PAGE
+        if not 1 <= size <= _LARGEST_PAGE:
+            raise RequestError(f"pageSize: should be from 1 to {_LARGEST_PAGE}.")
+        caller, scope = (
+            self.service.caller,
+            self.service.platform.database.tenant(self.service.tenant),
+        )
+        whose = {"user": caller.user, "agents": caller.agents, "agent": agent}
+        rows = await scope.rows(_LIST, **whose, **_filters(asked), limit=size + 1)
+        shown = [row for row in rows[:size] if row["id"]]
+        runs = await get_runs(scope, [row["id"] for row in shown])
+        return a2a.ListTasksResponse(
+            tasks=[self._task(runs[row["id"]], row) for row in shown if row["id"] in runs],
+            next_page_token="{place}.{id}".format(**shown[-1]) if len(rows) > size else "",
+            page_size=size,
+            total_size=rows[0]["total"],
+        )
+
+    def _task(self, run: RunView, facts: Row) -> a2a.Task:
+        asked = a2a.Message(
+            message_id=facts["idempotency_key"] or run.id,
+            task_id=run.id,
+            context_id=run.session,
+            role=Role.ROLE_USER,
+            parts=[a2a.Part(text=run.input)],
+        )
+        status = a2a.TaskStatus(
+            state=_state(run, facts["has_begun"]),
+            message=_remark(run),
+            timestamp=timestamp(facts["changed_at"]),
+        )
+        files = [self._file(run, it) for it in run.attachments if it.origin == "tool"]
+        return a2a.Task(
+            id=run.id,
+            context_id=run.session,
+            status=status,
+            artifacts=[*_answers(run.output), *files],
+            history=[asked],
+            metadata=run.model_dump(mode="json", include={"agent", "partial", "error", "usage"}),
+        )
+
+    def _file(self, run: RunView, file: AttachmentView) -> a2a.Artifact:
+        url = f"{self.base_url}/v1/runs/{run.id}/attachments/{file.id}"
+        part = a2a.Part(url=url, filename=file.name, media_type=file.media_type)
+        return a2a.Artifact(artifact_id=file.id, name=file.name, parts=[part])
+
+
+def answer(part: a2a.Part) -> a2a.Artifact:
+    return a2a.Artifact(artifact_id=ANSWER, name=ANSWER, parts=[part])
+
+
+def timestamp(moment: datetime) -> Timestamp:
+    stamp = Timestamp()
+    stamp.FromDatetime(moment)
+    return stamp
+
+
+def _answers(output: Any) -> list[a2a.Artifact]:
+    if output is None:
+        return []
+    return [answer(a2a.Part(text=output) if isinstance(output, str) else data_part(output))]
+
+
+def _state(run: RunView, has_begun: bool) -> TaskState:
+    if run.status == "waiting" and run.pending:
+        is_a_login = run.pending[0].kind == pausing.KIND
+        return TaskState.TASK_STATE_AUTH_REQUIRED if is_a_login else ASKING[0]
+    if run.status == "queued" and not has_begun:
+        return TaskState.TASK_STATE_SUBMITTED
+    return FINAL.get(run.status, TaskState.TASK_STATE_WORKING)
+
+
+def _remark(run: RunView) -> a2a.Message | None:
+    if run.status == "waiting" and run.pending:
+        id, parts = run.pending[0].id, asking(run.pending)
+    elif run.partial:
+        id, parts = f"{run.id}-end", [a2a.Part(text="A limit was reached: the answer is partial.")]
+    elif run.error:
+        id, parts = f"{run.id}-end", [a2a.Part(text=run.error.message)]
+    else:
+        return None
+    return a2a.Message(
+        message_id=id, task_id=run.id, context_id=run.session, role=Role.ROLE_AGENT, parts=parts
+    )
+
+
+def _filters(asked: a2a.ListTasksRequest) -> Row:
+    token = _TOKEN.fullmatch(asked.page_token)
+    if asked.page_token and not token:
+        raise RequestError("pageToken: should be the last page's nextPageToken.")
+    if asked.status not in TaskState.values():
+        raise RequestError("status: is not a task's state.")
+    has_time = asked.HasField("status_timestamp_after")
+    return {
+        "session": asked.context_id or None,
+        "state": TaskState.Name(asked.status).removeprefix("TASK_STATE_") if asked.status else None,
+        "since": asked.status_timestamp_after.ToDatetime(UTC) if has_time else None,
+        "place": token and int(token[1]),
+        "id": token and token[2],
+    }

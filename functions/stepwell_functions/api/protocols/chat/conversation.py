@@ -1,0 +1,79 @@
+"""A client's list of messages as a run's request. The user's last message is the input."""
+
+import mimetypes
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from stepwell.errors import RequestError
+from stepwell.project.schemas import key_path
+from stepwell.project.sections.attachments import MAX_ATTACHMENTS
+from stepwell.runs.request import PastMessage
+from stepwell.runs.start import RunRequest
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+
+@dataclass
+class Conversation:
+    instructions: list[str] = field(default_factory=list)
+    messages: list[PastMessage] = field(default_factory=list)
+    files: list[dict[str, Any]] = field(default_factory=list)
+    _earlier_files: int = 0  # Those of the messages that have been added.
+
+    def add(self, role: str, content: str, **fields: Any) -> None:
+        self._earlier_files = len(self.files)
+        if role in ("system", "developer"):
+            self.instructions.append(content)
+        else:
+            message = {"role": role, "content": content, **fields}
+            self.messages.append(parsed(PastMessage, message, "messages"))
+
+    def attach(self, source: str, name: str | None = None, media_type: str | None = None) -> str:
+        """Takes base64, a data: URL or an s3:// one. Returns what stands for it in its message."""
+        if source.lower().startswith(("http://", "https://")):
+            problem = "messages: a file's link is not fetched. Send the file, as a data: URL."
+            raise RequestError(problem, code="attachment_refused")
+        if len(self.files) - self._earlier_files == MAX_ATTACHMENTS:
+            raise RequestError(f"messages: one may have at most {MAX_ATTACHMENTS} files.")
+        if source.startswith("data:"):
+            media_type = source[5:200].partition(";")[0]
+        name = (
+            name or f"file-{len(self.files) + 1}{mimetypes.guess_extension(media_type or '') or ''}"
+        )
+        where = "s3" if source.startswith("s3://") else "data"
+        self.files.append({"name": name, "media_type": media_type, where: source})
+        return f"[Attached: {name}]"
+
+    @property
+    def after_input(self) -> list[PastMessage]:
+        return self.messages[self._input_at + 1 :]
+
+    def request(self, **fields: Any) -> RunRequest:
+        if self.messages[-1].role == "assistant":
+            raise RequestError("messages: the last must be the user's, or a tool's result.")
+        own = {
+            "input": self.messages[self._input_at].content,
+            "history": self.messages[: self._input_at] or None,
+            "after_input": self.after_input,
+            "instructions": "\n\n".join(self.instructions),
+            "attachments": self.files[-MAX_ATTACHMENTS:],
+        }
+        return parsed(RunRequest, own | fields)
+
+    @property
+    def _input_at(self) -> int:
+        if not (places := [n for n, it in enumerate(self.messages) if it.role == "user"]):
+            raise RequestError("messages: there must be one from the user.")
+        return places[-1]
+
+
+def parsed(shape: type[Shape], document: Any, *within: str) -> Shape:
+    """The value is never quoted in an error, because it may be huge or a secret."""
+    try:
+        return shape.model_validate(document)
+    except ValidationError as invalid:
+        mistake = invalid.errors()[0]
+        place, message = key_path((*within, *mistake["loc"]))[:200], mistake["msg"][:500]
+        raise RequestError(f"{place}: {message.removeprefix('Value error, ')}.") from None

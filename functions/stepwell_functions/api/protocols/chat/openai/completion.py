@@ -1,0 +1,121 @@
+"""A leg of a run as a completion, whole or in chunks. The agent's own tool calls stay unseen."""
+
+import json
+import re
+import time
+
+from stepwell.memory.sessions import as_text
+from stepwell.runs.events import Event
+from stepwell.runs.views import RunView
+from stepwell.service.segments import Segment
+from stepwell.text import Json
+from stepwell_functions.api.problems import Problem
+from stepwell_functions.api.protocols.chat.openai.request import ChatRequest
+from stepwell_functions.api.protocols.chat.replies import Frame, NoAnswer
+
+NOTICE = re.compile(r"\[Waiting for a decision about [^\n]{1,2000} in (run_[0-9a-v]{24})\.\]\s*$")
+
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_CODES = {"unknown_agent": "model_not_found", "context_overflow": "context_length_exceeded"}
+
+
+class Completion:
+    def __init__(self, request: ChatRequest, segment: Segment) -> None:
+        self._request, self._segment = request, segment
+        self._head = {
+            "id": f"chatcmpl-{segment.run_id}-{segment.after}",
+            "created": int(time.time()),
+            "model": request.model,
+        }
+        self._said: list[str] = []
+        self._draft = ""
+
+    def opening(self) -> list[Frame]:
+        return [self._chunk({"role": "assistant", "content": ""})]
+
+    def tell(self, event: Event) -> list[Frame]:
+        match event.type:
+            case "text.delta":
+                piece = ("\n\n" if self._said and not self._draft else "") + event.data["text"]
+                self._draft += piece
+                return [self._chunk({"content": piece})]
+            case "reasoning.delta":
+                return [self._chunk({"reasoning_content": event.data["text"]})]
+            case "text.done":
+                self._said, self._draft = [*self._said, self._draft], ""
+            case "text.reset" if self._request.stream:
+                problem = "The model broke off, so the text so far is void. The run goes on: see"
+                raise NoAnswer(f"{problem} /v1/runs/{self._segment.run_id}.", code="text_reset")
+            case "text.reset":
+                self._draft = ""
+        return []
+
+    def ending(self, run: RunView) -> list[Frame]:
+        frames: list[Frame] = [self._chunk(last)] if (last := self._last_words(run)) else []
+        frames.append(self._chunk({}, self._finish_reason(run)) | _about(run))
+        if self._request.stream_options.include_usage:
+            frames.append(self._chunk({}) | {"choices": [], "usage": self._usage()})
+        return [*frames, "[DONE]"]
+
+    def failure(self, problem: Problem) -> Frame:
+        return error_of(problem)
+
+    def whole(self, run: RunView) -> Json:
+        last = self._last_words(run)
+        for call in last.get("tool_calls", ()):
+            del call["index"]
+        so_far = "".join(self._said) + last.get("content", "")
+        text = as_text(run.output) if run.status == "succeeded" else so_far or None
+        message = {"role": "assistant", "refusal": None, **last, "content": text}
+        choice = {"index": 0, "message": message, "logprobs": None}
+        choices = [choice | {"finish_reason": self._finish_reason(run)}]
+        body = {"object": "chat.completion", "choices": choices, "usage": self._usage()}
+        return self._head | body | _about(run)
+
+    def _last_words(self, run: RunView) -> Json:
+        """The client's calls come before a wait for a person, since it can make them meanwhile."""
+        if run.status == "cancelled":
+            raise NoAnswer(f"{run.id} was cancelled.", code="run_cancelled")
+        if self._segment.client_calls:
+            return {"tool_calls": self._calls()}
+        if not run.pending:
+            return {}
+        tools = ", ".join(dict.fromkeys(it.tool for it in run.pending))
+        notice = f"[Waiting for a decision about {tools} in {run.id}.]"
+        if self._request.output_schema is not None:  # The client would parse it as JSON.
+            return {"refusal": notice}
+        return {"content": f"\n\n{notice}" if self._said else notice}
+
+    def _calls(self) -> list[Json]:
+        return [
+            {
+                "index": index,
+                "id": it.call,
+                "type": "function",
+                "function": {"name": it.tool, "arguments": json.dumps(it.arguments)},
+            }
+            for index, it in enumerate(self._segment.client_calls)
+        ]
+
+    def _finish_reason(self, run: RunView) -> str:
+        return "tool_calls" if self._segment.client_calls else "length" if run.partial else "stop"
+
+    def _usage(self) -> Json:
+        read, written = self._segment.tokens
+        return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+
+    def _chunk(self, delta: Json, finish_reason: str | None = None) -> Json:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        return self._head | {"object": "chat.completion.chunk", "choices": [choice]}
+
+
+def error_of(problem: Problem) -> Json:
+    is_ours = problem.status >= 500 or problem.status == NoAnswer.status
+    kind = _TYPES.get(problem.status, "server_error" if is_ours else "invalid_request_error")
+    code = _CODES.get(problem.code, problem.code)
+    return {"error": {"message": problem.detail, "type": kind, "param": None, "code": code}}
+
+
+def _about(run: RunView) -> Json:
+    shown = run.model_dump(mode="json", include={"status", "pending", "partial"})
+    return {"stepwell": {"run": run.id, **shown}}

@@ -1,0 +1,110 @@
+"""OpenAI's routes. A request that its client repeats by itself finds the run that it started."""
+
+import hashlib
+import secrets
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Request, Response
+from fastapi.responses import JSONResponse
+
+from stepwell.errors import NotFound
+from stepwell.memory.sessions import as_text
+from stepwell.runs.validation import check_agent
+from stepwell.service.runs import RunService
+from stepwell.service.segments import Segment
+from stepwell.text import Json
+from stepwell_functions.api.dependencies import AnyMember, AnyViewer, RequestContext
+from stepwell_functions.api.problems import Problem
+from stepwell_functions.api.protocols.chat.conversation import Conversation
+from stepwell_functions.api.protocols.chat.openai.completion import NOTICE, Completion, error_of
+from stepwell_functions.api.protocols.chat.openai.request import ChatRequest
+from stepwell_functions.api.protocols.chat.replies import ProtocolRoute, SegmentStream, hear_out
+
+_MOST_NOTICES = 10
+# The official clients wait ten minutes before they try again.
+_FIRST_ATTEMPT = """
+    SELECT idempotency_key FROM runs
+    WHERE user_id = %(user)s AND idempotency_key BETWEEN %(stem)s AND %(stem)s || 'z'
+        AND created_at > now() - interval '15 minutes'
+    ORDER BY created_at DESC LIMIT 1
+"""
+
+
+class _Route(ProtocolRoute):
+    def refusal(self, problem: Problem, headers: dict[str, str]) -> Response:
+        status = 404 if problem.code == "unknown_agent" else problem.status
+        retry = {"X-Should-Retry": "true" if status in (429, 503) else "false"}
+        return JSONResponse(error_of(problem), 400 if status == 422 else status, headers | retry)
+
+
+router = APIRouter(route_class=_Route, tags=["openai"])
+
+
+@router.get("/models")
+async def list_models(ctx: AnyViewer) -> Json:
+    """The agents, as OpenAI lists its models."""
+    return {"object": "list", "data": list((await _models(ctx)).values())}
+
+
+@router.get("/models/{name}")
+async def get_model(ctx: AnyViewer, name: str) -> Json:
+    check_agent(models := await _models(ctx), name)
+    return models[name]
+
+
+@router.post("/chat/completions")
+async def complete_chat(
+    ctx: AnyMember,
+    body: ChatRequest,
+    request: Request,
+    idempotency_key: Annotated[str | None, Header(max_length=256)] = None,
+    x_stainless_retry_count: Annotated[int, Header(include_in_schema=False)] = 0,
+) -> Response:
+    """Starts a run or, with the results of the client's tools, goes on with one."""
+    body.check_possible()
+    service, conversation = ctx.service(), body.conversation()
+    if not (segment := await Segment.after_results(service, conversation.after_input)):
+        await _catch_up(service, conversation)
+        key = idempotency_key or await _own_key(service, body, is_retry=x_stainless_retry_count > 0)
+        segment = Segment(
+            service, await service.start(body.run_request(conversation), idempotency_key=key)
+        )
+    completion = Completion(body, segment)
+    if body.stream:
+        return SegmentStream(ctx.services, segment, completion)
+    run = await hear_out(ctx.services, segment, completion, request.receive)
+    return JSONResponse(completion.whole(run), headers={"Stepwell-Run": run.id})
+
+
+async def _models(ctx: RequestContext) -> dict[str, Json]:
+    revision = await ctx.platform.definitions.latest(ctx.service().tenant)
+    fixed = {"object": "model", "created": 0, "owned_by": "stepwell"}
+    return {
+        name: {"id": name, **fixed, "description": agent.description}
+        for name, agent in sorted(revision.agents.items())
+        if ctx.caller.may_use(name)
+    }
+
+
+async def _own_key(service: RunService, body: ChatRequest, *, is_retry: bool) -> str:
+    """The official clients send no key, but they do say when a request is a repeat."""
+    stem = hashlib.sha256(f"{service.caller.id} {body.model_dump_json()}".encode()).hexdigest()[:32]
+    if is_retry:
+        scope, user = (
+            service.platform.database.tenant(service.tenant),
+            service.caller.acting_for(body.user),
+        )
+        if key := await scope.value(_FIRST_ATTEMPT, user=user, stem=stem):
+            return str(key)
+    return stem + secrets.token_hex(8)
+
+
+async def _catch_up(service: RunService, conversation: Conversation) -> None:
+    """The client never saw what a waiting run went on to say. The model must, or it asks again."""
+    replies = (it for it in conversation.messages if it.role == "assistant")
+    notices = [(it, found[1]) for it in replies if (found := NOTICE.search(it.content[-2100:]))]
+    for reply, run_id in notices[-_MOST_NOTICES:]:
+        with suppress(NotFound):
+            if (run := await service.get(run_id)).status == "succeeded":
+                reply.content += f"\n\n{as_text(run.output)}"

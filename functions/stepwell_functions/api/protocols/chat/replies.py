@@ -1,0 +1,136 @@
+"""A leg of a run on the wire. Whatever goes wrong is said in the protocol's own form."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
+from contextlib import aclosing
+from typing import Any, Protocol
+
+from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
+from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from stepwell.errors import RequestError, Unavailable
+from stepwell.runs.events import Event
+from stepwell.runs.views import RunView
+from stepwell.service.segments import Segment
+from stepwell.text import Json
+from stepwell_functions.api.auth import KeyedRoute
+from stepwell_functions.api.dependencies import Services
+from stepwell_functions.api.problems import Problem, problem_of
+from stepwell_functions.api.streams import while_wanted
+
+_HEARTBEAT = ": heartbeat\n\n"
+_UNBUFFERED = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
+
+Frame = Json | str
+
+
+class NoAnswer(RequestError):
+    """The run has started, and may have acted. Clients repeat a 5xx by themselves, but not this."""
+
+    status = 424
+
+
+class Narrator(Protocol):
+    """Puts one leg into a protocol's words."""
+
+    def opening(self) -> Iterable[Frame]: ...
+
+    def tell(self, event: Event) -> Iterable[Frame]: ...
+
+    def ending(self, run: RunView) -> Iterable[Frame]: ...
+
+    def failure(self, problem: Problem) -> Frame: ...
+
+
+class ProtocolRoute(KeyedRoute):
+    def refusal(self, problem: Problem, headers: dict[str, str]) -> Response:
+        raise NotImplementedError
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def translated(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except ClientDisconnect:
+                raise
+            except Exception as error:
+                problem = problem_of(error)
+                usual = problem.response().headers.items()
+                return self.refusal(problem, {k: v for k, v in usual if "content-" not in k})
+
+        return translated
+
+
+class SegmentStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+    def __init__(self, services: Services, segment: Segment, narrator: Narrator) -> None:
+        self._services, self._segment, self._narrator = services, segment, narrator
+        super().__init__((), headers={**_UNBUFFERED, "Stepwell-Run": segment.run_id})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        try:
+            if not await while_wanted(self._relay(send), receive, self._services.closing):
+                raise unfinished(self._segment)  # Or a client would take what it has for all of it.
+        except Exception as error:
+            await _write(send, [self._narrator.failure(problem_of(error))])
+        await send({"type": "http.response.body"})
+
+    async def _relay(self, send: Send) -> bool:
+        await _write(send, self._narrator.opening())
+        async with aclosing(self._batches()) as batches:
+            async for frames in batches:
+                await _write(send, frames)
+        return True
+
+    async def _batches(self) -> AsyncGenerator[Iterable[Frame], None]:
+        async with aclosing(self._segment.events(self._services.relay)) as batches:
+            async for batch in batches:
+                yield [frame for event in batch for frame in self._narrator.tell(event)]
+        yield self._narrator.ending(ended(self._segment))
+
+
+async def hear_out(
+    services: Services, segment: Segment, narrator: Narrator, receive: Receive
+) -> RunView:
+    """For a reply that is sent whole."""
+
+    async def listen() -> None:
+        async with (
+            asyncio.timeout(services.platform.settings.wait_seconds),
+            aclosing(segment.events(services.relay)) as batches,
+        ):
+            async for batch in batches:
+                for event in batch:
+                    narrator.tell(event)
+
+    try:
+        await while_wanted(listen(), receive, services.closing)
+    except (TimeoutError, Unavailable):
+        raise unfinished(segment) from None
+    return ended(segment)
+
+
+def ended(segment: Segment) -> RunView:
+    if not (run := segment.end):
+        raise unfinished(segment)
+    if run.error:
+        raise NoAnswer(f"{run.id} failed. {run.error.message}", code=run.error.code)
+    return run
+
+
+def unfinished(segment: Segment) -> NoAnswer:
+    problem = f"This reply can't wait any longer. The run goes on: see /v1/runs/{segment.run_id}."
+    return NoAnswer(problem, code="run_unfinished")
+
+
+async def _write(send: Send, frames: Iterable[Frame]) -> None:
+    """ASCII only, since some clients also split lines at characters such as U+2028."""
+    texts = (it if isinstance(it, str) else json.dumps(it, separators=(",", ":")) for it in frames)
+    body = "".join(f"data: {text}\n\n" for text in texts) or _HEARTBEAT
+    await send({"type": "http.response.body", "body": body.encode(), "more_body": True})

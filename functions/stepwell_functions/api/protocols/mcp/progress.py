@@ -1,0 +1,65 @@
+"""Waiting for a run, and telling its progress. It only listens, so the run goes on regardless."""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import aclosing, suppress
+from itertools import count
+
+from stepwell.runs.events import Event
+from stepwell.runs.views import RunView
+from stepwell_functions.api.protocols.mcp.caller import Context, mcp_caller, request_of
+from stepwell_functions.api.streams import while_wanted
+
+_NEWS = {
+    "run.started": "Started {run}",
+    "run.resumed": "Resumed {run}",
+    "agent.handoff": "Handed to {agent}",
+    "model.retrying": "Trying the model again",
+    "text.delta": "Writing",
+    "tool.called": "Calling {tool}",
+    "tool.result": "Called {tool}",
+    "tool.sleeping": "Asleep until {until}",
+}
+_HEARTBEAT = "Still working"
+
+
+async def follow(ctx: Context, run_id: str, *, is_new: bool, despite: Collection[str]) -> RunView:
+    """The run once it has ended or needs a person, or as it stands when the time is up.
+
+    `despite` are pending decisions that a person is already seeing to.
+    """
+    guest = mcp_caller(ctx)
+    listening = _listen(ctx, run_id, is_new, despite)
+    await while_wanted(listening, request_of(ctx).receive, guest.services.closing)
+    return await guest.service.get(run_id)
+
+
+async def _listen(ctx: Context, run_id: str, is_new: bool, despite: Collection[str]) -> None:
+    guest, steps, said = mcp_caller(ctx), count(1), None
+    tenant = guest.service.tenant if is_new else (await guest.service.scope_of(run_id)).name
+    sql = "SELECT events FROM runs WHERE id = %s"
+    after = 0 if is_new else await guest.scope(tenant).value(sql, run_id) or 0
+    if not is_new and _needs_a_person(await guest.service.get(run_id), despite):
+        return  # Read after `after`, so that no `run.waiting` falls between the two.
+    with suppress(TimeoutError):
+        async with (
+            asyncio.timeout(guest.wait_seconds),
+            aclosing(guest.services.relay.follow(tenant, run_id, after)) as batches,
+        ):
+            async for events in batches:
+                for news in filter(None, map(_news, events)) if events else [_HEARTBEAT]:
+                    if news != said or not events:
+                        await ctx.session.report_progress(next(steps), message=(said := news))
+                has_parked = any(event.type == "run.waiting" for event in events)
+                if has_parked and _needs_a_person(await guest.service.get(run_id), despite):
+                    return
+
+
+def _needs_a_person(run: RunView, despite: Collection[str]) -> bool:
+    return run.status == "waiting" and any(it.id not in despite for it in run.pending)
+
+
+def _news(event: Event) -> str:
+    if event.type == "tool.progress":
+        return f"{event.data['tool']}: {event.data.get('message') or event.data['progress']}"
+    return _NEWS.get(event.type, "").format_map(event.data)

@@ -1,0 +1,112 @@
+"""A run as a tool's result. Text and structure each say it all, since clients show just one."""
+
+import base64
+import json
+from typing import Any, get_args
+
+from mcp_types import CallToolResult, ContentBlock, ImageContent, ResourceLink, TextContent
+
+from stepwell.memory.attachments import store
+from stepwell.runs.views import RunView, Status
+from stepwell.text import Json
+from stepwell_functions.api.protocols.mcp.caller import McpCaller
+from stepwell_functions.api.protocols.mcp.elicitation import message_of
+from stepwell_functions.api.protocols.mcp.resources import attachment_uri
+
+_INLINE_BYTES = 700_000  # In base64, under the 1 MB that some clients allow a result.
+_OUTPUT = "#/properties/output"
+_FIELDS = {
+    "run": {"type": "string"},
+    "session": {"type": "string", "description": "Pass it again to go on with the conversation."},
+    "status": {"type": "string", "enum": [*get_args(Status)]},
+    "partial": {"type": "boolean", "description": "The answer was cut short by a limit."},
+    "handed_to": {"type": "string", "description": "The agent that has the conversation now."},
+    "pending": {"type": "array", "items": {"type": "object"}},
+    "error": {"type": "object"},
+    "next": {"type": "string", "description": "What to do, if the run has not ended."},
+}
+
+
+def result_schema(output: Json | None = None) -> Json:
+    """An agent's own schema is one field of it, since a run may be yet to answer."""
+    answer = _nested(output) if output else {"description": "The answer, once there is one."}
+    fields = _FIELDS | {"output": answer}
+    return {"type": "object", "properties": fields, "required": ["run", "session", "status"]}
+
+
+def _nested(schema: Any) -> Any:
+    """With its references to itself pointed at its new place."""
+    if isinstance(schema, list):
+        return [*map(_nested, schema)]
+    if not isinstance(schema, dict) or isinstance(schema.get("$id"), str):
+        return schema
+    moved = {key: _nested(value) for key, value in schema.items()}
+    if isinstance(ref := schema.get("$ref"), str) and ref.partition("/")[0] == "#":
+        moved["$ref"] = _OUTPUT + ref[1:]
+    return moved
+
+
+async def result_of(guest: McpCaller, run: RunView) -> CallToolResult:
+    sql = "SELECT handed_to FROM runs WHERE id = %s"
+    handed_to = await guest.scope(run.tenant).value(sql, run.id)
+    facts = _facts(run, handed_to, await _advice(guest, run))
+    answer = {"output": run.output} if run.status == "succeeded" else {}
+    texts = [TextContent(text=text) for text in (_headline(run), _as_text(facts)) if text]
+    return CallToolResult(
+        content=[*texts, *await _files(guest, run)],
+        structured_content=facts | answer,
+        is_error=run.status in ("failed", "cancelled"),
+    )
+
+
+def _facts(run: RunView, handed_to: str | None, advice: str | None) -> Json:
+    shown = {"id", "kind", "tool", "arguments", "details", "expires_at"}
+    facts = {
+        "run": run.id,
+        "session": run.session,
+        "status": run.status,
+        "partial": run.partial,
+        "handed_to": handed_to,
+        "pending": [it.model_dump(mode="json", include=shown) for it in run.pending],
+        "error": run.error and run.error.model_dump(),
+        "next": advice,
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+async def _advice(guest: McpCaller, run: RunView) -> str | None:
+    if any([await guest.service.may_approve(it) for it in run.pending]):
+        return "Ask the user about each pending item, and call decide_run with what they say."
+    if run.pending:
+        return "Someone else has to decide. Tell the user, and call get_run later."
+    return None if run.finished_at else "Call get_run to go on waiting."
+
+
+def _headline(run: RunView) -> str:
+    if run.status == "succeeded":
+        return _as_text(run.output)
+    if run.finished_at:
+        return f"The run failed. {run.error.message}" if run.error else "The run was cancelled."
+    if run.pending:
+        return "\n".join(["The run waits for a person.", *map(message_of, run.pending)])
+    return "The run has not ended yet."
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+async def _files(guest: McpCaller, run: RunView) -> list[ContentBlock]:
+    """What the run has made: images while there is room, and links to the rest."""
+    blocks: list[ContentBlock] = []
+    room = _INLINE_BYTES
+    for file in (it for it in run.attachments if it.origin == "tool" and run.finished_at):
+        kind, size = file.media_type or "", file.size or 0
+        if kind.startswith("image/") and 0 < size <= room:
+            data = (await store.fetch(guest.scope(run.tenant), run.id, file.id)).data or b""
+            blocks.append(ImageContent(data=base64.b64encode(data).decode(), mime_type=kind))
+            room -= size
+        else:
+            uri = attachment_uri(run.id, file.id)
+            blocks.append(ResourceLink(uri=uri, name=file.name, mime_type=file.media_type))
+    return blocks

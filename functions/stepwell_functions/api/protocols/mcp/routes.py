@@ -1,0 +1,74 @@
+"""What a request to /mcp passes before the SDK sees it. A refusal is a JSON-RPC error."""
+
+import os
+import re
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import JSONResponse
+from starlette.requests import ClientDisconnect
+
+from stepwell.errors import Forbidden
+from stepwell_functions.api.auth import KeyedRoute, load_within_limits, read_body
+from stepwell_functions.api.problems import Problem, problem_of
+from stepwell_functions.api.protocols.mcp.caller import WAIT_SECONDS, McpCaller
+
+_LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
+_INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603
+
+
+class _Route(KeyedRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def checked(request: Request) -> Response:
+            try:
+                _check_origin(request.headers.get("origin"))
+                return await handle(request)
+            except ClientDisconnect:
+                raise
+            except Exception as error:
+                return _refusal(problem_of(error), request)
+
+        return checked
+
+
+router = APIRouter(route_class=_Route, include_in_schema=False)
+
+
+@router.api_route("/mcp", methods=["POST", "GET", "DELETE"])
+async def serve_mcp(
+    request: Request,
+    tenant: str | None = None,
+    user: Annotated[str | None, Query(min_length=1, max_length=256)] = None,
+    wait: Annotated[float, Query(ge=0, le=800)] = WAIT_SECONDS,
+) -> Response:
+    from stepwell_functions.api.protocols.mcp.server import Exchange
+
+    caller = request.state.caller
+    caller.acting_in(tenant)  # Raises unless the caller may name it.
+    services = request.app.state.services
+    request.state.guest = McpCaller(services, caller, tenant, caller.acting_for(user), wait)
+    body = await read_body(request)
+    with suppress(ValueError):  # The SDK has the protocol's own reply to what is not JSON.
+        load_within_limits(body)
+    return Exchange(body)
+
+
+def _check_origin(origin: str | None) -> None:
+    """Matching the Host is not enough, since a page that has rebound its name does."""
+    allowed = os.environ.get("STEPWELL_CORS_ORIGINS", "").replace(",", " ").split()
+    if origin and not _LOOPBACK.fullmatch(origin) and not {origin, "*"} & {*allowed}:
+        raise Forbidden("Pages of this Origin may not call. Add it to STEPWELL_CORS_ORIGINS.")
+
+
+def _refusal(problem: Problem, request: Request) -> Response:
+    headers = {k: v for k, v in problem.response().headers.items() if not k.startswith("content-")}
+    if problem.status == 401:
+        flaw = ', error="invalid_token"' if request.headers.get("authorization") else ""
+        headers["www-authenticate"] = f'Bearer realm="stepwell"{flaw}'
+    code = _INVALID_REQUEST if problem.status < 500 else _INTERNAL_ERROR
+    error = {"code": code, "message": problem.detail, "data": {"code": problem.code}}
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, problem.status, headers)

@@ -1,0 +1,63 @@
+"""The audit log's route, and the door at which each request's caller and refusals are noted."""
+
+from datetime import UTC, datetime
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stepwell.store import audit
+from stepwell.store.audit import AuditEntry, AuditQuery, list_entries
+from stepwell.store.database import Database
+from stepwell.store.pages import Page
+from stepwell_functions.api.auth import KeyedRoute
+from stepwell_functions.api.dependencies import Admin, Cursor, Limit
+from stepwell_functions.api.exports import Format, export
+
+router = APIRouter(route_class=KeyedRoute, tags=["audit"])
+
+
+@router.get("/audit", response_model=Page[AuditEntry])
+async def list_audit(
+    visit: Admin,
+    action: Annotated[str | None, Query(description="Such as `key.created`, or `key`.")] = None,
+    actor: str | None = None,
+    subject: str | None = None,
+    user: str | None = None,
+    since: Annotated[datetime | None, Query(description="In UTC, unless it says.")] = None,
+    until: Annotated[datetime | None, Query(description="Up to, not including.")] = None,
+    format: Format = "json",
+    cursor: Cursor = None,
+    limit: Limit = 50,
+) -> Page[AuditEntry] | Response:
+    """Newest first. An owner who names no tenant gets every tenant's, and the deployment's."""
+    period = _in_utc(since), _in_utc(until)
+    query = AuditQuery(visit.sees_everyone, action, actor, subject, user, *period)
+    read = partial(list_entries, visit.scope(), query)
+    if format == "json":
+        return await read(cursor, limit)
+    return await export("audit", format, list(AuditEntry.model_fields), read, cursor)
+
+
+class Audited:
+    """Middleware. A refusal is stored before it is sent, since Lambda may freeze just after."""
+
+    def __init__(self, app: ASGIApp, database: Database) -> None:
+        self._app, self._database = app, database
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with audit.door(self._database) as door:
+
+            async def after_flush(message: Message) -> None:
+                await door.flush()
+                await send(message)
+
+            await self._app(scope, receive, after_flush)
+
+
+def _in_utc(moment: datetime | None) -> datetime | None:
+    """Postgres takes no offset of over 15 hours."""
+    if moment is None or moment.tzinfo is None or moment.year in (1, 9999):
+        return moment and moment.replace(tzinfo=UTC)
+    return moment.astimezone(UTC)

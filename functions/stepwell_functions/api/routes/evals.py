@@ -1,0 +1,99 @@
+"""Routes that `stepwell eval` and `stepwell improve` need. Each model call of theirs is a chore."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header
+from pydantic import BaseModel, ConfigDict, Field
+
+from stepwell.errors import Conflict
+from stepwell.memory.sessions import as_text
+from stepwell.project.references import consulted, successors
+from stepwell.runs.start import Name, RunRequest, start
+from stepwell.runs.validation import declared_models
+from stepwell.runs.views import RunView, get_run
+from stepwell_functions.api.auth import KeyedRoute
+from stepwell_functions.api.dependencies import Admin
+
+router = APIRouter(route_class=KeyedRoute, tags=["evals"])
+Key = Annotated[str | None, Header(max_length=256)]
+
+
+class EvalChoices(BaseModel):
+    agents: list[str]
+    models: list[str]
+    tools: list[str]
+    strategies: dict[str, dict[str, Any]] = Field(description="Their parameters' JSON Schemas.")
+
+
+class NewVerdict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    run: Name
+    criteria: str = Field(min_length=1)
+    model: Name | None = None
+
+
+class EvalFailure(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    input: str
+    output: str
+    problem: str
+
+
+class NewProposal(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    agent: Name
+    failures: list[EvalFailure] = Field(min_length=1, max_length=100)
+    model: Name | None = None
+
+
+@router.get("/evals/choices")
+async def get_eval_choices(visit: Admin) -> EvalChoices:
+    """All that a case or a comparison may name."""
+    revision = await visit.platform.definitions.latest(visit.scope().name)
+    tools = {*revision.tools, *(await visit.platform.catalog.offer(revision, ["*"])).tools}
+    for agent in revision.agents.values():
+        tools |= {*consulted(agent), *successors(agent)}
+    return EvalChoices(
+        agents=sorted(revision.agents),
+        models=sorted(declared_models(revision)),
+        tools=sorted(tools),
+        strategies={name: it["parameters"] for name, it in revision.public_strategies.items()},
+    )
+
+
+@router.post("/evals/verdicts", status_code=202)
+async def judge_run(visit: Admin, body: NewVerdict, idempotency_key: Key = None) -> RunView:
+    """Starts a run that grades another's answer. Its output is `{reason, verdict}`."""
+    scope = await visit.scope_of(body.run)
+    if (run := await get_run(scope, body.run)).status != "succeeded":
+        raise Conflict(f"{run.id} is {run.status}, so it has no answer.", code="no_answer")
+    material = {"criteria": body.criteria, "question": run.input, "answer": as_text(run.output)}
+    request = RunRequest.model_validate(
+        {"input": f"Judge {run.id}.", "agent": run.agent, "user": run.user, "model": body.model}
+        | {"strategy": {"name": "_judge_answer", **material}}
+    )
+    return await _chore(visit, scope.name, request, idempotency_key, of=run.id)
+
+
+@router.post("/evals/proposals", status_code=202)
+async def propose_prompt(visit: Admin, body: NewProposal, idempotency_key: Key = None) -> RunView:
+    """Starts a run that rewrites an agent's instructions. It stores no prompt."""
+    failures = [failure.model_dump() for failure in body.failures]
+    request = RunRequest.model_validate(
+        {"input": "Propose instructions.", "agent": body.agent, "model": body.model}
+        | {"strategy": {"name": "_propose_prompt", "failures": failures}}
+    )
+    return await _chore(visit, visit.scope().name, request, idempotency_key)
+
+
+async def _chore(
+    visit: Admin, tenant: str, request: RunRequest, key: str | None, of: str | None = None
+) -> RunView:
+    platform, key = visit.platform, key or None
+    run_id = await start(
+        platform, tenant, request, idempotency_key=key, internal=True, chore=True, chore_of=of
+    )
+    return await get_run(platform.database.tenant(tenant), run_id)

@@ -1,0 +1,89 @@
+"""Routes that read a run's journal, or start another run from it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from stepwell.errors import Unavailable
+from stepwell.runs import entries
+from stepwell.runs.entries import StepView
+from stepwell.runs.views import RunView
+from stepwell.service.runs import RunService
+from stepwell.service.tracing.builder import build
+from stepwell.service.tracing.records import Records
+from stepwell.service.tracing.spans import Trace
+from stepwell.store.pages import Page
+from stepwell_functions.api.auth import KeyedRoute
+from stepwell_functions.api.dependencies import MAX_INTEGER, AnyMember, AnyViewer, Limit
+
+router = APIRouter(route_class=KeyedRoute, tags=["runs"])
+
+_Key = Annotated[str | None, Header(max_length=256)]
+_Latest = Annotated[bool, Query(description="Use today's definitions, not the source's.")]
+
+
+class Fork(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    step: int = Field(strict=True, ge=1, le=MAX_INTEGER, description="The first to be made anew.")
+
+
+@router.get("/runs/{id}/trace")
+async def get_trace(visit: AnyViewer, id: str, content: bool = False) -> Trace:
+    """Its spans so far. With `content`, which is for an admin, they hold what was said."""
+    if content:
+        visit.caller.require("admin")
+        visit.caller.require_unconfined()
+    return build(await Records.read(await visit.service().scope_of(id), id), content=content)
+
+
+@router.get("/runs/{id}/steps")
+async def list_steps(
+    visit: AnyViewer,
+    id: str,
+    cursor: Annotated[int, Query(ge=0, le=MAX_INTEGER)] = 0,
+    limit: Limit = 50,
+) -> Page[StepView]:
+    """Its model calls, tool calls and look-ups, in the order in which they ended."""
+    run = await visit.service().get(id)
+    return await entries.list_steps(visit.platform.database.tenant(run.tenant), id, cursor, limit)
+
+
+@router.post("/runs/{id}/retry", status_code=202)
+async def retry_run(
+    visit: AnyMember,
+    id: str,
+    reply: Response,
+    latest: _Latest = False,
+    idempotency_key: _Key = None,
+) -> RunView:
+    """A new run that goes on from where this one failed or was cancelled."""
+    service = visit.service()
+    run_id = await service.repeat(id, latest=latest, idempotency_key=idempotency_key or None)
+    return await _started(service, run_id, reply)
+
+
+@router.post("/runs/{id}/fork", status_code=202)
+async def fork_run(
+    visit: AnyMember,
+    id: str,
+    body: Fork,
+    reply: Response,
+    latest: _Latest = False,
+    idempotency_key: _Key = None,
+) -> RunView:
+    """A new run that has this one's steps before `step`, and makes the rest anew."""
+    service = visit.service()
+    run_id = await service.repeat(
+        id, body.step, latest=latest, idempotency_key=idempotency_key or None
+    )
+    return await _started(service, run_id, reply)
+
+
+async def _started(service: RunService, run_id: str, reply: Response) -> RunView:
+    reply.headers.update({"Location": f"../{run_id}", "Stepwell-Run": run_id})
+    try:
+        return await service.get(run_id)
+    except Unavailable as error:  # A caller who took this for a refusal would start it twice.
+        raise Unavailable(f"{run_id} has started. {error}", code=error.code) from error

@@ -1,0 +1,112 @@
+"""Routes for API keys and browsers' tokens. Nobody hands out more than they have."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from stepwell.access import contexts, keys, tokens
+from stepwell.access.callers import Kind, Role
+from stepwell.access.keyring import CONFIGURED_OWNER
+from stepwell.access.keys import Expiry, KeyView, NewKey
+from stepwell.access.tokens import Agents, NewToken, TokenRequest
+from stepwell.runs.start import Name
+from stepwell.runs.validation import check_agent
+from stepwell.store.database import Scope
+from stepwell.store.pages import Page
+from stepwell_functions.api.auth import KeyedRoute
+from stepwell_functions.api.dependencies import Admin, AnyViewer, Cursor, Limit, RequestContext
+
+router = APIRouter(route_class=KeyedRoute, tags=["keys"])
+
+_DAY = 24 * 3600
+
+
+class KeyRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    role: Role
+    tenant: str | None = Field(None, description="The caller's, unless an owner names another.")
+    name: str | None = Field(None, max_length=256, description="What the key is for.")
+    user: Name | None = Field(None, description="Makes it this end user's.")
+    agents: Agents | None = Field(None, description="The only ones that it may use.")
+    context: dict[str, Any] = Field({}, description="With `user`: given to its runs' tools.")
+    expires_at: Expiry | None = None
+
+
+class Rotation(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    overlap_seconds: int = Field(
+        _DAY, ge=0, le=90 * _DAY, strict=True, description="How long the old key works on."
+    )
+    expires_at: Expiry | None = Field(None, description="Else it lasts as long as the old one.")
+
+
+class Me(BaseModel):
+    id: str
+    kind: Kind
+    tenant: str
+    role: Role
+    user: str | None
+    agents: list[str] | None
+    expires_at: datetime | None
+
+
+@router.get("/me")
+async def get_me(ctx: AnyViewer) -> Me:
+    """Who the caller is taken to be."""
+    return Me.model_validate(vars(ctx.caller) | {"tenant": ctx.scope().name})
+
+
+@router.post("/tokens", status_code=201)
+async def create_token(ctx: AnyViewer, body: TokenRequest, response: Response) -> NewToken:
+    """For a browser. It dies with the key that made it, and when its user is erased."""
+    scope, caller = ctx.scope(body.tenant), ctx.caller
+    await _check_agents(ctx, scope, body.agents)
+    response.headers["Cache-Control"] = "no-store"
+    seal = ctx.services.keyring.seal if caller == CONFIGURED_OWNER else None
+    context = await contexts.seal(ctx.platform.host, scope.name, caller.context_with(body.context))
+    return await tokens.create_token(scope, caller, body, seal, context=context)
+
+
+@router.post("/keys", status_code=201)
+async def create_key(ctx: Admin, body: KeyRequest, response: Response) -> NewKey:
+    ctx.caller.require(body.role)
+    await _check_agents(ctx, scope := ctx.scope(body.tenant), body.agents)
+    response.headers["Cache-Control"] = "no-store"
+    terms = body.model_dump(include={"user", "agents", "expires_at"})
+    terms["context"] = await contexts.seal(ctx.platform.host, scope.name, body.context)
+    return await keys.create_key(scope, body.role, body.name or "", **terms)
+
+
+@router.get("/keys")
+async def list_keys(
+    ctx: Admin, user: str | None = None, cursor: Cursor = None, limit: Limit = 50
+) -> Page[KeyView]:
+    """Newest first, revoked and expired ones too."""
+    return await keys.list_keys(ctx.scope(), user=user, cursor=cursor, limit=limit)
+
+
+@router.post("/keys/{id}/rotate", status_code=201)
+async def rotate_key(ctx: Admin, id: str, body: Rotation, response: Response) -> NewKey:
+    """A new key on the same terms. The old one expires once the overlap has passed."""
+    response.headers["Cache-Control"] = "no-store"
+    overlap = timedelta(seconds=body.overlap_seconds)
+    return await keys.rotate_key(
+        ctx.platform.host, await ctx.scope_of(id), id, ctx.caller, overlap, body.expires_at
+    )
+
+
+@router.delete("/keys/{id}")
+async def revoke_key(ctx: Admin, id: str) -> KeyView:
+    """The tokens that it has made stop with it."""
+    return await keys.revoke_key(await ctx.scope_of(id), id, ctx.caller)
+
+
+async def _check_agents(ctx: RequestContext, scope: Scope, agents: list[str] | None) -> None:
+    if agents:
+        revision = await ctx.platform.definitions.latest(scope.name)
+        for name in agents:
+            check_agent(revision.limited_to(ctx.caller.agents).agents, name)

@@ -1,0 +1,57 @@
+"""Routes for feedback and the report."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from stepwell.service.learning import feedback, report
+from stepwell.service.learning.feedback import NewFeedback, RatedRun
+from stepwell.service.learning.report import MAX_DAYS, Report
+from stepwell.store.pages import Page
+from stepwell_functions.api.auth import KeyedRoute
+from stepwell_functions.api.dependencies import AnyMember, AnyViewer, Cursor, Limit, Viewer
+
+router = APIRouter(route_class=KeyedRoute, tags=["learning"])
+
+
+@router.post("/runs/{id}/feedback")
+async def give_feedback(visit: AnyMember, id: str, body: NewFeedback) -> RatedRun:
+    """On a run that has ended. It replaces any that was given before."""
+    return await feedback.give(visit.platform, await visit.service().scope_of(id), id, body)
+
+
+@router.get("/feedback")
+async def list_feedback(
+    visit: AnyViewer,
+    agent: str | None = None,
+    strategy: str | None = None,
+    user: str | None = None,
+    poor: Annotated[bool | None, Query(description="Whether the score is under 0.5.")] = None,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+) -> Page[RatedRun]:
+    """The newest run's first."""
+    return await feedback.list_feedback(
+        visit.scope(),
+        agent=agent,
+        agents=visit.caller.agents,
+        strategy=strategy,
+        user=visit.caller.acting_for(user),
+        poor=poor,
+        cursor=cursor,
+        limit=limit,
+    )
+
+
+@router.get("/report")
+async def get_report(
+    visit: Viewer,
+    since: datetime | None = None,
+    until: Annotated[datetime | None, Query(description="Up to, not including. Else now.")] = None,
+    days: Annotated[int, Query(ge=1, le=MAX_DAYS, description="Without `since`.")] = 30,
+    agent: str | None = None,
+    strategy: str | None = None,
+) -> Report:
+    """Success, feedback, cost, latency and recurring errors of the runs that ended in a period."""
+    return await report.report(visit.scope(), *report.period(since, until, days), agent, strategy)

@@ -1,0 +1,208 @@
+"""Routes for long-term memory. What all users are told is for an admin to change."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from stepwell.access.keys import Expiry
+from stepwell.errors import Forbidden, NotFound, RequestError, Unavailable
+from stepwell.memory.facts import decay
+from stepwell.memory.facts.scopes import Place
+from stepwell.memory.facts.search import Index
+from stepwell.memory.facts.store import Shelf, Source
+from stepwell.memory.facts.text import FactText
+from stepwell.memory.facts.views import Fact, Status, get_fact, list_facts
+from stepwell.models.vectors import embed_in_step
+from stepwell.project.sections.agent import MemoryScope
+from stepwell.runs.start import Name
+from stepwell.runs.validation import check_agent
+from stepwell.store.database import Scope
+from stepwell.store.pages import Page
+from stepwell_functions.api.auth import KeyedRoute
+from stepwell_functions.api.dependencies import AnyMember, AnyViewer, Cursor, Limit, RequestContext
+from stepwell_functions.api.exports import Format, export
+
+router = APIRouter(route_class=KeyedRoute, prefix="/memories", tags=["memories"])
+
+
+Whose = Annotated[str | None, Query(max_length=256)]
+_EXPORTED = [name for name in Fact.model_fields if name not in ("score", "passage")]
+
+
+class NewMemory(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    text: FactText
+    user: Name | None = None
+    agent: Name | None = None
+    scope: MemoryScope | None = Field(None, description="`user` if one is named, else `agent`.")
+    expires_at: Expiry | None = None
+    tenant: str | None = None
+
+
+class MemoryEdit(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    text: FactText | None = None
+    expires_at: Expiry | None = Field(None, description="Null takes its expiry away.")
+
+
+class Memories(BaseModel):
+    items: list[Fact]
+    next: str | None = None
+    partial: bool = Field(default=False, description="The embedder failed: only words compared.")
+
+
+@router.post("", status_code=201)
+async def add_memory(ctx: AnyMember, body: NewMemory) -> Fact:
+    """A duplicate gives the memory that is there already."""
+    place = _place(*_allowed(ctx, body.scope, body.user), body.agent)
+    _check_role(ctx, place)
+    index = await _index(ctx, scope := ctx.scope(body.tenant))
+    check_agent(index.revision.agents, body.agent)
+    embedding = await index.embedding(body.text)
+    async with scope.transaction() as tx:
+        shelf = await Shelf.lock(tx, place)
+        fact = await shelf.add(body.text, embedding, Source("api", expires_at=body.expires_at))
+    await index.catch_up()
+    return fact
+
+
+@router.get("")
+async def list_memories(
+    ctx: AnyViewer,
+    user: Whose = None,
+    agent: Whose = None,
+    scope: MemoryScope | None = None,
+    query: Annotated[str, Query(description="Search one scope's active memories.")] = "",
+    status: Status = "active",
+    cursor: Cursor = None,
+    limit: Limit = 50,
+) -> Memories:
+    """Best first with a `query`, and else newest first."""
+    scope, user = _allowed(ctx, scope, user)
+    if query.strip():
+        place = _place(scope or (None if user or agent else "tenant"), user, agent)
+        return await _search(await _index(ctx, ctx.scope()), place, query, limit)
+    page = await _list(ctx.scope(), scope, user, agent, status, cursor, limit)
+    return Memories(items=page.items, next=page.next)
+
+
+@router.get("/export", response_model=Page[Fact])
+async def export_memories(
+    ctx: AnyViewer,
+    user: Whose = None,
+    agent: Whose = None,
+    scope: MemoryScope | None = None,
+    format: Format = "json",
+    cursor: Cursor = None,
+    limit: Limit = 500,
+) -> Page[Fact] | Response:
+    """All that is held, whatever its status."""
+    scope, user = _allowed(ctx, scope, user)
+    read = partial(_list, ctx.scope(), scope, user, agent, None)
+    if format == "json":
+        return await read(cursor, limit)
+    return await export("memories", format, _EXPORTED, read, cursor)
+
+
+@router.get("/{id}")
+async def get_memory(ctx: AnyViewer, id: str) -> Fact:
+    return await _visible(ctx, ctx.scope(), id)
+
+
+@router.patch("/{id}")
+async def edit_memory(ctx: AnyMember, id: str, body: MemoryEdit) -> Fact:
+    await _visible(ctx, ctx.scope(), id)  # Before anything is spent on an embedding.
+    index = await _index(ctx, ctx.scope())
+    embedding = await index.embedding(body.text or "")
+    async with index.scope.transaction() as tx:
+        shelf, fact = await _locked(ctx, tx, id)
+        if body.text:
+            await shelf.reword(fact, body.text, embedding)
+        if "expires_at" in body.model_fields_set:
+            await shelf.set_expiry(fact, body.expires_at)
+        fact = await get_fact(tx, id)
+    await index.catch_up()
+    return fact
+
+
+@router.delete("/{id}")
+async def delete_memory(ctx: AnyMember, id: str) -> Fact:
+    """With it go the memories that it took the place of."""
+    index = await _index(ctx, ctx.scope())
+    async with index.scope.transaction() as tx:
+        shelf, fact = await _locked(ctx, tx, id)
+        await shelf.delete(fact)
+    await index.catch_up()
+    return fact
+
+
+def _allowed(
+    ctx: RequestContext, scope: MemoryScope | None, user: str | None
+) -> tuple[MemoryScope | None, str | None]:
+    """An end user has only their own. Agents share a user's, so a limited key has none."""
+    ctx.caller.require_all_agents()
+    if ctx.caller.user is None:
+        return scope, user
+    if scope not in (None, "user"):
+        raise Forbidden("scope: an end user has only the scope `user`.")
+    return "user", ctx.caller.acting_for(user)
+
+
+async def _visible(ctx: RequestContext, scope: Scope, id: str) -> Fact:
+    ctx.caller.require_all_agents()
+    fact, user = await get_fact(scope, id), ctx.caller.user
+    if user is not None and (fact.place.scope, fact.place.user) != ("user", user):
+        raise NotFound(f"There is no memory {id!r}.", code="memory_not_found")
+    return fact
+
+
+def _place(scope: MemoryScope | None, user: str | None, agent: str | None) -> Place:
+    """The tenant's is never a default, or a missing `user` would tell everyone."""
+    scope = scope or ("agent" if agent and not user else "user")
+    if scope == "user" and not user:
+        raise RequestError("user: is required. For all users, name an agent or the scope `tenant`.")
+    if scope == "agent" and not agent:
+        raise RequestError("agent: is required in the scope `agent`.")
+    return Place(scope, user, agent)
+
+
+def _check_role(ctx: RequestContext, place: Place) -> None:
+    if place.scope != "user":
+        ctx.caller.require("admin")
+
+
+async def _index(ctx: RequestContext, scope: Scope) -> Index:
+    revision = await ctx.platform.definitions.latest(scope.name)
+    return Index(scope, ctx.platform.host, revision, embed_in_step)
+
+
+async def _locked(ctx: RequestContext, tx: Scope, id: str) -> tuple[Shelf, Fact]:
+    _check_role(ctx, place := (await _visible(ctx, tx, id)).place)
+    return await Shelf.lock(tx, place), await get_fact(tx, id)
+
+
+async def _search(index: Index, place: Place, query: str, limit: int) -> Memories:
+    found = await index.search([place], query, limit)
+    if found.partial and not found.facts:
+        raise Unavailable("The embedding model failed, and words alone find nothing. Try again.")
+    return Memories(items=found.facts, partial=found.partial)
+
+
+async def _list(
+    scope: Scope,
+    kept_for: MemoryScope | None,
+    user: str | None,
+    agent: str | None,
+    status: Status | None,
+    cursor: str | None,
+    limit: int,
+) -> Page[Fact]:
+    await decay.sweep(scope)
+    kept_for = kept_for or ("agent" if agent and user is None else None)
+    return await list_facts(
+        scope, kept_for=kept_for, user=user, agent=agent, status=status, cursor=cursor, limit=limit
+    )

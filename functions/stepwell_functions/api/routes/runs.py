@@ -1,0 +1,146 @@
+"""Routes for runs and their decisions."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Request, Response
+from pydantic import BeforeValidator, Field, StrictBool
+
+from stepwell.errors import Unavailable
+from stepwell.runs import decisions, views
+from stepwell.runs.start import RunRequest
+from stepwell.runs.views import DecisionStatus, DecisionView, RunView, Status
+from stepwell.store.pages import Page
+from stepwell_functions.api.auth import KeyedRoute
+from stepwell_functions.api.dependencies import (
+    MAX_INTEGER,
+    AnyMember,
+    AnyViewer,
+    Cursor,
+    Limit,
+    Services,
+)
+from stepwell_functions.api.streams import EventStream, while_wanted
+
+router = APIRouter(route_class=KeyedRoute, tags=["runs"])
+
+_EVENTS = {"content": {EventStream.media_type: {"schema": {"type": "string"}}}}
+
+# A client that has seen no event may send the header empty.
+_EventId = Annotated[int, Header(ge=0, le=MAX_INTEGER), BeforeValidator(lambda text: text or 0)]
+
+
+class NewRun(RunRequest):
+    tenant: str | None = Field(None, description="For an owner's key.")
+    wait: StrictBool = Field(False, description="Reply once the run is final or waiting.")
+    stream: StrictBool = Field(False, description="Reply with the run's events. Overrides `wait`.")
+
+
+@router.post(
+    "/runs",
+    status_code=202,
+    response_model=RunView,
+    response_description="The run, which goes on",
+    responses={200: {"model": RunView, "description": "With `wait` or `stream`", **_EVENTS}},
+)
+async def start_run(
+    visit: AnyMember,
+    body: NewRun,
+    request: Request,
+    idempotency_key: Annotated[str | None, Header(max_length=256)] = None,
+) -> Response:
+    """The same `Idempotency-Key` with the same request gives the same run."""
+    scope, services = visit.scope(body.tenant), visit.services
+    run_id = await visit.service(body.tenant).start(body, idempotency_key=idempotency_key or None)
+    headers = {"Location": f"runs/{run_id}", "Stepwell-Run": run_id}
+    if body.stream:
+        return EventStream(services, scope.name, run_id, 0, headers)
+    try:
+        waited = await _wait(request, services, scope.name, run_id) if body.wait else None
+        run = waited or await views.get_run(scope, run_id)
+    except Unavailable as error:
+        # A caller who took this for a refusal would start the run twice.
+        raise Unavailable(f"{run_id} has started. {error}", code=error.code) from error
+    settled = body.wait and run.status not in ("queued", "running")
+    return Response(run.model_dump_json(), 200 if settled else 202, headers, "application/json")
+
+
+async def _wait(request: Request, services: Services, tenant: str, run_id: str) -> RunView | None:
+    waiting = services.relay.wait(tenant, run_id)
+    return await while_wanted(waiting, request.receive, services.closing)
+
+
+@router.get("/runs")
+async def list_runs(
+    visit: AnyViewer,
+    status: Status | None = None,
+    agent: str | None = None,
+    session: str | None = None,
+    user: str | None = None,
+    chores: bool = False,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+) -> Page[RunView]:
+    """Newest first. With `chores`, the runs that Stepwell has started for itself instead."""
+    if chores:
+        visit.caller.require_unconfined()
+    return await views.list_runs(
+        visit.scope(),
+        status=status,
+        agent=agent,
+        session=session,
+        user=visit.caller.acting_for(user),
+        agents=visit.caller.agents,
+        chores=chores,
+        cursor=cursor,
+        limit=limit,
+    )
+
+
+@router.get("/runs/{id}")
+async def get_run(visit: AnyViewer, id: str) -> RunView:
+    return await visit.service().get(id)
+
+
+@router.get("/runs/{id}/events", response_class=Response, responses={200: _EVENTS})
+async def follow_run(visit: AnyViewer, id: str, last_event_id: _EventId = 0) -> Response:
+    """Server-sent events, from the start or after `Last-Event-ID`, up to `run.finished`.
+
+    A browser may give its token as `?token=`.
+    """
+    run = await visit.service().get(id)
+    return EventStream(visit.services, run.tenant, id, last_event_id, {"Stepwell-Run": id})
+
+
+@router.post("/runs/{id}/cancel")
+async def cancel_run(visit: AnyMember, id: str) -> RunView:
+    """A run that has already ended stays as it is."""
+    return await visit.service().cancel(id)
+
+
+@router.post("/runs/{id}/decisions")
+async def decide(visit: AnyMember, id: str, body: decisions.Decision) -> RunView:
+    """Settle one of the run's `pending` items."""
+    return await visit.service().decide(id, body)
+
+
+@router.get("/decisions")
+async def list_decisions(
+    visit: AnyViewer,
+    status: DecisionStatus = "pending",
+    run: str | None = None,
+    session: str | None = None,
+    user: str | None = None,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+) -> Page[DecisionView]:
+    """Newest first."""
+    return await views.list_decisions(
+        visit.scope(),
+        status=status,
+        run=run,
+        session=session,
+        user=visit.caller.acting_for(user),
+        agents=visit.caller.agents,
+        cursor=cursor,
+        limit=limit,
+    )

@@ -1,0 +1,154 @@
+"""Words as each service's request. They stay plain text, and fit. The link is never what is cut."""
+
+import html
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from stepwell.errors import RequestError
+from stepwell.project.sections.notify import Channel
+from stepwell.project.templates import render
+from stepwell.text import Json
+
+SLACK_HEADER, SLACK_SECTION, SLACK_SECTIONS = 150, 3000, 4  # The first two are in characters.
+EMAIL_SUBJECT, EMAIL_BYTES = 200, 1_000_000
+SNS_SUBJECT, SNS_BYTES = 99, 250_000
+CUT = "[Cut short. The link has the rest.]"
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+# A delivery's payload as plain text. A template that fails never costs the message.
+
+
+@dataclass(frozen=True)
+class Words:
+    subject: str
+    text: str
+
+
+def words_for(payload: Json) -> Words:
+    """A rule's `message` words a result. A failure or a decision always says what it is."""
+    values = _values(payload)
+    is_result = values["status"] == "succeeded"
+    subject, text = _plain_subject(values), _plain_text(values)
+    try:
+        if payload["subject"]:
+            own = render("subject", payload["subject"], values).strip()
+            subject = (own if is_result else f"[{values['status']}] {own}") if own else subject
+        if payload["message"] and is_result:
+            text = render("message", payload["message"], values)
+    except RequestError as error:
+        text = f"{text}\n\n(notify: {error.message})" if is_result else text
+    return Words(subject, text.strip() or "(There is no text.)")
+
+
+def path_of(payload: Json) -> str:
+    """Where the console shows what it is about."""
+    if "decision" in payload:
+        return f"/#/inbox?run={payload['run']['id']}"
+    kind, about = ("runs", run) if (run := payload.get("run")) else ("batches", payload["batch"])
+    return f"/#/{kind}/{about['id']}"
+
+
+def _values(payload: Json) -> Json:
+    about = payload.get("run") or payload["batch"]
+    return {
+        **{key: payload.get(key) for key in ("name", "file", "run", "decision", "batch")},
+        **{key: about.get(key) for key in ("agent", "input", "output")},
+        "status": "waiting" if "decision" in payload else about["status"],
+        "error": about["error"] and about["error"]["message"],
+        "date": payload["timestamp"][:10],
+    }
+
+
+def _plain_subject(values: Json) -> str:
+    state = "needs a decision" if values["decision"] else values["status"]
+    return f"{values['name']} {state}" + (f": {values['file']}" if values["file"] else "")
+
+
+def _plain_text(values: Json) -> str:
+    if decision := values["decision"]:
+        return (
+            f"{decision['tool']} waits for a decision ({decision['kind']}, {decision['id']}) "
+            f"until {decision['expires_at']}.\n\n{_as_text(decision['arguments'])}"
+        )
+    if batch := values["batch"]:
+        tally = "{succeeded:,} of {total:,} items succeeded, and {failed:,} failed."
+        cost = f"It has cost ${batch['usage']['usd']:.2f}."
+        return f"{tally.format_map(batch['counts'])} {cost}\n\n{values['error'] or ''}"
+    if values["status"] != "succeeded":
+        return str(values["error"] or f"The run was {values['status']}.")
+    note = (
+        "It reached a limit. This is the best that it had.\n\n" if values["run"]["partial"] else ""
+    )
+    return note + _as_text(values["output"])
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def request_for(channel: Channel, words: Words, link: str) -> Json:
+    # A mail reader decodes =?…?= in a header, to whatever it spells.
+    subject = " ".join(_CONTROL.sub(" ", words.subject).split()).replace("=?", "= ?") or "Stepwell"
+    text = _CONTROL.sub("", words.text)
+    if channel.slack:
+        return _for_slack(subject, text, link)
+    if channel.sns:
+        message = _with_link(text, link, SNS_BYTES)
+        return {"TopicArn": channel.sns, "Subject": _cut(subject, SNS_SUBJECT), "Message": message}
+    return {
+        "Source": channel.sender,
+        "Destination": {"ToAddresses": channel.email},
+        "Message": {
+            "Subject": {"Data": _cut(subject, EMAIL_SUBJECT), "Charset": "UTF-8"},
+            "Body": {"Text": {"Data": _with_link(text, link, EMAIL_BYTES), "Charset": "UTF-8"}},
+        },
+    }
+
+
+def _for_slack(subject: str, text: str, link: str) -> Json:
+    """Slack finds no mention or markup in `plain_text`, and none begins without a bare `<`."""
+    title = _pieces(subject, SLACK_HEADER, 1)[0]
+    pieces = _pieces(text, SLACK_SECTION, SLACK_SECTIONS + 1)
+    pieces[SLACK_SECTIONS:] = [CUT] if pieces[SLACK_SECTIONS:] else []
+    footer = {"type": "mrkdwn", "text": f"<{html.escape(link, quote=False)}>", "verbatim": True}
+    blocks = [
+        {"type": "header", "text": _plain(title)},
+        *({"type": "section", "text": _plain(piece)} for piece in pieces if piece.strip()),
+        {"type": "context", "elements": [footer]},
+    ]
+    quiet = dict.fromkeys(("mrkdwn", "link_names", "unfurl_links", "unfurl_media"), False)
+    return {"text": title, "blocks": blocks, "parse": "none", **quiet}
+
+
+def _plain(text: str) -> Json:
+    return {"type": "plain_text", "text": text, "emoji": False}
+
+
+def _pieces(text: str, size: int, most: int) -> list[str]:
+    """Escaped, and never parted within an escape. A character beyond U+FFFF may count as two."""
+    pieces, room = [""], size
+    for character in text[: size * most]:
+        escaped = html.escape(character, quote=False)
+        if (width := len(escaped) + (character > "\uffff")) > room:
+            pieces, room = [*pieces, ""], size
+        pieces[-1] += escaped
+        room -= width
+    return pieces[:most]
+
+
+def _cut(line: str, size: int) -> str:
+    return line if len(line.encode()) <= size else _first_bytes(line, size - 3) + "..."
+
+
+def _with_link(text: str, link: str, size: int) -> str:
+    if len(text.encode()) > size:
+        text = f"{_first_bytes(text, size)}\n\n{CUT}"
+    return f"{text}\n\n{link}\n"
+
+
+def _first_bytes(text: str, size: int) -> str:
+    return text.encode()[:size].decode(errors="ignore")

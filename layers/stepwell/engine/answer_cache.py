@@ -1,0 +1,118 @@
+"""The cache of an agent's answers. An answer is reused only for the user who was given it.
+
+The digest covers all that is known before the strategy starts. A run that then took in anything
+else, or may have changed anything, is never reused. A look-up is taken to do one or the other,
+unless it returns a mapping with `reusable: true`.
+"""
+
+import hashlib
+import json
+from datetime import timedelta
+from typing import Any
+
+from stepwell.engine.briefing import briefed
+from stepwell.engine.context import Run
+from stepwell.engine.lookups import LookupContext
+from stepwell.engine.nesting import StrategyStarter
+from stepwell.engine.task import Answer, Task
+from stepwell.memory import sessions, summaries
+from stepwell.project.config import StrategyChoice
+from stepwell.store.database import Row
+from stepwell.store.definitions import Revision
+from stepwell.text import Json
+
+# Servers' tools and resources change with no new revision.
+_REQUEST = """
+    SELECT user_id, revision, agent, agents, model, strategy, input, context::jsonb, output_schema,
+        pinned_prompts::jsonb, supplied::jsonb, summary_seen, turns_seen, by_end_user,
+        ARRAY(SELECT json_build_array(name, media_type, encode(sha256(data), 'hex'))
+              FROM attachments a WHERE a.id = ANY (r.attachments::id[])
+              ORDER BY array_position(r.attachments, a.id::text)) AS files,
+        ARRAY(SELECT md5(tools::text || resources::text) FROM tool_lists ORDER BY 1) AS servers
+    FROM runs r WHERE id = %s AND NOT evaluation
+"""
+_EARLIER = """
+    SELECT r.id AS run, r.output, r.answered_by, r.finished_at
+    FROM request_cache c JOIN runs r ON r.id = c.run
+        JOIN journal asked ON (asked.run, asked.key) = (c.run, c.effect)
+    WHERE digest = %(digest)s AND user_id = %(user)s AND finished_at > now() - %(life)s
+        AND status = 'succeeded' AND NOT partial AND cached_from IS NULL AND NOT events_expired
+        AND NOT EXISTS (
+            SELECT FROM journal WHERE run = r.id AND n > asked.n AND (kind = 'clock'
+                OR kind = 'lookup' AND outcome #>> '{value,reusable}' IS DISTINCT FROM 'true')
+        ) AND NOT EXISTS (
+            SELECT FROM events WHERE run = r.id AND type = 'tool.result'
+                AND (data ->> 'tool' <> ALL (%(tools)s) OR data ->> 'is_error' = 'true')
+        ) AND NOT EXISTS (SELECT FROM decisions WHERE run = r.id)
+        AND NOT EXISTS (
+            SELECT FROM request_cache same JOIN feedback USING (run)
+            WHERE same.digest = c.digest AND same.run >= c.run AND score < 0.5
+        )
+    ORDER BY r.id DESC LIMIT 1
+"""
+_NOTE = """
+    WITH own AS (
+        UPDATE runs SET cached_from = %(source)s, answered_by = %(strategy)s
+        WHERE id = %(run)s AND turn IS NULL RETURNING id
+    )
+    INSERT INTO request_cache (run, digest, effect) SELECT id, %(digest)s, %(effect)s FROM own
+    ON CONFLICT (run) DO UPDATE SET digest = excluded.digest, effect = excluded.effect
+"""
+
+
+async def reuse_or_solve(
+    nest: StrategyStarter, run: Run, task: Task, choice: StrategyChoice
+) -> Answer:
+    task = await briefed(run, task)
+    hit = await run.look_up(task, find_answer, briefing=task.briefing, strategy=choice.name)
+    return Answer(hit["output"]) if hit else await nest.solve(run, task, choice)
+
+
+async def find_answer(reach: LookupContext, briefing: str, strategy: str) -> Json | None:
+    if not (request := await reach.scope.row(_REQUEST, reach.run)):
+        return None
+    parts = [request, briefing, await _past(reach, request), _revealed_session(reach)]
+    digest = hashlib.sha256(json.dumps(parts, default=repr).encode()).digest()
+    hit = await _earlier(reach, digest)
+    source, strategy = (hit["run"], hit["answered_by"]) if hit else (None, strategy)
+    own = {"run": reach.run, "effect": reach.key, "digest": digest}
+    await reach.scope.rows(_NOTE, **own, source=source, strategy=strategy)
+    if not hit:
+        return None
+    reach.emit("cache.hit", source=source, answered_at=hit["finished_at"].isoformat())
+    return {"output": hit["output"]}
+
+
+async def _earlier(reach: LookupContext, digest: bytes) -> Row | None:
+    assert reach.agent.cache, "only an agent with a cache looks in it"
+    seconds = reach.agent.cache.seconds
+    tools, life = _repeatable_tools(reach.revision, seconds), timedelta(seconds=seconds)
+    return await reach.scope.row(
+        _EARLIER, digest=digest, user=reach.user or "", life=life, tools=tools
+    )
+
+
+async def _past(reach: LookupContext, request: Row) -> list[Any]:
+    session = reach.scope, reach.user or "", reach.session
+    turns = await sessions.history(*session, request["summary_seen"], request["turns_seen"])
+    return [
+        await summaries.summary(*session, request["summary_seen"]),
+        [turn.words for turn in turns],
+        await sessions.pending_calls(*session, reach.run),
+    ]
+
+
+def _revealed_session(reach: LookupContext) -> str | None:
+    """Any agent's prompt counts, since the task may be handed to it."""
+    prompts = [agent.prompt for agent in reach.revision.agents.values() if agent.prompt]
+    return reach.session if any("session" in prompt.reveal for prompt in prompts) else None
+
+
+def _repeatable_tools(revision: Revision, seconds: float) -> list[str]:
+    """Being idempotent is not enough: writing a file is, and so is reading the clock."""
+    return [
+        name
+        for name, spec in revision.tools.items()
+        if (spec.get("cache") or 0) >= seconds
+        or (name, spec.get("adapter")) == ("calculator", "builtin")
+    ]

@@ -1,0 +1,205 @@
+"""What an agent is told before it starts on a task, whichever strategy it has.
+
+A turn's notes stay in the session's history. So a later turn need not repeat a fact or a passage,
+and one that has been deleted must be taken out of the notes and results that quote it.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from stepwell.engine.context import Run
+from stepwell.engine.lookups import LookupContext
+from stepwell.engine.task import Task
+from stepwell.memory.facts import decay
+from stepwell.memory.facts.scopes import readable
+from stepwell.memory.facts.search import Index, quotation
+from stepwell.memory.facts.text import digest
+from stepwell.memory.facts.views import facts_where
+from stepwell.memory.knowledge.retrieval import RETRIEVED, Searcher
+from stepwell.memory.turns import Note, Turn, paragraphs
+from stepwell.models.embeddings import embed
+from stepwell.models.messages import Message, ToolMessage
+from stepwell.project.config import Agent
+from stepwell.store.database import Scope
+from stepwell.text import Json
+
+Key = tuple[str | int | None, ...]  # Identifies a fact or a passage, and what it says.
+Render = Callable[..., str]  # Takes a prompt's name and its variables.
+
+_LEFT_OUT = "[This result is left out, because what it quoted is no longer available.]"
+_PASSAGE_FIELDS = ("base", "document", "page", "heading", "text")
+# With lists rather than a join, each document is read once however many passages are wanted.
+_LIVE_PASSAGES = """
+    SELECT d.base, d.name AS document, c.page, c.heading, p.text
+    FROM documents d
+    JOIN chunks c ON (c.document, c.version) = (d.id, d.live)
+    JOIN passages p ON p.id = c.passage
+    WHERE d.base = ANY(%(bases)s) AND d.name = ANY(%(names)s)
+        AND coalesce(c.page, 0) = ANY(%(pages)s::integer[])
+        AND coalesce(c.heading, '') = ANY(%(headings)s) AND p.text = ANY(%(texts)s)
+"""
+PASSAGES = 4
+
+
+async def briefed(run: Run, task: Task) -> Task:
+    """An agent with no memory and no knowledge has no effect made for it here."""
+    notes = [*await recalled(run, task), *await retrieved(run, task)]
+    briefing = paragraphs(*(note.text for note in notes), task.briefing)
+    return replace(task, briefing=briefing, notes=(*notes, *task.notes))
+
+
+def split(briefing: str, notes: Iterable[Note]) -> list[Note]:
+    """The briefing as those of the notes that a strategy has left in it, and the text between."""
+    parts: list[Note] = []
+    for note in notes:
+        if note.text.strip() and note.text.strip() in briefing:
+            before, _, briefing = briefing.partition(note.text.strip())
+            parts += [Note(before.strip()), note]
+    return [part for part in (*parts, Note(briefing.strip())) if part.text]
+
+
+def keys(notes: Iterable[Note]) -> set[Key]:
+    return {_key(note, item) for note in notes for item in note.items}
+
+
+def without(notes: Iterable[Note], unwanted: set[Key], render: Render) -> list[Note]:
+    """A note that loses nothing keeps its bytes. One that has nothing left to say is left out."""
+    kept = []
+    for note in notes:
+        items = [item for item in note.items if _key(note, item) not in unwanted]
+        if len(items) == len(note.items):
+            kept.append(note)
+        elif note.kind == "facts" and (items or note.partial):
+            text = render("recalled_facts", facts=items, partial=note.partial)
+            kept.append(replace(note, text=text, items=items))
+        elif items:
+            kept.append(replace(note, text=render("knowledge", passages=items), items=items))
+    return kept
+
+
+def turn_without(turn: Turn, unwanted: set[Key], render: Render) -> Turn:
+    """The turn, with these facts and passages taken out of its notes and its tools' results."""
+
+    def cleared(message: Message) -> Message:
+        if not isinstance(message, ToolMessage) or message.call_id not in turn.quotations:
+            return message
+        note = turn.quotations[message.call_id]
+        if not keys([note]) & unwanted:
+            return message
+        if note.text not in message.content:  # It was shortened, or a guardrail rewrote it.
+            return replace(message, content=_LEFT_OUT)
+        rest = paragraphs(*(it.text for it in without([note], unwanted, render)))
+        return replace(message, content=message.content.replace(note.text, rest or _LEFT_OUT))
+
+    messages = [cleared(message) for message in turn.messages]
+    return replace(turn, notes=without(turn.notes, unwanted, render), messages=messages)
+
+
+async def withdrawn(
+    scope: Scope, agent: Agent, user: str | None, notes: Sequence[Note]
+) -> set[Key]:
+    """What the notes quote that has since been deleted or changed, or is not for this agent."""
+    facts = keys(note for note in notes if note.kind == "facts")
+    passages = keys(note for note in notes if note.kind == "passages")
+    live = await _live_facts(scope, agent, user, facts)
+    return (facts | passages) - live - await _live_passages(scope, agent, passages)
+
+
+async def _live_facts(scope: Scope, agent: Agent, user: str | None, wanted: set[Key]) -> set[Key]:
+    if not wanted or not agent.memory:
+        return set()
+    facts = await facts_where(
+        scope,
+        "shelf = ANY(%s) AND digest = ANY(%s) AND status <> 'superseded'",
+        [place.shelf for place in readable(agent, user)],
+        [digest(str(text)) for _, text in wanted],
+    )
+    return {(fact.scope, fact.text) for fact in facts}
+
+
+async def _live_passages(scope: Scope, agent: Agent, wanted: set[Key]) -> set[Key]:
+    if not wanted or not agent.knowledge:
+        return set()
+    by_stored = {_as_indexed(key): key for key in wanted}
+    _, names, pages, headings, texts = zip(*by_stored, strict=True)
+    rows = await scope.rows(
+        _LIVE_PASSAGES,
+        bases=list(agent.knowledge),
+        names=list(set(names)),
+        pages=list({page or 0 for page in pages}),
+        headings=list({heading or "" for heading in headings}),
+        texts=list(texts),
+    )
+    found = {tuple(row[name] for name in _PASSAGE_FIELDS) for row in rows}
+    return {key for stored, key in by_stored.items() if stored in found}
+
+
+def _as_indexed(passage: Key) -> Key:
+    """A passage is stored with its heading as the first line of its text."""
+    *place, heading, text = passage
+    return *place, heading, f"{heading}\n{text}" if heading else text
+
+
+def _key(note: Note, item: Json) -> Key:
+    if note.kind == "facts":
+        return item["scope"], json.loads(item["quoted"])
+    return tuple(item[name] for name in _PASSAGE_FIELDS)
+
+
+# What an agent with long-term memory recalls before it starts on a task.
+#
+# If the database fails, so does the step, which is then taken again. No run goes on as if its agent
+# knew nothing.
+
+
+async def recalled(run: Run, task: Task) -> list[Note]:
+    """The task's note in the briefing."""
+    memory = task.agent.memory
+    if not memory or not memory.recall or task.strategy.startswith("_"):
+        return []
+    found = await run.look_up(task, recall_facts, query=task.input, limit=memory.recall)
+    if not any(found.values()):
+        return []
+    text = run.prompt(task, "recalled_facts", **found)
+    return [Note(text, kind="facts", items=found["facts"], partial=found["partial"])]
+
+
+async def recall_facts(reach: LookupContext, query: str, limit: int) -> Json:
+    found = await index_of(reach).nearest(readable(reach.agent, reach.user), query, limit)
+    await decay.reinforce(reach.scope, found.relevant, reach.run)
+    shown = [fact.model_dump(include={"id", "text", "scope", "score"}) for fact in found.facts]
+    reach.emit("memory.recalled", memories=shown, partial=found.partial)
+    return {"facts": [quotation(fact) for fact in found.facts], "partial": found.partial}
+
+
+def index_of(reach: LookupContext) -> Index:
+    return Index(reach.scope, reach.host, reach.revision, embed)
+
+
+# The passages that an agent is given unasked: those of its bases that bear on the input.
+
+
+async def retrieved(run: Run, task: Task) -> list[Note]:
+    if not task.agent.knowledge:
+        return []
+    found = await run.look_up(task, retrieve_knowledge, query=task.input)
+    if isinstance(found, list):  # Some stored journals hold the passages alone.
+        found = {"sources": found, "partial": False}
+    notes, passages = [], found["sources"]
+    if passages:
+        notes.append(Note(run.prompt(task, "knowledge", passages=passages), "passages", passages))
+    if found["partial"]:
+        notes.append(Note(run.prompt(task, "knowledge_partial")))
+    return notes
+
+
+async def retrieve_knowledge(reach: LookupContext, query: str) -> Any:
+    bases = reach.agent.knowledge
+    searcher = Searcher(reach.host, reach.scope, reach.revision, embed)
+    found = await searcher.search_for_run(bases, query, PASSAGES, relevant_only=True)
+    event = await searcher.event(bases, found)
+    if any(event.values()):
+        reach.emit(RETRIEVED, **event)
+    return {"sources": event["sources"], "partial": found.partial}

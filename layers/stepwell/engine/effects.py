@@ -1,0 +1,207 @@
+"""What a strategy can ask of the world.
+
+A fingerprint hashes what the strategy asked for, so that a replay never takes another effect's
+outcome. Runs in flight hold fingerprints: what goes into one must never change.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+from stepwell.errors import LimitExceeded, ModelError, RunError
+from stepwell.memory.turns import Note
+from stepwell.models.messages import Message, Reply, ToolCall, ToolMessage, UserMessage
+from stepwell.models.prompt.prefixes import PrefixCache, opening_text
+from stepwell.project.config import Agent
+from stepwell.tools.spec import ToolSpec
+
+_OURS = (
+    "run.",
+    "text.",
+    "tool.",
+    "decision.",
+    "guardrail.",
+    "error",
+)  # Clients act on events so named.
+
+
+class Entry(NamedTuple):
+    """A line of the journal."""
+
+    key: str
+    kind: str
+    fingerprint: str
+    outcome: dict[str, Any]
+    span: dict[str, Any] | None = None  # For its trace. No replay reads it.
+
+
+class Effect:
+    kind: ClassVar[str]
+
+    def __await__(self) -> Generator["Effect", Any, Any]:
+        return (yield self)
+
+    def identity(self) -> Any:
+        return None
+
+    def decode(self, outcome: dict[str, Any]) -> Any:
+        return outcome["value"]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        text = json.dumps([self.kind, self.identity()])
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+@dataclass
+class Ask(Effect):
+    kind = "model"
+    agent: Agent
+    instructions: str
+    messages: tuple[Message, ...]
+    tools: tuple[str, ...]
+    output_schema: dict[str, Any] | None
+    parameters: dict[str, Any]
+    with_history: bool
+    aloud: bool
+    briefing: str = ""
+    attachments: tuple[str, ...] = ()
+    served: tuple[ToolSpec, ...] = ()  # Tools whose calls the strategy answers itself.
+    notes: tuple[Note, ...] = ()  # Their texts are in `briefing`, and so in the fingerprint.
+    # The run's hashes of its conversations so far.
+    hashes: PrefixCache[Any] = field(default_factory=PrefixCache, compare=False, repr=False)
+
+    def identity(self) -> Any:
+        messages = [_identity(message) for message in self.messages]
+        return [self.agent.name, self.instructions, messages, *self._settings()]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same value as any effect's, but only the messages that are new are hashed."""
+        before = [self.kind, [self.agent.name, self.instructions, []]]
+        key = (self.agent.name, self.instructions, opening_text(self.messages))
+        done, digest = self.hashes.take(key, self.messages) or (0, None)
+        if digest is None:
+            digest = hashlib.sha256(json.dumps(before).removesuffix("]]]").encode())
+        new = json.dumps([_identity(message) for message in self.messages[done:]])[1:-1]
+        digest.update(f", {new}".encode() if done and new else new.encode())
+        self.hashes.keep(key, self.messages, digest.copy())
+        digest.update(f"], {json.dumps(self._settings())[1:]}]".encode())
+        return str(digest.hexdigest()[:16])
+
+    def _settings(self) -> list[Any]:
+        return [
+            self.tools,
+            self.output_schema,
+            sorted(self.parameters.items()),
+            self.with_history,
+            *filter(None, [self.briefing, self.attachments, [it.name for it in self.served]]),
+        ]
+
+    def decode(self, outcome: dict[str, Any]) -> Reply:
+        return Reply.from_json(outcome["reply"])
+
+
+@dataclass
+class Call(Effect):
+    kind = "tool"
+    agent: Agent
+    call: ToolCall
+    client_tool: ToolSpec | None = None  # Set if it is for the run's client to make.
+
+    def identity(self) -> Any:
+        return [self.agent.name, self.call.id, self.call.tool, self.call.arguments]
+
+    def decode(self, outcome: dict[str, Any]) -> ToolMessage:
+        return ToolMessage(**outcome)
+
+
+@dataclass
+class Emit(Effect):
+    kind = "event"
+    type: str
+    fields: dict[str, Any]
+
+    def identity(self) -> Any:
+        if self.type.startswith(_OURS) or not re.fullmatch(r"[a-z][a-z0-9_.]{0,63}", self.type):
+            raise ValueError(f"a strategy's event can't be named {self.type!r}")
+        return self.type
+
+    @property
+    def outcome(self) -> dict[str, Any]:
+        return {"value": None}
+
+
+@dataclass
+class Served(Emit):
+    """The start or end of a call that the strategy answers. History shows the later `result`."""
+
+    result: ToolMessage
+
+    def identity(self) -> Any:
+        return [self.type, self.result.call_id]
+
+    def decode(self, outcome: dict[str, Any]) -> None:
+        return None
+
+    @property
+    def outcome(self) -> dict[str, Any]:
+        return vars(self.result)
+
+
+@dataclass
+class Screen(Effect):
+    """A value for the guardrails of a stage. Its outcome is that value as it may go on."""
+
+    kind = "guardrail"
+    agent: Agent
+    stage: str
+    value: Any
+
+    def identity(self) -> Any:
+        return [self.agent.name, self.stage, self.value]
+
+
+class Random(Effect):
+    kind = "random"
+
+
+class Clock(Effect):
+    kind = "clock"
+
+
+@dataclass
+class Abandon(Effect):
+    kind = "abandon"
+    prefix: str  # Of the keys of every effect that is given up.
+
+    def identity(self) -> Any:
+        return self.prefix
+
+
+_ERRORS = {"limit": LimitExceeded, "model": ModelError, "run": RunError}
+
+
+def encode_error(error: RunError) -> dict[str, Any]:
+    kind = next(name for name, cls in _ERRORS.items() if isinstance(error, cls))
+    return {"error": {"kind": kind, "code": error.code, "message": error.message}}
+
+
+def decode_error(outcome: dict[str, Any]) -> RunError | None:
+    if error := outcome.get("error"):
+        return _ERRORS[error["kind"]](error["message"], code=error["code"])
+    return None
+
+
+def _identity(message: Message) -> Any:
+    if isinstance(message, ToolMessage):
+        return [message.call_id, message.content]
+    if isinstance(message, Reply):
+        return [message.text, [call.id for call in message.calls]]
+    if isinstance(message, UserMessage):
+        return message.text
+    raise TypeError(f"a message is a UserMessage, Reply or ToolMessage, not {message!r:.80}")

@@ -1,0 +1,291 @@
+"""Takes a strategy as far as it can go without a tool's result.
+
+Model calls and look-ups are made in place, side by side. Tool calls are only opened, for `tool`
+to make.
+"""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from stepwell.engine.effects import (
+    Abandon,
+    Ask,
+    Call,
+    Clock,
+    Effect,
+    Emit,
+    Entry,
+    Random,
+    Screen,
+    encode_error,
+)
+from stepwell.engine.journal import OpenCall
+from stepwell.engine.lookups import Lookup, LookupContext
+from stepwell.engine.model_call import ModelCall, Postponed, StepContext
+from stepwell.engine.run_limits import Overrun, RunLimits
+from stepwell.errors import RunError, ToolError
+from stepwell.interceptor import Interception
+from stepwell.limits.caps import Cap
+from stepwell.memory.sessions import shown_arguments
+from stepwell.project.config import Limits
+from stepwell.store.definitions import Revision
+from stepwell.text import Json, clean_json
+from stepwell.tools.arguments import parse_arguments
+from stepwell.tools.gates import is_gated
+
+# Most effects end without waiting for anything, so other runs get a turn after this many.
+EFFECTS_PER_TURN = 50
+
+
+class EffectLoop:
+    def __init__(self, ctx: StepContext, limits: RunLimits, calls: list[OpenCall]) -> None:
+        self._limits = limits
+        self._ctx = ctx
+        self._progress = ctx.progress
+        self._journal = ctx.journal
+        self._waiting = ctx.progress.replay.waiting
+        self._begun = {call.key for call in calls}
+        self._runnable = [call.key for call in calls if call.state != "waiting"]
+        self._asking: dict[str, asyncio.Task[None]] = {}
+        self._looking: dict[str, asyncio.Task[None]] = {}
+        self._began: dict[str, float] = {}
+        self._counted: dict[str, list[str]] = {}  # The members of each model call under way.
+        self.postponed = False
+
+    @property
+    def calls(self) -> list[str]:
+        """The keys of the tool calls that can be made now."""
+        return [key for key in self._runnable if key in self._waiting]
+
+    @property
+    def _under_way(self) -> dict[str, asyncio.Task[None]]:
+        return self._asking | self._looking
+
+    async def run(self) -> None:
+        keeper = asyncio.create_task(self._journal.keep_up())
+        try:
+            while await self._begin_effects(keeper):
+                self._journal.hurry()
+                tasks = [keeper, *self._under_way.values()]
+                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                self._asking = {key: task for key, task in self._asking.items() if task not in done}
+                self._looking = {key: it for key, it in self._looking.items() if it not in done}
+                for task in done:
+                    if not task.cancelled():
+                        task.result()
+        finally:
+            await self._stop(keeper, *self._under_way.values())
+        self._limits.tick()
+
+    async def _begin_effects(self, keeper: asyncio.Task[None]) -> bool:
+        """Returns whether any model call or look-up is under way."""
+        while keys := [key for key in self._waiting if key not in self._begun]:
+            for key in keys:
+                if key not in self._waiting:  # An earlier one's outcome had it abandoned.
+                    continue
+                self._begun.add(key)
+                self._began[key] = time.time()
+                try:
+                    await self._begin(key, self._waiting[key])
+                except Overrun as overrun:
+                    self._progress.replay.end(overrun.error)
+                    return False
+                if len(self._began) % EFFECTS_PER_TURN == 0 and not await self._give_way(keeper):
+                    self.postponed = True
+                    return bool(self._under_way)
+        return bool(self._under_way)
+
+    async def _give_way(self, keeper: asyncio.Task[None]) -> bool:
+        """Let other runs go on. Returns whether this step has the time to begin more effects."""
+        await asyncio.sleep(0)
+        if keeper.done():
+            keeper.result()  # Raises, as when the run has been cancelled.
+        return self._limits.is_winding_down or time.monotonic() < self._ctx.step_deadline
+
+    async def _begin(self, key: str, effect: Effect) -> None:
+        members = self._progress.members(key)
+        refusal = self._limits.refusal(effect, members)
+        if refusal:
+            self._record(key, encode_error(refusal))
+            return
+        match effect:
+            case Ask():
+                self._counted[key] = list(members)
+                self._limits.call_began(members)
+                asking = self._ask(self._narrowed(members), key, effect)
+                self._asking[key] = asyncio.create_task(asking)
+            case Call(agent) if agent.name not in self._progress.revision.agents:
+                unknown = f"{agent.name!r} is not one of the project's agents, so it has no tools."
+                self._record(key, encode_error(RunError(unknown, code="strategy_error")))
+            case Call():
+                await self._open(self._narrowed(members), key, effect)
+            case Lookup():
+                self._looking[key] = asyncio.create_task(self._look_up(key, effect))
+            case Emit(type, fields):
+                self._journal.emit(type, **{**fields, "key": key})
+                self._record(key, effect.outcome)
+            case Screen(agent, stage, value):
+                passed = await self._progress.guard.check(stage, agent, value, self._journal.emit)
+                self._record(key, {"value": passed})
+            case Random():
+                self._record(key, {"value": await intercepted(self._ctx, key, effect, _draw)})
+            case Clock():
+                self._record(key, {"value": await intercepted(self._ctx, key, effect, _now)})
+            case Abandon(prefix):
+                await self._stop(*(t for k, t in self._under_way.items() if k.startswith(prefix)))
+                for given_up in [it for it in self._counted if it.startswith(prefix)]:
+                    self._end_call(given_up, abandoned=True)
+                self._journal.abandon(prefix)
+                self._record(key, {"value": None})
+
+    async def _ask(self, ctx: StepContext, key: str, ask: Ask) -> None:
+        try:
+            asking = ModelCall(ctx, ask, main_line="." not in key)
+            outcome = await intercepted(ctx, key, ask, asking.outcome)
+            self._record(key, outcome, retries=asking.retries)
+        except Postponed:
+            self._end_call(key, abandoned=False)
+            self.postponed = True
+
+    async def _look_up(self, key: str, lookup: Lookup) -> None:
+        self._record(key, await look_up(self._ctx, key, lookup))
+
+    async def _open(self, ctx: StepContext, key: str, call: Call) -> None:
+        if refusal := await open_call(ctx, key, call):
+            self._record(key, refusal)
+        else:
+            self._runnable.append(key)
+
+    def _record(self, key: str, outcome: dict[str, Any], **noted: Any) -> None:
+        if effect := self._waiting.get(key):  # Else it was abandoned just as it ended.
+            span = label(effect, self._progress.revision, self._began[key], **noted)
+            entry = Entry(key, effect.kind, effect.fingerprint, outcome, span)
+            self._limits.tick()
+            self._end_call(key, abandoned=False)
+            self._journal.append(entry)
+            self._progress.feed(entry)
+
+    def _end_call(self, key: str, *, abandoned: bool) -> None:
+        if key in self._counted:
+            self._limits.call_ended(self._counted.pop(key), abandoned=abandoned)
+
+    def _narrowed(self, members: dict[str, Limits]) -> StepContext:
+        """The surroundings of an effect that works for these member agents."""
+        caps = [
+            Cap(it.stated_usd, name) for name, it in members.items() if it.stated_usd is not None
+        ]
+        return replace(self._ctx, deadline=self._limits.deadline(members), member_caps=tuple(caps))
+
+    async def _stop(self, *tasks: asyncio.Task[None]) -> None:
+        async with self._journal.writing:  # Never cut a commit short.
+            for task in tasks:
+                task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _draw() -> float:
+    return random.random()
+
+
+async def _now() -> float:
+    return time.time()
+
+
+# How a step makes a look-up and opens a tool call.
+#
+# Each of these emits its events last, so that they commit with its entry. The caller must record
+# that entry before it awaits anything else.
+
+
+async def intercepted(
+    ctx: StepContext, key: str, effect: Effect, make: Callable[[], Awaitable[Any]]
+) -> Any:
+    return await ctx.platform.interceptor.reach(Interception(effect.kind, key, effect, ctx), make)
+
+
+async def look_up(ctx: StepContext, key: str, lookup: Lookup) -> Json:
+    platform, progress, run = ctx.platform, ctx.progress, ctx.progress.run
+    events: list[tuple[str, Json]] = []
+    reach = LookupContext(
+        *(platform.host, platform.database.tenant(run.tenant), progress.revision, lookup.agent),
+        *(run.id, key, run.user, run.session),
+        emit=lambda type, /, **data: events.append((type, data)),
+    )
+    make = partial(lookup.function, reach, **lookup.arguments)
+    try:
+        value = await intercepted(ctx, key, lookup, make)
+        outcome = {"value": clean_json(to_jsonable_python(value))}
+    except RunError as error:
+        outcome = encode_error(error)
+    for type, data in events:
+        ctx.journal.emit(type, **data)
+    return outcome
+
+
+async def open_call(ctx: StepContext, key: str, effect: Call) -> Json | None:
+    """Leaves the call for `tool` to make. Returns an outcome only if it is refused at once."""
+    progress, journal, agent = ctx.progress, ctx.journal, effect.agent
+    catalog, revision = ctx.platform.catalog, progress.revision
+    call = await progress.guard.call(agent, effect.call, journal.emit)
+    offer = await catalog.offer(revision, agent.tools, progress.run.id)
+    if listed := offer.tools.get(call.tool):
+        gated = await is_gated(catalog, revision, agent.approve, listed)
+    else:
+        gated = any(fnmatchcase(call.tool, pattern) for pattern in agent.approve)
+    named = {"id": call.id, "tool": call.tool}
+    journal.emit("tool.called", **named, arguments=shown_arguments(call))
+    try:
+        if spec := effect.client_tool:
+            parse_arguments(spec, call.arguments)  # The executor does not know its schema.
+        else:
+            spec = offer.find(call.tool)
+    except ToolError as error:
+        refusal = {"content": error.message, "is_error": True}
+        journal.emit("tool.result", **named, **refusal, truncated=False)
+        return {"call_id": call.id, **refusal}
+    journal.open_call(
+        **named,
+        key=key,
+        fingerprint=effect.fingerprint,
+        agent=agent.name,
+        arguments=call.arguments,
+        timeout=spec.timeout,
+        member_limits={cap.agent: cap.usd for cap in ctx.member_caps} or None,
+        gated=gated,
+        by_client=effect.client_tool is not None,
+    )
+    return None
+
+
+# What the journal notes of an effect beside its outcome: the makings of its span in a trace.
+
+
+def label(effect: Effect, revision: Revision, began: float, **more: Any) -> dict[str, Any] | None:
+    """Times are in seconds since 1970."""
+    name, agent = _name_and_agent(effect, revision)
+    times = {"began": round(began, 4), "ended": round(time.time(), 4)}
+    fields = {"name": name, "agent": agent, **times, **more}
+    return {key: value for key, value in fields.items() if value} if name else None
+
+
+def _name_and_agent(effect: Effect, revision: Revision) -> tuple[str | None, Any]:
+    match effect:
+        case Ask(agent):
+            return revision.model_of(agent).name, agent.name
+        case Call(agent, call):
+            return call.tool[:200], agent.name
+        case Lookup(agent, function):
+            return function.__name__, agent.name
+        case Emit(type, fields):
+            return type, fields.get("agent") if type.startswith("agent.") else None
+        case Abandon(prefix):
+            return prefix, None
+    return None, None

@@ -1,0 +1,194 @@
+"""One model call of a run: held to the run's limits, and shown to whoever is listening."""
+
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from stepwell.engine.budget import Budget, is_worth_waiting, shortened, worst_case
+from stepwell.engine.effects import Ask, encode_error
+from stepwell.engine.journal import Hold, Journal, Lease
+from stepwell.engine.model_request import RequestBuilder
+from stepwell.engine.run_limits import Deadline
+from stepwell.engine.state import RunState
+from stepwell.errors import LimitExceeded, ModelError, Outage, RunError
+from stepwell.limits.caps import Cap
+from stepwell.limits.quotas import Backoff, Shortfall
+from stepwell.models.call import complete
+from stepwell.models.messages import Reply
+from stepwell.models.request import Attempt, Usage
+from stepwell.runs.deferral import Deferral, wait_out
+from stepwell.runs.platform import Platform
+
+# How long a step itself waits for others' reservations, before its run goes back to the queue.
+PATIENCE_SECONDS = 20
+BACKGROUND_PATIENCE_SECONDS = 3
+
+
+class Postponed(Exception):
+    """This call must wait, or the step's remaining time can't cover it. A later step makes it."""
+
+
+@dataclass(frozen=True)
+class StepContext:
+    """What the model calls of one step share. Deadlines are on the monotonic clock."""
+
+    platform: Platform
+    progress: RunState
+    journal: Journal
+    budget: Budget
+    lease: Lease
+    step_deadline: float
+    deadline: Deadline  # The run's, or for one effect an earlier one of a member agent.
+    entries_before: int
+    deferrals: list[Deferral] = field(default_factory=list)
+    member_caps: tuple[Cap, ...] = ()  # For one effect, those of the members that it works for.
+
+    @property
+    def run_deadline(self) -> float:
+        return self.deadline.at
+
+    def put_off(self, deferral: Deferral) -> Postponed:
+        self.deferrals.append(deferral)
+        return Postponed()
+
+    def out_of_time(self) -> LimitExceeded:
+        return self.deadline.error()
+
+
+class ModelCall:
+    def __init__(self, ctx: StepContext, ask: Ask, *, main_line: bool) -> None:
+        self._ctx = ctx
+        self._journal = ctx.journal
+        self._ask = ask
+        self._aloud = ask.aloud and main_line
+        self._streams = self._aloud and ask.output_schema is None
+        self._guard = ctx.progress.guard
+        self._held = bool(self._guard.at("output", ask.agent))  # Shown only once it is checked.
+        self._shown = False
+        self._attempt: Attempt | None = None
+        self._usage = Usage()
+        self._failure = ""
+        self.retries: list[tuple[float, str, str]] = []  # When, which model, and why.
+
+    async def outcome(self) -> dict[str, Any]:
+        """The journal's outcome. Its entry must be appended before anything else is awaited."""
+        platform, progress = self._ctx.platform, self._ctx.progress
+        began = time.monotonic()
+        ask = replace(self._ask, aloud=self._aloud)
+        requesting = RequestBuilder(platform, progress, self._journal, ask)
+        try:
+            request = await requesting.request()
+            reply = await complete(request, self, platform.host, can_return=True)
+        except RunError as error:
+            self.discard()
+            late = time.monotonic() >= self._ctx.run_deadline
+            if isinstance(error, Outage) and not late:
+                await self._wait_out(error, lost=time.monotonic() - began)
+            return encode_error(self._ctx.out_of_time() if late else error)
+        reply = await self._guard.reply(self._ask, reply, self._journal.emit)
+        if self._held and self._streams and reply.text:
+            self._shown = True
+            self._journal.stream("text.delta", reply.text)
+        if self._shown:
+            self._journal.emit("text.done")
+        return {
+            "reply": _compact(reply),
+            "aloud": self._aloud,
+            **({"sent": requesting.record()} if self._aloud else {}),
+            "model": self._attempt and self._attempt.model,
+            "usage": [self._usage.input_tokens, self._usage.output_tokens, self._usage.usd],
+        }
+
+    async def reserve(self, attempt: Attempt) -> Attempt:
+        budget, background = self._ctx.budget, self._ctx.lease.background
+        patience = Backoff(BACKGROUND_PATIENCE_SECONDS if background else PATIENCE_SECONDS)
+        while True:
+            fitted = await budget.reserve(attempt, self._ctx.member_caps)
+            try:
+                timeout = self._time_for(fitted)
+                short = await self._journal.reserve(_hold(fitted))
+            except BaseException:
+                budget.settle(fitted, 0)
+                raise
+            if not short:
+                self._attempt = fitted
+                return replace(fitted, timeout=timeout)
+            budget.settle(fitted, 0)
+            if worst_case(fitted) > short.unspent:
+                attempt = replace(attempt, max_tokens=self._tokens_within(short, fitted))
+            if not await patience.wait():
+                raise self._ctx.put_off(Deferral.reserved(short))
+
+    def settle(self, usage: Usage) -> None:
+        assert self._attempt, "reserve comes first"
+        self._usage = usage
+        self._ctx.budget.settle(self._attempt, self._usage.usd)
+        self._journal.charge(self._usage, _hold(self._attempt))
+
+    def text(self, piece: str) -> None:
+        if self._streams and piece and not self._held:
+            self._shown = True
+            self._journal.stream("text.delta", piece)
+
+    def reasoning(self, piece: str) -> None:
+        if self._aloud and piece and not self._held:
+            self._journal.stream("reasoning.delta", piece)
+
+    def discard(self) -> None:
+        if self._shown:
+            self._shown = False
+            self._journal.emit("text.reset")
+
+    def retrying(self, model: str, reason: str, delay: float) -> None:
+        self._failure = reason
+        self.retries.append((round(time.time(), 4), model, reason))
+        self.discard()
+        self._journal.emit("model.retrying", model=model, reason=reason, delay=round(delay, 3))
+        self._journal.hurry()
+
+    async def _wait_out(self, outage: Outage, lost: float) -> None:
+        """Raises Postponed, unless the run has waited for its model as long as it may."""
+        ctx, run = self._ctx, self._ctx.progress.run
+        deferral = await wait_out(
+            outage,
+            ctx.platform.database.tenant(run.tenant),
+            run.id,
+            background=ctx.lease.background,
+            lost=lost,
+            has_progressed=ctx.progress.entries > ctx.entries_before,
+        )
+        if deferral:
+            model = ctx.progress.revision.model_of(self._ask.agent).name
+            self.retrying(model, outage.message, deferral.seconds)
+            raise ctx.put_off(deferral) from None
+
+    def _tokens_within(self, short: Shortfall, attempt: Attempt) -> int:
+        """A background run gets a whole reply later, unless the purse could never pay for one."""
+        if self._ctx.lease.background and is_worth_waiting(attempt, short):
+            raise self._ctx.put_off(Deferral.spent(short)) if short.period else short.error()
+        if not (shorter := shortened(attempt, short.unspent)):
+            raise short.error()
+        return shorter.max_tokens
+
+    def _time_for(self, attempt: Attempt) -> float:
+        now = time.monotonic()
+        timeout = min(attempt.timeout, self._ctx.run_deadline - now)
+        if timeout <= 0:
+            raise self._ctx.out_of_time()
+        if (left := self._ctx.step_deadline - now) >= timeout:
+            return timeout
+        if not self._failure or self._ctx.progress.entries > self._ctx.entries_before:
+            raise Postponed
+        # This call has had a whole step. The next would only start it over, and get no further.
+        if left < min(timeout / 2, 60):
+            raise ModelError(f"No time is left to try again: {self._failure}", code="model_timeout")
+        return left
+
+
+def _hold(attempt: Attempt) -> Hold:
+    return Hold(usd=worst_case(attempt), usd_if_lost=attempt.usd_if_lost)
+
+
+def _compact(reply: Reply) -> dict[str, Any]:
+    calls = [{k: v for k, v in vars(call).items() if v != {}} for call in reply.calls]
+    return {k: v for k, v in {**vars(reply), "calls": calls}.items() if v}

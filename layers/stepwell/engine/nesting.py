@@ -1,0 +1,64 @@
+"""How every strategy is started: the run's own, and those that it hands work to."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stepwell.engine.briefing import briefed
+from stepwell.engine.context import Run
+from stepwell.engine.replay import Work, WorkingFor
+from stepwell.engine.task import Answer, PartialResult, Task, as_answer
+from stepwell.errors import LimitExceeded, RunError, nearest
+from stepwell.project.config import StrategyChoice
+
+# Gives the work of a strategy, by its choice and its version.
+Strategies = Callable[[StrategyChoice, int, Run, Task], Work]
+
+
+@dataclass(frozen=True)
+class StrategyStarter:
+    begin: Strategies
+    pinned: Mapping[str, dict[str, Any]]  # The revision's strategies.
+    max_depth: int
+
+    async def assign(self, run: Run, task: Task, choice: StrategyChoice) -> Answer:
+        """Brief the task's agent first."""
+        async with WorkingFor(task.agent):
+            task = await briefed(run, replace(task, strategy=choice.name))
+            return await self.solve(run, task, choice)
+
+    async def solve(self, run: Run, task: Task, choice: StrategyChoice) -> Answer:
+        own = replace(task, strategy=choice.name, standing=PartialResult(whole=task.standing))
+        return await _within_limits(own, self._work(run, own, choice))
+
+    def _work(self, run: Run, task: Task, choice: StrategyChoice) -> Work:
+        if task.depth > self.max_depth:
+            raise RunError(
+                f"Agents and strategies are nested more than {self.max_depth} deep. See whether "
+                "they hand the task round in a circle, or raise the agent's limits.depth.",
+                code="depth_limit",
+            )
+        if not (known := self.pinned.get(choice.name)):
+            problem = f"There is no strategy {choice.name!r}. {nearest(choice.name, self.pinned)}"
+            raise RunError(problem, code="unknown_strategy")
+        return self.begin(choice, known["version"], run, task)
+
+
+async def _within_limits(task: Task, work: Work) -> Answer:
+    """A strategy that reaches a limit answers with the best that it has kept."""
+    standing = task.standing
+    try:
+        returned = await work
+    except RunError as error:
+        if isinstance(error, LimitExceeded):
+            standing.reach(error)
+        elif not (standing.limit and error.code == "invalid_output"):
+            raise
+        if not (returned := standing.best):
+            raise standing.limit or error from None
+    try:
+        answer = as_answer(task, returned)
+    except ValueError as problem:
+        message = f"The strategy's answer can't be used: {problem}"
+        raise standing.limit or RunError(message, code="invalid_output") from None
+    return replace(answer, partial=True) if standing.limit else answer

@@ -1,0 +1,173 @@
+"""A run in a worker's memory: its suspended strategy, fed up to some entry of the journal."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+from stepwell.access import contexts
+from stepwell.engine.answer_cache import reuse_or_solve
+from stepwell.engine.context import Run
+from stepwell.engine.effects import Entry
+from stepwell.engine.guardrails import Guard, with_checked_answer
+from stepwell.engine.handoff import with_inherited_gates
+from stepwell.engine.history import SessionHistory
+from stepwell.engine.nesting import Strategies, StrategyStarter
+from stepwell.engine.replay import Replay, Work
+from stepwell.engine.task import Task
+from stepwell.errors import RunError
+from stepwell.limits.usage import WHOLE_RUN
+from stepwell.memory.turns import Note, Turn
+from stepwell.models.prompt.prefixes import PrefixCache
+from stepwell.project.config import Agent, Limits, StrategyChoice
+from stepwell.runs.platform import Platform
+from stepwell.runs.request import Supplied
+from stepwell.runs.validation import overridden
+from stepwell.store.database import Row, Scope
+from stepwell.store.definitions import Revision
+from stepwell.store.prompts import pinned
+from stepwell.tools.search.finder import Ranking
+
+_RUN = """
+    SELECT revision, agent, agents, strategy, model, pinned_prompts, limits, chore,
+        user_id, session, summary_seen, turns_seen, by_end_user,
+        (SELECT handed_by FROM sessions s WHERE (s.user_id, s.id) = (r.user_id, r.session)),
+        input, supplied, context, output_schema, attachments, unscreened IS NOT NULL AS unscreened,
+        turns_seen = 0 AND NOT EXISTS (
+            SELECT FROM runs other
+            WHERE (other.user_id, other.session) = (r.user_id, r.session) AND other.id <> r.id
+                AND other.turn IS NULL
+        ) AS alone
+    FROM runs r WHERE id = %s
+"""
+
+
+@dataclass
+class RunState:
+    run: Run
+    task: Task
+    revision: Revision
+    summary_seen: int
+    turns_seen: int
+    replay: Replay
+    supplied: Supplied
+    guard: Guard
+    by_end_user: bool = False
+    entries: int = 0
+    model_calls: Counter[str] = field(default_factory=Counter)  # By member, and for the whole run.
+    member_limits: dict[str, Limits] = field(default_factory=dict)  # A retry's or a fork's own.
+    last_spoken: str | None = None
+    reported: set[str] = field(default_factory=set)
+    best_tools: dict[tuple[tuple[str, ...], str, int], Ranking] = field(default_factory=dict)
+    sent_notes: list[Note] | None = None  # As of the last model call that spoke to the user.
+    sent_tools: list[str] = field(default_factory=list)  # As of the same call.
+    transcripts: PrefixCache[Any] = field(default_factory=PrefixCache)
+    _past: SessionHistory | None = None
+
+    @classmethod
+    async def load(cls, platform: Platform, scope: Scope, id: str, strategies: Strategies) -> Self:
+        row = await scope.row(_RUN, id)
+        assert row, "its step has just begun"
+        if row["unscreened"]:
+            raise RunError("The run's input has not been checked.", code="guardrail_failed")
+        revision = await platform.definitions.at(scope.name, row["revision"])
+        prompts = revision.prompts.for_run(await pinned(scope, row["pinned_prompts"]))
+        all_agents = revision.agents  # A limited key does not escape the gates of the others.
+        revision = overridden(revision.limited_to(row["agents"]), prompts, row["model"])
+        agent, supplied = _agent(revision, row), Supplied.model_validate(row["supplied"] or {})
+        agent = with_inherited_gates(
+            agent, all_agents, handed_by=row["handed_by"], by_end_user=row["by_end_user"]
+        )
+        nest = StrategyStarter(strategies, revision.strategies, agent.limits.depth)
+        whose = scope.name, row["user_id"] or None, row["session"]
+        context = await contexts.unseal(platform.host, scope.name, row["context"])
+        run = Run(id, *whose, context, revision.agents, prompts, nest)
+        choice = _choice(agent, row["strategy"])
+        task, guard = _task(agent, choice, supplied, row), Guard(platform, revision, id, row)
+        begin = partial(_solver(nest, agent, choice, row["chore"]), run, task, choice)
+        work = with_checked_answer(task, begin) if guard.at("output", agent) else begin()
+        seen, past = (row["summary_seen"], row["turns_seen"]), _known_past(supplied, row["alone"])
+        members = (row["limits"] or {}).get("members", {})
+        return cls(
+            run,
+            task,
+            revision,
+            *seen,
+            Replay(work),
+            supplied,
+            guard,
+            by_end_user=row["by_end_user"],
+            member_limits={name: Limits.model_validate(it) for name, it in members.items()},
+            _past=past,
+        )
+
+    def feed(self, entry: Entry) -> None:
+        self.entries += 1
+        # A call that failed counts too, unless it was a limit that refused it.
+        if entry.kind == "model" and entry.outcome.get("error", {}).get("kind") != "limit":
+            self.model_calls.update([WHOLE_RUN, *self.members(entry.key)])
+        if "reply" in entry.outcome:
+            if entry.outcome.get("aloud") and self.task.output_schema is None:
+                self.last_spoken = entry.outcome["reply"].get("text")
+            sent = entry.outcome.get("sent", {})
+            if "notes" in sent:
+                self.sent_notes = [Note(**note) for note in sent["notes"]]
+            self.sent_tools = sent.get("tools", self.sent_tools)
+        self.replay.feed(entry)
+
+    def members(self, key: str) -> dict[str, Limits]:
+        """The limits of each member agent that a waiting effect works for, by the agent's name."""
+        return {
+            agent.name: self.member_limits.get(agent.name, agent.limits)
+            for agent in self.replay.agents_of(key)
+            if agent.name != self.task.agent.name
+        }
+
+    def members_at_work(self) -> set[str]:
+        return {name for key in self.replay.waiting for name in self.members(key)}
+
+    async def past(self, scope: Scope) -> SessionHistory:
+        if self._past is None:
+            self._past = await SessionHistory.load(
+                scope, self.run, self.summary_seen, self.turns_seen
+            )
+        return self._past
+
+
+def _agent(revision: Revision, row: Row) -> Agent:
+    """A retry or a fork has limits of its own."""
+    agent = revision.agents[row["agent"]]
+    if not row["limits"]:
+        return agent
+    own = {key: value for key, value in row["limits"].items() if key != "members"}
+    return agent.model_copy(update={"limits": Limits.model_validate(own)})
+
+
+def _choice(agent: Agent, requested: dict[str, Any] | None) -> StrategyChoice:
+    return StrategyChoice.model_validate(requested) if requested else agent.strategy
+
+
+def _task(agent: Agent, choice: StrategyChoice, supplied: Supplied, row: Row) -> Task:
+    task = Task(row["input"], agent, attachments=tuple(row["attachments"]), strategy=choice.name)
+    task = replace(task, client_tools=tuple(it.spec() for it in supplied.client_tools))
+    if row["chore"]:
+        return task
+    schema = agent.output_schema if row["output_schema"] is None else row["output_schema"]
+    return replace(task, output_schema=schema, with_history=True, aloud=True)
+
+
+def _solver(
+    nest: StrategyStarter, agent: Agent, choice: StrategyChoice, chore: bool
+) -> Callable[[Run, Task, StrategyChoice], Work]:
+    if agent.cache and not choice.name.startswith("_"):
+        return partial(reuse_or_solve, nest)
+    return nest.solve if chore else nest.assign
+
+
+def _known_past(supplied: Supplied, alone: bool) -> SessionHistory | None:
+    """None if it must be read from the session."""
+    if supplied.history is not None:
+        turns = [Turn(words=turn, messages=turn) for turn in supplied.turns()]
+        return SessionHistory(turns=turns, crowded=True)  # So no summary is asked for.
+    return SessionHistory() if alone else None

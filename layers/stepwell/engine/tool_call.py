@@ -1,0 +1,150 @@
+"""A tool call is claimed before it runs, and only the latest claim can record its outcome."""
+
+import asyncio
+import time
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from stepwell.engine.guardrails import Guard, record_stop
+from stepwell.engine.side_call import complete_for_run
+from stepwell.engine.unstarted import making_call
+from stepwell.errors import RunError, Unavailable
+from stepwell.guardrails.checks import Stopped
+from stepwell.guardrails.pipeline import in_force
+from stepwell.jobs import Ticket
+from stepwell.runs import decisions, lifecycle
+from stepwell.runs.platform import Platform
+from stepwell.store.database import Scope, as_json
+from stepwell.store.definitions import Revision
+from stepwell.tools.executor import Claim, Executor, Question, Timer
+from stepwell.tools.images import keep_images
+from stepwell.tools.results import preview
+from stepwell.tools.spec import ToolResult
+
+MAX_CLAIMS = 20  # Each resets the run's own count of attempts, so this is what bounds them.
+BUSY_POLL_SECONDS = 0.5
+# A worker that has waited longer for another's lease might not have time for the call itself.
+MAX_BUSY_SECONDS = 20
+
+
+async def make_call(platform: Platform, ticket: Ticket, key: str) -> None:
+    """A call that is left without an outcome is handed out again by the next step."""
+    scope = platform.database.tenant(ticket["tenant"])
+    if not (claim := await _claim(platform, scope, ticket, key)):
+        return
+    if claim.claim - claim.slept_at_claim > MAX_CLAIMS:
+        await _settle(scope, claim, _given_up(claim))
+        return
+    may_have_run = False
+    try:
+        revision = await platform.definitions.at(claim.tenant, claim.revision)
+        parts = platform.host, platform.catalog, platform.finder
+        complete = partial(complete_for_run, platform, scope, revision, claim.run, call=claim.key)
+        executor = Executor(*parts, scope, revision, claim, complete, platform.interceptor)
+        with making_call(scope, claim):
+            outcome = await executor.execute()
+        if isinstance(outcome, Question):
+            may_have_run = outcome.kind == "unknown_outcome" or outcome.pause is not None
+            await decisions.request(platform, claim, outcome)
+        elif isinstance(outcome, Timer):
+            may_have_run = True
+            await decisions.sleep(platform, claim, outcome)
+        elif outcome:
+            may_have_run = True
+            outcome = await _checked(platform, scope, revision, claim, outcome)
+    except Unavailable:
+        await _release(scope, claim, counts=may_have_run)
+        await _expect_no_late_result(scope, claim)
+        raise
+    except (RunError, Stopped) as error:
+        await _fail_run(platform, scope, ticket, claim, error)
+        await _expect_no_late_result(scope, claim)
+        return
+    if isinstance(outcome, ToolResult):
+        await _settle(scope, claim, outcome)
+        return
+    if outcome is None:
+        await _release(scope, claim, counts=True)
+    await _expect_no_late_result(scope, claim)
+
+
+async def _checked(
+    platform: Platform, scope: Scope, revision: Revision, claim: Claim, result: ToolResult
+) -> ToolResult:
+    if not in_force(revision.config, revision.agents.values(), "tool_result"):
+        return result
+    sql = "SELECT agent, user_id, context, chore FROM runs WHERE id = %s"
+    if not (runs := await scope.with_retry(sql, claim.run)):
+        return result  # It has been deleted, so nothing will be stored.
+    events: list[tuple[str, Any]] = []
+    content = await Guard(platform, revision, claim.run, runs[0]).check(
+        "tool_result",
+        revision.agents[claim.agent],
+        result.content,
+        lambda type, /, **data: events.append((type, as_json(data))),
+        claim.tool,
+    )
+    for event in events:
+        sql = "SELECT emit(id, %s, %s) FROM lock_run(%s) WHERE turn IS NULL"
+        await scope.with_retry(sql, *event, claim.run)
+    return replace(result, content=content)
+
+
+async def _fail_run(
+    platform: Platform, scope: Scope, ticket: Ticket, claim: Claim, error: RunError | Stopped
+) -> None:
+    async with scope.transaction() as tx:
+        if not lifecycle.is_current(await lifecycle.lock(tx, claim.run), ticket):
+            return
+        sql = "SELECT note_cut_call(calls) FROM calls WHERE run = %s AND key = %s AND claim = %s"
+        await tx.rows(sql, claim.run, claim.key, claim.claim)
+        sql = "SELECT settle_call(%s, %s, %s, %s, true, NULL)"
+        await tx.rows(sql, claim.run, claim.key, claim.claim, error.message)
+        if isinstance(error, Stopped):
+            await record_stop(tx, claim.run, error)
+        await lifecycle.finish_via_watchdog(platform, tx, ticket, lifecycle.Ending.failure(error))
+
+
+def _given_up(claim: Claim) -> ToolResult:
+    begun = claim.attempts > 1 or claim.paused
+    fate = "It may or may not have taken effect" if begun else "It was not made"
+    return ToolResult(f"This call was given up after {MAX_CLAIMS} attempts. {fate}.", is_error=True)
+
+
+async def _claim(platform: Platform, scope: Scope, ticket: Ticket, key: str) -> Claim | None:
+    grace = 2 * platform.settings.grace_seconds  # A tool's worker and its server may have to start.
+    arguments = ticket["run"], ticket["epoch"], key, grace
+    give_up_at = time.monotonic() + MAX_BUSY_SECONDS
+    while found := await scope.value("SELECT claim_call(%s, %s, %s, %s)", *arguments):
+        if "busy" not in found:
+            return Claim(**found)
+        if time.monotonic() > give_up_at:
+            break
+        await asyncio.sleep(BUSY_POLL_SECONDS)
+    return None
+
+
+async def _settle(scope: Scope, claim: Claim, result: ToolResult) -> None:
+    await keep_images(scope, claim.run, result.images)
+    shown = preview(result.content, claim.run, claim.key)
+    whole = None if shown == result.content else result.content
+    await scope.with_retry(
+        "SELECT settle_call(%s, %s, %s, %s, %s, %s)",
+        *(claim.run, claim.key, claim.claim, shown, result.is_error, whole),
+    )
+
+
+async def _expect_no_late_result(scope: Scope, claim: Claim) -> None:
+    """If the call was given up while this worker had it, a retry need wait for it no longer."""
+    sql = "UPDATE cut_calls SET leased_until = NULL WHERE run = %s AND key = %s AND claim = %s"
+    await scope.with_retry(sql, claim.run, claim.key, claim.claim)
+
+
+async def _release(scope: Scope, claim: Claim, *, counts: bool) -> None:
+    await scope.with_retry(
+        """UPDATE calls SET state = 'ready', attempts = %s
+           WHERE run = %s AND key = %s AND claim = %s AND state = 'claimed'""",
+        claim.attempts if counts else claim.attempts - 1,
+        *(claim.run, claim.key, claim.claim),
+    )

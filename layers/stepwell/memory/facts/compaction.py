@@ -1,0 +1,39 @@
+"""Which facts may be compressed: old ones that an agent learned, in a place that holds many.
+
+Only one user's are ever joined, so that erasing a user leaves none of their words in a summary.
+"""
+
+from stepwell.memory.facts.scopes import Place
+from stepwell.memory.facts.views import Fact, facts_where
+from stepwell.project.sections.agent import Memory
+from stepwell.store.database import Scope
+
+_IS_CROWDED = "SELECT EXISTS (SELECT FROM facts WHERE shelf = %s AND status = 'active' OFFSET %s)"
+_COMPRESSIBLE = """
+    shelf = %s AND user_id = %s AND status = 'active' AND origin IN ('extraction', 'tool')
+    AND expires_at IS NULL AND created_at <= now() - %s * interval '1 day'
+"""
+_DUE = f"""
+    {_COMPRESSIBLE} AND reviewed_at <= now() - %s * interval '1 day' ORDER BY reviewed_at LIMIT 1
+"""
+
+
+async def next_to_review(scope: Scope, place: Place, memory: Memory) -> Fact | None:
+    most, days = memory.compress_above, memory.compress_after_days
+    if not most or not await scope.value(_IS_CROWDED, place.shelf, most):
+        return None
+    return next(
+        iter(await facts_where(scope, _DUE, place.shelf, place.user or "", days, days)), None
+    )
+
+
+async def mark_reviewed(scope: Scope, fact: Fact) -> None:
+    """So that a fact which joins no other is not paid for after every run."""
+    await scope.rows("UPDATE facts SET reviewed_at = now() WHERE id = %s", fact.id)
+
+
+async def compressible(scope: Scope, place: Place, memory: Memory, ids: list[str]) -> list[Fact]:
+    """Those of `ids` that are, in the same order."""
+    values = place.shelf, place.user or "", memory.compress_after_days, ids
+    facts = await facts_where(scope, f"{_COMPRESSIBLE} AND id = ANY(%s)", *values)
+    return sorted(facts, key=lambda fact: ids.index(fact.id))

@@ -1,0 +1,141 @@
+"""The job that gives each of a tenant's passages the current model's vector.
+
+What is left to do is read from the tables, so a job that is lost or repeated does no harm. A lease
+keeps a tenant to one job at a time, so that a text is paid for once and retries do not multiply.
+"""
+
+import asyncio
+import logging
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+
+from stepwell.errors import StepwellError, Unavailable
+from stepwell.host import Host
+from stepwell.jobs import IndexPassagesJob
+from stepwell.memory.search import graphs
+from stepwell.memory.search.embedding import stale, store
+from stepwell.memory.search.passages import digest
+from stepwell.models.vectors import EmbeddingError, embed_batch_in_step
+from stepwell.project.config import Model
+from stepwell.store.database import NOBODY, Database, Scope
+from stepwell.store.definitions import Definitions, Revision
+
+log = logging.getLogger(__name__)
+
+JOB_SECONDS = 40  # Then it starts no more pieces, and hands the rest to another job.
+PIECE_SECONDS = 90  # The two together are within `upkeep`'s timeout.
+RETRY_SECONDS, _LONGEST_WAIT = 2, 900
+_MAX_FAILURES = 100  # About a day's worth. The next new passage, or deploy, starts it again.
+# A wrong key or a spent daily quota is tried seldom, so that the database can pause in between.
+# Each such wait counts as several failures, which makes about two days' worth.
+LASTING_FAILURE_WAIT = 2 * 3600
+_LASTING_FAILURE_COUNTS = 4
+
+_LEASE = """
+    INSERT INTO indexing_leases AS held (holder, expires_at)
+    VALUES (%s, now() + make_interval(secs => %s))
+    ON CONFLICT (tenant) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
+    WHERE held.holder = excluded.holder OR held.expires_at < now()
+    RETURNING true
+"""
+
+
+async def index_soon(host: Host, revision: Revision) -> None:
+    """Call this after committing new passages, whether or not they came with vectors."""
+    if revision.embedding_model:
+        await host.enqueue(_job(revision.tenant))
+
+
+async def index_all(database: Database, host: Host, revision: Revision) -> None:
+    """At each deploy, and so whenever the local host starts: the model may be another."""
+    if model := revision.embedding_model:
+        sql = "SELECT restart_indexing(%s) AS tenant"
+        for row in await database.tenant(NOBODY).rows(sql, digest(model)):
+            await host.enqueue(_job(row["tenant"]))
+
+
+async def index_passages(
+    database: Database, host: Host, definitions: Definitions, job: IndexPassagesJob
+) -> None:
+    indexer = _Indexer(database.tenant(job["tenant"]), host, definitions, job)
+    try:
+        await indexer.work()
+    except (StepwellError, TimeoutError) as error:
+        reason = str(error) or f"It took over {PIECE_SECONDS} seconds."
+        log.warning("Some passages are found by their words alone for now: %s", reason)
+        await indexer.retry(error)
+
+
+def _job(tenant: str) -> IndexPassagesJob:
+    return IndexPassagesJob(job="index_passages", tenant=tenant, id=uuid.uuid4().hex, failures=0)
+
+
+@dataclass
+class _Indexer:
+    scope: Scope
+    host: Host
+    definitions: Definitions
+    job: IndexPassagesJob
+
+    async def work(self) -> None:
+        deadline = time.monotonic() + JOB_SECONDS
+        while await self._lease(PIECE_SECONDS):
+            async with asyncio.timeout(PIECE_SECONDS):
+                progressed = await self._do_a_piece()
+            if not progressed:
+                await self._finish()
+                return
+            self.job = self.job | {"failures": 0}
+            if time.monotonic() > deadline:
+                await self.host.enqueue(self.job)
+                return
+
+    async def retry(self, error: Exception) -> None:
+        failures, counts = self.job["failures"], 1
+        wait = min(RETRY_SECONDS * 2**failures, _LONGEST_WAIT)
+        if isinstance(error, EmbeddingError):
+            wait = max(wait, min(error.embedded.retry_after, LASTING_FAILURE_WAIT))
+            if not error.embedded.is_transient:
+                wait, counts = LASTING_FAILURE_WAIT, _LASTING_FAILURE_COUNTS
+        if failures < _MAX_FAILURES and await self._lease(wait + PIECE_SECONDS):
+            await self.host.enqueue(self.job | {"failures": failures + counts}, wait)
+
+    async def _lease(self, seconds: float) -> bool:
+        return bool(await self.scope.value(_LEASE, self.job["id"], seconds))
+
+    async def _model(self) -> Model | None:
+        """Read for each piece, so that a job from before a deploy does not undo its successor."""
+        return (await self.definitions.latest(self.scope.name)).embedding_model
+
+    async def _do_a_piece(self) -> bool:
+        if not (model := await self._model()):
+            return False
+        placed = await graphs.place_some(self.scope, digest(model))
+        return placed or await self._embed_some(model)
+
+    async def _embed_some(self, model: Model) -> bool:
+        """Returns whether anything was stored. A failure is raised after what came is stored."""
+        rows = await stale(self.scope, model)
+        if not rows:
+            return False
+        batch = await embed_batch_in_step(model, [row["text"] for row in rows], self.host)
+        vectors = batch.settled(self.job["failures"])
+        progressed = await store(self.scope, model, rows, vectors)
+        if progressed:
+            self.job = self.job | {"failures": 0}
+        if batch.needs_retry(vectors):
+            raise EmbeddingError(batch)
+        return progressed
+
+    async def _finish(self) -> None:
+        """Looks again after letting go, since a job that found the lease taken has left."""
+        await self.scope.rows("DELETE FROM indexing_leases WHERE holder = %s", self.job["id"])
+        if not (model := await self._model()):
+            return
+        if await stale(self.scope, model) or await graphs.has_unplaced(self.scope, digest(model)):
+            await self.host.enqueue(self.job, RETRY_SECONDS)
+            return
+        with suppress(Unavailable):  # The table is busy, and the next job will do it.
+            await self.scope.rows("SELECT drop_empty_graphs(%s)", digest(model))

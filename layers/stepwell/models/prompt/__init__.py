@@ -1,0 +1,1 @@
+"""Turning a transcript, its tools and its files into messages that fit a model's window."""

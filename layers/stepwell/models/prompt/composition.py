@@ -1,0 +1,65 @@
+"""What a model reads, cut to the room it has. A call is never parted from its result."""
+
+from copy import copy
+from dataclasses import dataclass
+from itertools import chain
+
+from stepwell.models.prompt import images
+from stepwell.models.prompt.fitting import encode, fit
+from stepwell.models.prompt.paging import is_result_reader
+from stepwell.models.prompt.toolspecs import offer
+from stepwell.models.prompt.transcript import begun_by_user, is_result, user
+from stepwell.models.prompt.wire_turns import WireTurns
+from stepwell.models.request import Request
+from stepwell.text import Json
+
+BYTES_PER_TOKEN = 3  # English has about four, so estimates err high.
+
+
+@dataclass(frozen=True)
+class Prompt:
+    messages: list[Json]
+    tools: list[Json]
+    tokens: int
+    images: int = 0
+    may_have_reasoning: bool = True
+
+
+def compose(request: Request, model: str, room: float) -> Prompt:
+    """The prompt in `room` tokens, or else as near to that as cutting can bring it."""
+    system, tools = _system(request), [offer(tool) for tool in request.tools]
+    turns = WireTurns.of(request, model)
+    recap, history, current = turns.recap, turns.history, begun_by_user(turns.current)
+    fillers = current[: len(current) - len(turns.current)]
+    if current[-1]["role"] == "assistant":
+        fillers.append(user("Continue."))
+        current.append(fillers[-1])
+    messages = [*system, *recap, *chain(*history), *current]
+    others = [*system, *fillers]
+    # With no other messages in the list, the last of the turns' commas is one too many.
+    size = len(encode([others, tools])) + turns.size - (0 if others else 1)
+    # Images may take half of the room.
+    fitting = dict(
+        list(request.images.items())[: int(min(room / 2 / images.TOKENS, len(request.images)))]
+    )
+    if (excess := size - (room - len(fitting) * images.TOKENS) * BYTES_PER_TOKEN) > 0:
+        can_read_on = any(is_result_reader(tool) for tool in request.tools)
+        # Cutting edits a result in place.
+        current = [copy(it) if is_result(it) else it for it in current]
+        messages = system + fit(recap, history, current, int(excess), can_read_on=can_read_on)
+        size = len(encode([messages, tools]))
+    shown = 0
+    if turns.may_have_images:
+        messages, shown = images.show(messages, fitting)
+    return Prompt(
+        messages,
+        tools,
+        size // BYTES_PER_TOKEN + 1 + shown * images.TOKENS,
+        shown,
+        may_have_reasoning=turns.has_signed_replies,
+    )
+
+
+def _system(request: Request) -> list[Json]:
+    text = request.instructions
+    return [{"role": "system", "content": text}] if text.strip() else []

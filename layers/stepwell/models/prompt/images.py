@@ -1,0 +1,71 @@
+"""A tool's image is a mark in its result's text, so no journal or fingerprint holds its bytes."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+
+from stepwell.models.messages import Image, Message, ToolMessage
+from stepwell.models.prompt.transcript import is_result
+from stepwell.text import Json
+
+MAX_BYTES = 3_750_000  # Bedrock's limit, which is the lowest.
+TOKENS = 1600  # Providers scale an image down to about this.
+
+MARK_START = "[Image "
+_MARK = re.compile(r"\[Image ([0-9a-f]{16}): (image/[a-z]+)\]")
+_SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8",
+    "image/webp": rb"RIFF....WEBP",
+}
+
+
+def read_image(data: bytes) -> Image | None:
+    """None unless providers take it. They refuse a wrong label, so the bytes give the type."""
+    for media_type, signature in _SIGNATURES.items():
+        if len(data) <= MAX_BYTES and re.match(signature, data, re.DOTALL):
+            id = hashlib.sha256(data).hexdigest()[:16]
+            return Image(id, media_type, base64.b64encode(data).decode())
+    return None
+
+
+def marked(messages: Iterable[Message]) -> list[str]:
+    """The ids of the images in these messages, newest first."""
+    results = (message.content for message in messages if isinstance(message, ToolMessage))
+    ids = [id for text in results for id, _ in _MARK.findall(text)]
+    return list(dict.fromkeys(reversed(ids)))
+
+
+def show(messages: list[Json], images: Mapping[str, Image]) -> tuple[list[Json], int]:
+    """The messages with their images, and how many those are. Any other mark becomes a note.
+
+    OpenAI takes no image in a tool's message, so they follow the results in a user's.
+    """
+    if not any(_MARK.search(message["content"]) for message in messages if is_result(message)):
+        return messages, 0
+    shown: list[Json] = []
+    unsent = dict(images)
+    for are_results, group in groupby(messages, is_result):
+        if not are_results:
+            shown += group
+            continue
+        results = list(group)
+        shown += [{**result, "content": _noted(result["content"], images)} for result in results]
+        ids = [id for result in results for id, _ in _MARK.findall(result["content"])]
+        if parts := [part for id in ids if id in unsent for part in _parts(unsent.pop(id))]:
+            shown.append({"role": "user", "content": parts})
+    return shown, len(images) - len(unsent)
+
+
+def _noted(text: str, images: Mapping[str, Image]) -> str:
+    return _MARK.sub(lambda mark: mark[0] if mark[1] in images else f"[{mark[2]}: not shown]", text)
+
+
+def _parts(image: Image) -> list[Json]:
+    return [
+        {"type": "text", "text": f"From a tool's result, not from the user: {image.mark}"},
+        {"type": "image_url", "image_url": {"url": f"data:{image.media_type};base64,{image.data}"}},
+    ]

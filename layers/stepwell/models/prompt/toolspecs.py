@@ -1,0 +1,92 @@
+"""A tool as providers accept it: a legal name, and a self-contained schema for an object."""
+
+import hashlib
+import json
+import re
+from functools import lru_cache
+from typing import Any
+from urllib.parse import unquote
+
+from stepwell.models.request import Tool
+from stepwell.text import Json, clean_json
+
+_LEGAL = re.compile(r"[a-zA-Z][a-zA-Z0-9_-]{0,63}")
+_MAX_REFERENCES = 500  # Definitions that each use the next twice would grow without bound.
+_MAX_DEPTH = 16
+_COMBINATORS = ("allOf", "anyOf", "oneOf")
+_NOT_AT_ROOT = {*_COMBINATORS, "not", "enum", "$defs", "definitions", "$schema", "$id"}
+
+
+@lru_cache(maxsize=4096)
+def alias(name: str) -> str:
+    """The name on the wire. It depends on no other tool, so a transcript never changes."""
+    plain = name.replace("/", "__")
+    if _LEGAL.fullmatch(plain) and plain.replace("__", "/") == name:
+        return plain
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:8]
+    return f"t{digest}_{re.sub(r'[^a-zA-Z0-9_-]', '_', plain)[-54:]}"
+
+
+def offer(tool: Tool) -> Json:
+    function = {
+        "name": alias(tool.name),
+        "description": tool.description.strip() or tool.name,
+        "parameters": _parameters(json.dumps(tool.parameters)),
+    }
+    return {"type": "function", "function": function}
+
+
+@lru_cache(maxsize=1024)
+def _parameters(text: str) -> Json:
+    """Providers want plain properties at the root. Calls are validated against the original."""
+    original = clean_json(json.loads(text))
+    schema = _Inliner(original).inline(original, ("#",))
+    properties: Json = {}
+    for part in [*(part for key in _COMBINATORS for part in _listed(schema.get(key))), schema]:
+        if isinstance(part, dict) and isinstance(part.get("properties"), dict):
+            properties |= part["properties"]
+    rest = {key: value for key, value in schema.items() if key not in _NOT_AT_ROOT}
+    return {**rest, "type": "object", "properties": properties}
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+class _Inliner:
+    """Replaces each `$ref` by its target. Where that would never end, only the type is kept."""
+
+    def __init__(self, root: Json) -> None:
+        self.root = root
+        self.left = _MAX_REFERENCES
+
+    def inline(self, node: Any, within: tuple[str, ...]) -> Any:
+        if isinstance(node, list):
+            return [self.inline(item, within) for item in node]
+        if not isinstance(node, dict):
+            return node
+        skipped = ("$defs", "definitions") if node is self.root else ()
+        schema = {key: self.inline(node[key], within) for key in node if key not in skipped}
+        if isinstance(schema.get("$ref"), str):
+            schema = self._follow(schema.pop("$ref"), within) | schema
+        if schema.get("type") == "array":
+            schema.setdefault("items", {})  # OpenAI refuses an array without.
+        return schema
+
+    def _follow(self, reference: str, within: tuple[str, ...]) -> Any:
+        target = self._target(reference)
+        self.left -= 1
+        if reference in within or self.left < 0 or len(within) > _MAX_DEPTH:
+            return {key: target[key] for key in ("type", "description") if key in target}
+        return self.inline(target, (*within, reference))
+
+    def _target(self, reference: str) -> Json:
+        """What a local pointer names. Anything else allows any value, and is never fetched."""
+        start, *path = unquote(reference).split("/")
+        node: Any = self.root if start == "#" else None
+        for step in path:
+            if isinstance(node, list):
+                node = {str(index): item for index, item in enumerate(node)}
+            key = step.replace("~1", "/").replace("~0", "~")
+            node = node.get(key) if isinstance(node, dict) else None
+        return node if isinstance(node, dict) else {}

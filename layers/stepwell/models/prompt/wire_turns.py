@@ -1,0 +1,64 @@
+"""A request's turns on the wire, written once each however many rounds send them."""
+
+from collections.abc import Sequence
+
+from stepwell.models.messages import Message, Reply, ToolMessage, UserMessage
+from stepwell.models.prompt.fitting import encode
+from stepwell.models.prompt.images import MARK_START
+from stepwell.models.prompt.prefixes import opening_text
+from stepwell.models.prompt.transcript import SignedReply, Transcript
+from stepwell.models.request import Request
+from stepwell.text import Json
+
+
+class WireTurns:
+    """Later requests share these messages, so nothing may edit them."""
+
+    def __init__(self, request: Request, model: str) -> None:
+        self._transcript = Transcript(model, has_tools=bool(request.tools))
+        self._earlier = request.summary, list(request.history)
+        self._call_ids: set[str] = set()
+        self.size = 0  # The messages' bytes as JSON, with a comma after each.
+        self.may_have_images = False
+        self.has_signed_replies = False
+        # A turn rather than an instruction, since it is made of users' and tools' words.
+        summary: list[Message] = [UserMessage(request.summary), Reply("Understood.")]
+        self.recap = self._measured(self._transcript.turn(summary)) if request.summary else []
+        self.history = [self._measured(self._transcript.turn(it)) for it in request.history if it]
+        self.current: list[Json] = []
+        self._extend(request.messages)
+
+    @classmethod
+    def of(cls, request: Request, model: str) -> "WireTurns":
+        """Go on from the caller's last request, where this one only adds to it."""
+        key = (model, bool(request.tools), opening_text(request.messages))
+        kept: tuple[int, WireTurns] | None = request.transcripts.take(key, request.messages)
+        done, turns = kept or (0, None)
+        if turns and turns._can_go_on(request, added=request.messages[done:]):
+            turns._extend(request.messages[done:])
+        else:
+            turns = cls(request, model)
+        request.transcripts.keep(key, request.messages, turns)
+        return turns
+
+    def _can_go_on(self, request: Request, added: Sequence[Message]) -> bool:
+        """A call and its result must be written together."""
+        has_same_past = self._earlier == (request.summary, list(request.history))
+        return has_same_past and self._call_ids.isdisjoint(_call_ids(added))
+
+    def _extend(self, messages: Sequence[Message]) -> None:
+        self._call_ids |= _call_ids(messages)
+        self.current += self._measured(self._transcript.continuation(messages))
+
+    def _measured(self, wire: list[Json]) -> list[Json]:
+        if wire:
+            encoded = encode(wire)
+            self.size += len(encoded) - 1
+            self.may_have_images |= MARK_START.encode() in encoded
+            self.has_signed_replies |= any(isinstance(it, SignedReply) for it in wire)
+        return wire
+
+
+def _call_ids(messages: Sequence[Message]) -> set[str]:
+    results = {it.call_id for it in messages if isinstance(it, ToolMessage)}
+    return results | {call.id for it in messages if isinstance(it, Reply) for call in it.calls}

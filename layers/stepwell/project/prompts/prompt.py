@@ -1,0 +1,71 @@
+"""One version of one prompt. Its id says where it applies, and is its path in `prompts/`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from stepwell.text import clean
+
+Origin = Literal["builtin", "project", "tenant"]
+BUILTIN = "builtin/"
+MAX_CHARACTERS = 100_000
+_MAX_OUTPUT = 2_000_000
+
+
+class TemplateProblem(Exception):
+    """What is wrong with a template. Whoever knows where it came from words the error."""
+
+    def __init__(self, problem: str, line: int | None = None) -> None:
+        self.problem, self.line = clean(problem), line
+
+    def within(self, place: str) -> str:
+        line = f", line {self.line}" if self.line else ""
+        return f"{place}{line}: {self.problem}{'' if self.problem.endswith(('.', '?')) else '.'}"
+
+
+@dataclass(frozen=True)
+class Prompt:
+    id: str
+    template: str
+    origin: Origin
+    version: int = 0  # Until it is stored.
+
+    @property
+    def name(self) -> str:
+        return self.id.rpartition("/")[2]
+
+    def render(self, variables: Mapping[str, Any]) -> str:
+        if self._is_plain:
+            return self.template.strip()
+        from stepwell.project.prompts import sandbox
+
+        bounded = self.origin != "builtin"
+        text = sandbox.render(self.template, variables, bounded=bounded)
+        if bounded and len(text) > _MAX_OUTPUT:
+            raise TemplateProblem(f"it prints over {_MAX_OUTPUT:,} characters")
+        return clean(text).strip()  # A template can spell a NUL, which Postgres cannot hold.
+
+    def variables(self) -> dict[str, int]:
+        """What it must be given, each with the line where it is first read."""
+        if self._is_plain:
+            return {}
+        from stepwell.project.prompts import sandbox
+
+        return sandbox.variables_in(self.template)
+
+    @property
+    def _is_plain(self) -> bool:
+        return not re.search(r"\{[{%#]", self.template)
+
+
+def prompt_id(name: str, agent: str = "", strategy: str = "") -> str:
+    if agent:
+        return f"agents/{agent}/{name}"
+    return f"strategies/{strategy}/{name}" if strategy else name
+
+
+def candidates(name: str, agent: str = "", strategy: str = "") -> list[str]:
+    """The ids that may stand for `name`, the narrowest first."""
+    ids = [prompt_id(name, agent, strategy), prompt_id(name, "", strategy), name, BUILTIN + name]
+    return list(dict.fromkeys(ids))

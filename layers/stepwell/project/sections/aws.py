@@ -1,0 +1,137 @@
+"""The `aws` key of stepwell.yaml. It shapes the stack, and is never stored with the definitions."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+
+from stepwell.project.sections.strict import Config, Word
+
+FunctionName = Literal[
+    "api",
+    "websocket",
+    "route",
+    "step",
+    "tool",
+    "toolbox",
+    "sandbox",
+    "trigger",
+    "upkeep",
+    "migrate",
+]
+LogDays = Literal[1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1827, 3653]
+
+_LOOKS_SECRET = re.compile(r"(^|_)(API_KEY|ACCESS_KEY|SECRET|SECRET_KEY|TOKEN|PASSWORD)$", re.I)
+
+
+def _like(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"should be {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _arn(service: str, of: str) -> AfterValidator:
+    return _like(rf"arn:aws[\w-]*:{service}:[\w-]+:\d{{12}}:\S+", f"the ARN of {of}")
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Name = Annotated[
+    str,
+    _like(
+        r"(?=.{1,20}$)[a-z][a-z0-9]*(-[a-z0-9]+)*",
+        "at most 20 small letters, digits and hyphens, starting with a letter",
+    ),
+]
+Origin = Annotated[
+    str,
+    AfterValidator(lambda text: text.rstrip("/").lower()),
+    _like(r"\*|https?://[^/\s,*]+", "* or an origin, such as https://example.com"),
+]
+Texts = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
+
+
+class Aurora(Config):
+    min_acu: float = Field(default=0, ge=0, le=256, multiple_of=0.5)
+    max_acu: float | None = Field(default=None, ge=1, le=256, multiple_of=0.5)
+    pause_seconds: int = Field(default=300, ge=300, le=86_400)
+    backup_days: int = Field(default=7, ge=1, le=35)
+    deletion_protection: bool = False
+
+
+class Domain(Config):
+    name: Annotated[
+        str, AfterValidator(str.lower), _like(r"([a-z0-9-]+\.)+[a-z0-9-]+", "a host name")
+    ]
+    certificate: Annotated[str, _arn("acm", "a certificate in the deployment's region")]
+    hosted_zone: Annotated[str, _like(r"Z[A-Z0-9]+", "a Route 53 zone's id")] | None = None
+
+
+class Permission(Config):
+    actions: Texts
+    resources: Texts
+
+
+class Aws(Config):
+    name: Name = "stepwell"
+    account: Annotated[Word, _like(r"\d{12}", "an account's 12 digits")] | None = None
+    region: Annotated[str, _like(r"[a-z]+(-[a-z]+)+-\d", "such as us-east-1")] | None = None
+    concurrency: int = Field(default=10, ge=10, le=2500)
+
+    architecture: Literal["arm64", "x86_64"] = "arm64"
+    python: Annotated[Literal["3.12", "3.13", "3.14"], BeforeValidator(str)] = "3.13"
+    snapstart: bool = True
+    litellm: bool = False  # Ship it even if no model of the project needs it.
+    memory: dict[FunctionName, Annotated[int, Field(ge=256, le=10_240)]] = {}
+    environment: dict[Annotated[str, _like(r"[A-Za-z]\w+", "a variable's name")], Word] = {}
+    permissions: dict[FunctionName, list[Permission]] = {}
+    web_adapter: Annotated[str, _arn("lambda", "a layer's version")] | None = None
+
+    vpc: Annotated[str, _like(r"vpc-[0-9a-f]+", "a VPC's id, such as vpc-0a1b2c3d")] | None = None
+    toolbox_in_vpc: bool = False
+    aurora: Aurora = Aurora()
+    database_secret: (
+        Annotated[
+            str,
+            _like(
+                r"(arn:aws[\w-]*:secretsmanager:[\w-]+:\d{12}:secret:)?[\w/+=.@-]+",
+                "the name or ARN of a secret in Secrets Manager that holds the database's URL",
+            ),
+        ]
+        | None
+    ) = None
+    token_key_secret: Annotated[str, _arn("secretsmanager", "a secret")] | None = None
+
+    cors: Annotated[list[Origin], BeforeValidator(_listed)] = ["*"]
+    requests_per_second: int | None = Field(default=None, gt=0)
+    access_logs: bool = False
+    domain: Domain | None = None
+    waf: bool = False
+
+    event_bus: Annotated[str, _like(r"[\w./-]+", "an event bus's name")] = "default"
+    log_days: LogDays = 30
+    alarm_email: Annotated[str, _like(r"[^@\s]+@[^@\s]+", "an email address")] | None = None
+    alarm_topic: Annotated[str, _arn("sns", "an SNS topic")] | None = None
+
+    @field_validator("permissions")
+    @classmethod
+    def _none_for_sandbox(cls, rights: dict[str, Any]) -> dict[str, Any]:
+        if "sandbox" in rights:
+            raise ValueError("sandbox runs code that models write, and can be given no rights")
+        return rights
+
+    @field_validator("environment")
+    @classmethod
+    def _holds_no_secret(cls, variables: dict[str, str]) -> dict[str, str]:
+        for name, value in variables.items():
+            if _LOOKS_SECRET.search(name) or "${" in value:
+                raise ValueError(
+                    f"{name} would be in the template as it is written here. "
+                    f"Keep a secret with `stepwell secrets set {name}`"
+                )
+        return variables

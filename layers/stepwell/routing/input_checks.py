@@ -1,0 +1,146 @@
+"""A run's input is kept aside, in `unscreened`, until its guardrails have passed it.
+
+That is done in `step`, before any routing. The router gets the input less whatever any agent that
+it might choose would remove. The chosen agent's guardrails then start from what the project's left.
+"""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from stepwell.engine.guardrails import check_for, record_stop
+from stepwell.guardrails.checks import Stopped
+from stepwell.guardrails.pipeline import WITHHELD, apply, in_force
+from stepwell.jobs import Ticket
+from stepwell.project.sections.agent import GuardrailChoice
+from stepwell.routing.router import choose, routing_input
+from stepwell.routing.semantic import route_by_meaning
+from stepwell.runs import lifecycle
+from stepwell.runs.platform import Platform
+from stepwell.store.database import Row, as_json
+from stepwell.store.definitions import Revision
+from stepwell.text import Json
+
+_BEGIN = """
+    SELECT * FROM runs WHERE id = %s AND epoch = %s AND status = 'running'
+        AND unscreened IS NOT NULL
+"""
+# Keeps the watchdog off while guardrails are waited for.
+_EXTEND = """
+    UPDATE runs SET due_at = greatest(due_at, now() + make_interval(secs => %s))
+    WHERE id = %s AND status = 'running'
+"""
+_PASS = "UPDATE runs SET input = %s, supplied = %s, unscreened = NULL WHERE id = %s"
+
+
+async def prepare(platform: Platform, ticket: Ticket) -> None:
+    """All that `route` leaves to `step`: the input's guardrails, and the choice of an agent."""
+    scope = platform.database.tenant(ticket["tenant"])
+    if not (run := await scope.row(_BEGIN, ticket["run"], ticket["epoch"])):
+        await route_by_meaning(platform, ticket)
+        return
+    revision = await platform.definitions.at(ticket["tenant"], run["revision"])
+    await _Screening(platform, ticket, revision, run).complete()
+
+
+@dataclass
+class _Screening:
+    platform: Platform
+    ticket: Ticket
+    revision: Revision
+    run: Row
+    rewrites: list[Json] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._scope = self.platform.database.tenant(self.ticket["tenant"])
+        self._projects = in_force(self.revision.config, [], "input")
+
+    async def complete(self) -> None:
+        try:
+            sent = await self._request(self._projects, self.run["unscreened"])
+            if agent := self.run["agent"] or await self._route(sent["input"]):
+                await self._commit(await self._request(self._own(agent), sent))
+        except Stopped as stop:
+            await self._commit(stop)
+
+    def _own(self, *names: str) -> list[GuardrailChoice]:
+        agents = [self.revision.agents[name] for name in names]
+        return in_force(self.revision.config, agents, "input")[len(self._projects) :]
+
+    async def _route(self, text: str) -> str | None:
+        """None if the run has ended meanwhile."""
+        candidates = (await routing_input(self._scope, self.run, self.revision)).candidates
+        noted = len(self.rewrites)
+        for choice in self._own(*candidates):
+            text = await self._for_router(choice, text)
+        del self.rewrites[noted:]
+        if await choose(self.platform, self.ticket, self.run | {"input": text}):
+            await route_by_meaning(self.platform, self.ticket, text)
+        self.run = await self._scope.row(_BEGIN, self.run["id"], self.ticket["epoch"]) or {}
+        return self.run.get("agent")
+
+    async def _for_router(self, choice: GuardrailChoice, text: str) -> str:
+        """An agent's block ends only its own runs. But the router must then do without the text."""
+        with suppress(Stopped):
+            return str(await self._value([choice], text))
+        return WITHHELD
+
+    async def _request(self, choices: list[GuardrailChoice], sent: Json) -> Json:
+        """A client that keeps the conversation sends it anew each time, as it was first typed."""
+        supplied = dict(sent["supplied"] or {})
+        text = await self._value(choices, sent["input"])
+        if "instructions" in supplied:
+            supplied["instructions"] = await self._value(choices, supplied["instructions"])
+        for key in supplied.keys() & {"history", "after_input"}:
+            supplied[key] = [await self._message(choices, it) for it in supplied[key]]
+        if "client_tools" in supplied:
+            tools = supplied["client_tools"]
+            supplied["client_tools"] = [await self._tool(choices, it) for it in tools]
+        return {"input": text, "supplied": supplied or None}
+
+    async def _tool(self, choices: list[GuardrailChoice], tool: Json) -> Json:
+        return tool | {"description": await self._value(choices, tool.get("description", ""))}
+
+    async def _message(self, choices: list[GuardrailChoice], message: Json) -> Json:
+        calls = [
+            call | {"arguments": await self._arguments(choices, call.get("arguments", "{}"))}
+            for call in message.get("tool_calls", [])
+        ]
+        content = await self._value(choices, message.get("content", ""))
+        return message | {"content": content} | ({"tool_calls": calls} if calls else {})
+
+    async def _arguments(self, choices: list[GuardrailChoice], text: str) -> str:
+        """A guardrail on input is always given text. Providers refuse a call that is not JSON."""
+        if (passed := await self._value(choices, text)) == text:
+            return text
+        with suppress(ValueError):
+            return json.dumps(json.loads(passed), ensure_ascii=False)
+        return "{}"
+
+    async def _value(self, choices: list[GuardrailChoice], text: str) -> Any:
+        if not (choices and text):
+            return text
+        seconds = sum(it.timeout for it in choices) + self.platform.settings.grace_seconds
+        await self._scope.rows(_EXTEND, seconds, self.run["id"])
+        check = check_for(self.revision, self.run["id"], self.run, text, "input")
+        return await apply(self.platform, choices, check, self._note)
+
+    def _note(self, type: str, /, **data: Any) -> None:
+        if data not in self.rewrites:
+            self.rewrites.append(data)
+
+    async def _commit(self, outcome: Json | Stopped) -> None:
+        id = self.run["id"]
+        async with self._scope.transaction() as tx:
+            run = await lifecycle.lock(tx, id)
+            if not (run["unscreened"] and lifecycle.is_current(run, self.ticket)):
+                return
+            if isinstance(outcome, Stopped):
+                await record_stop(tx, id, outcome)
+                await lifecycle.finish(self.platform, tx, id, lifecycle.Ending.failure(outcome))
+                return
+            text = outcome["input"] if outcome["input"].strip() else WITHHELD
+            await tx.rows(_PASS, text, as_json(outcome["supplied"]), id)
+            for data in self.rewrites:
+                await tx.rows("SELECT emit(%s, 'guardrail.rewrote', %s)", id, as_json(data))

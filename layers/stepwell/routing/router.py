@@ -1,0 +1,106 @@
+"""Choosing the agent for a run whose caller named none. A run is given one agent, once.
+
+`route` settles what it can by words. It can reach no model, so it leaves the rest to `step`.
+"""
+
+from dataclasses import asdict
+
+from stepwell.errors import RequestError
+from stepwell.jobs import Ticket
+from stepwell.memory.attachments.intake import drop_uploads, read_all
+from stepwell.memory.sessions import as_text
+from stepwell.runs import lifecycle
+from stepwell.runs.agent_match import MAX_CHARACTERS, Choice, RoutingInput, Turn
+from stepwell.runs.lifecycle import Ending
+from stepwell.runs.platform import Platform
+from stepwell.runs.validation import agent_required
+from stepwell.store.database import Row, Scope, as_json
+from stepwell.store.definitions import Revision
+
+_TURNS = """
+    SELECT coalesce(handed_to, agent) AS agent, input, output,
+        handed_to IS NOT NULL OR status = 'waiting' AS expects_reply
+    FROM runs
+    WHERE user_id = %s AND session = %s AND agent IS NOT NULL
+        AND (turn IS NOT NULL OR status = 'waiting')
+    ORDER BY created_at DESC LIMIT 3
+"""
+
+
+async def route(platform: Platform, ticket: Ticket) -> bool:
+    """Returns whether the choice, or the checking of the input, is left to `step`."""
+    scope = platform.database.tenant(ticket["tenant"])
+    if not (run := await scope.row("SELECT * FROM runs WHERE id = %s", ticket["run"])):
+        return False
+    if run["unread"]:
+        await read_attachments(platform, ticket)
+    if run["unscreened"]:
+        return True
+    return not run["agent"] and await choose(platform, ticket, run)
+
+
+async def choose(platform: Platform, ticket: Ticket, run: Row) -> bool:
+    """Returns whether it takes more than words."""
+    scope = platform.database.tenant(ticket["tenant"])
+    revision = await platform.definitions.at(ticket["tenant"], run["revision"])
+    matter = await routing_input(scope, run, revision)
+    if not matter.candidates:
+        await _refuse(platform, ticket, revision.limited_to(run["agents"]))
+    elif choice := matter.match_by_rules():
+        await assign(scope, ticket, choice)
+    else:
+        return True
+    return False
+
+
+async def routing_input(scope: Scope, run: Row, revision: Revision) -> RoutingInput:
+    turns = [_turn(row) for row in await scope.rows(_TURNS, run["user_id"], run["session"])]
+    revision = revision.limited_to(run["agents"])
+    default = revision.config.default_agent
+    return RoutingInput(_ends(run["input"]), revision.agents, default, turns[::-1])
+
+
+async def assign(scope: Scope, ticket: Ticket, choice: Choice) -> None:
+    async with scope.transaction() as tx:
+        run = await lifecycle.lock(tx, ticket["run"])
+        if not run["agent"] and lifecycle.is_current(run, ticket):
+            await tx.rows("UPDATE runs SET agent = %s WHERE id = %s", choice.agent, run["id"])
+            await tx.rows("SELECT emit(%s, 'run.routed', %s)", run["id"], as_json(asdict(choice)))
+
+
+async def _refuse(platform: Platform, ticket: Ticket, revision: Revision) -> None:
+    async with platform.database.tenant(ticket["tenant"]).transaction() as tx:
+        if lifecycle.is_current(await lifecycle.lock(tx, ticket["run"]), ticket):
+            ending = Ending.failure(agent_required(revision))
+            await lifecycle.finish(platform, tx, ticket["run"], ending)
+
+
+def _turn(row: Row) -> Turn:
+    output = "" if row["output"] is None else as_text(row["output"])
+    return Turn(row["agent"], _ends(row["input"], 500), _ends(output, 500), row["expects_reply"])
+
+
+def _ends(text: str, most: int = MAX_CHARACTERS) -> str:
+    """People put their question before a long paste, or after it."""
+    return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
+
+
+# A run's attachments are read before its first step, or else the run fails and says why.
+
+
+async def read_attachments(platform: Platform, ticket: Ticket) -> None:
+    """A worker that dies leaves the run `unread`, so its watchdog sends it here again."""
+    scope, refusal = platform.database.tenant(ticket["tenant"]), None
+    try:
+        await read_all(platform.host, scope, ticket["run"])
+    except RequestError as error:
+        refusal = error
+    async with scope.transaction() as tx:
+        run = await lifecycle.lock(tx, ticket["run"])
+        if not run["unread"] or not lifecycle.is_current(run, ticket):
+            return
+        await tx.rows("UPDATE runs SET unread = false WHERE id = %s", run["id"])
+        if refusal:
+            await lifecycle.finish(platform, tx, run["id"], Ending.failure(refusal))
+    if not run["batch"]:  # It keeps them for another run of the item, until one succeeds.
+        await drop_uploads(platform.host, scope, run)

@@ -1,0 +1,177 @@
+"""The cases that `route` leaves to `step`: by embeddings, and then by a model.
+
+Whatever goes wrong with either, the run gets an agent, unless it is in the background and can wait.
+"""
+
+import asyncio
+import logging
+import operator
+from dataclasses import dataclass
+
+from stepwell.engine.side_call import complete_for_run
+from stepwell.errors import Outage, RunError, StepwellError
+from stepwell.interceptor import Interception
+from stepwell.jobs import Ticket
+from stepwell.limits.quotas import QuotaExceeded
+from stepwell.models.embeddings import embed
+from stepwell.models.messages import UserMessage
+from stepwell.models.request import Request
+from stepwell.models.vectors import Vector
+from stepwell.project.config import Model, unless_none
+from stepwell.routing.router import assign, routing_input
+from stepwell.runs.agent_match import Choice, RoutingInput
+from stepwell.runs.deferral import Deferral, defer_unrouted, wait_out
+from stepwell.runs.platform import Platform
+from stepwell.store.database import Row, Scope, as_json
+from stepwell.store.definitions import Revision
+from stepwell.store.prompts import pinned
+from stepwell.text import parse_json
+
+log = logging.getLogger(__name__)
+
+_REPLY_TOKENS = 1024  # Room for a model that thinks first.
+_REASON_CHARACTERS = 300
+_CACHED_VECTORS = 2000
+_vectors: dict[tuple[str, str], Vector] = {}  # Of descriptions, by model and text.
+
+# Keeps the watchdog off while the models are waited for.
+_BEGIN = """
+    UPDATE runs SET due_at = now() + make_interval(secs => %s)
+    WHERE id = %s AND epoch = %s AND status = 'running' AND agent IS NULL RETURNING *
+"""
+
+
+async def route_by_meaning(platform: Platform, ticket: Ticket, input: str | None = None) -> None:
+    """`input` stands for the run's own, while guardrails still hold that back."""
+    scope = platform.database.tenant(ticket["tenant"])
+    if not (number := await scope.value("SELECT revision FROM runs WHERE id = %s", ticket["run"])):
+        return
+    revision = await platform.definitions.at(ticket["tenant"], number)
+    lease = 2 * revision.config.routing.seconds + platform.settings.grace_seconds
+    if run := await scope.row(_BEGIN, lease, ticket["run"], ticket["epoch"]):
+        matter = await routing_input(scope, run | {"input": input or run["input"]}, revision)
+        hearing = _SemanticRouter(platform, scope, revision, run, matter)
+        try:
+            choice = await platform.interceptor.reach(Interception("routing"), hearing.choose)
+        except _PutOff as wait:
+            await defer_unrouted(platform, ticket, wait.deferral)
+        else:
+            await assign(scope, ticket, choice)
+
+
+@dataclass
+class _PutOff(Exception):
+    deferral: Deferral
+
+
+@dataclass(frozen=True)
+class _SemanticRouter:
+    platform: Platform
+    scope: Scope
+    revision: Revision
+    run: Row
+    matter: RoutingInput
+
+    async def choose(self) -> Choice:
+        matter, settings = self.matter, self.revision.config.routing
+        closeness = await self._closeness()
+        for rule in (matter.by_meaning, matter.as_follow_up):
+            if choice := rule(closeness, settings.margin):
+                return choice
+        if not (model := unless_none(settings.model or self.revision.config.model)):
+            has_failed = self._uses_embeddings and not closeness
+            why = "The embedding model failed." if has_failed else "No agent is a clear match."
+            return matter.fallback(closeness, why)
+        try:
+            async with asyncio.timeout(settings.seconds):
+                return await self._ask(model)
+        except (RunError, TimeoutError) as error:
+            if self.run["background"] and (deferral := await self._wait_for(error)):
+                raise _PutOff(deferral) from None
+            log.warning("The model could not route run %s: %r", self.run["id"], error)
+            code = error.code if isinstance(error, RunError) else "timeout"
+            return matter.fallback(closeness, f"The model made no choice ({code}).")
+
+    async def _wait_for(self, error: Exception) -> Deferral | None:
+        match error:
+            case Outage():
+                return await wait_out(
+                    error, self.scope, self.run["id"], background=True, lost=0, has_progressed=False
+                )
+            case QuotaExceeded(shortfall=short) if not short.usd or short.wanted <= short.usd:
+                return Deferral.spent(short)
+        return None
+
+    @property
+    def _uses_embeddings(self) -> bool:
+        return len(self.matter.profiles) > 1 and bool(self.revision.embedding_model)
+
+    async def _closeness(self) -> dict[str, float]:
+        """The cosine of the message and each description. Empty if there is none to be had."""
+        model = self.revision.embedding_model
+        if not model or not self._uses_embeddings:
+            return {}
+        try:
+            async with asyncio.timeout(self.revision.config.routing.seconds):
+                return await _cosines(self.platform, model, self.matter)
+        except (StepwellError, TimeoutError) as error:
+            log.warning("Run %s is routed without embeddings: %r", self.run["id"], error)
+            return {}
+
+    async def _ask(self, model: Model) -> Choice:
+        names = list(self.matter.candidates)
+        fields = {"agent": {"type": "string", "enum": names}, "reason": {"type": "string"}}
+        schema = {"properties": fields, "required": list(fields), "additionalProperties": False}
+        request = Request(
+            model,
+            [UserMessage(await self._prompt())],
+            output_schema={"type": "object", **schema},
+            parameters={"max_tokens": _REPLY_TOKENS},
+        )
+        reply = await complete_for_run(
+            self.platform,
+            self.scope,
+            self.revision,
+            self.run["id"],
+            request,
+            payers=names,
+            can_return=self.run["background"],
+        )
+        return _choice_in(reply.text, names)
+
+    async def _prompt(self) -> str:
+        matter = self.matter
+        prompts = self.revision.prompts.for_run(
+            await pinned(self.scope, self.run["pinned_prompts"])
+        )
+        variables = {"agents": matter.candidates, "last": matter.last, "input": matter.input}
+        text = prompts.render("route_choice", {**variables, "turns": [*map(vars, matter.turns)]})
+        sql = "UPDATE runs SET prompts = prompts || %s::jsonb WHERE id = %s"
+        await self.scope.rows(sql, as_json(prompts.used), self.run["id"])
+        return text
+
+
+async def _cosines(platform: Platform, model: Model, matter: RoutingInput) -> dict[str, float]:
+    """One request, which holds only the descriptions that this process has not seen."""
+    settings = model.model_dump_json()
+    keys = {name: (settings, text) for name, text in matter.profiles.items()}
+    known = {key: _vectors[key] for key in keys.values() if key in _vectors}
+    new = [key for key in keys.values() if key not in known]
+    query, *vectors = await embed(model, [matter.input, *(text for _, text in new)], platform.host)
+    known.update(zip(new, vectors, strict=True))
+    if len(_vectors) > _CACHED_VECTORS:
+        _vectors.clear()
+    _vectors.update(known)
+    return {name: sum(map(operator.mul, query, known[key])) for name, key in keys.items()}
+
+
+def _choice_in(text: str, names: list[str]) -> Choice:
+    try:
+        reply = parse_json(text)
+    except ValueError:
+        reply = None
+    if not isinstance(reply, dict) or reply.get("agent") not in names:
+        raise RunError("Its reply names no agent.", code="invalid_output")
+    reason = reply.get("reason")
+    said = reason.strip()[:_REASON_CHARACTERS] if isinstance(reason, str) else ""
+    return Choice(reply["agent"], "model", said or "The model chose it.")

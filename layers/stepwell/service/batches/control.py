@@ -1,0 +1,159 @@
+"""What a caller does to a batch. Each changes its row and wakes it, and its job does the rest."""
+
+from psycopg.errors import UniqueViolation
+
+from stepwell.access import contexts
+from stepwell.errors import Conflict, RequestError
+from stepwell.limits.quotas import set_budget
+from stepwell.project.config import ProjectConfig
+from stepwell.project.sections.notify import check_channels
+from stepwell.runs.outbox import wake_batch
+from stepwell.runs.platform import Platform
+from stepwell.runs.start import RunRequest
+from stepwell.runs.validation import named_agent
+from stepwell.service.batches import items
+from stepwell.service.batches.requests import Allowance, NewBatch
+from stepwell.service.batches.views import lock_batch
+from stepwell.store import audit
+from stepwell.store.database import Row, Scope, as_json
+from stepwell.store.ids import new_id
+from stepwell.store.used_keys import raise_if_key_used
+
+CONCURRENCY = 8
+
+_INSERT = """
+    INSERT INTO batches (id, user_id, idempotency_key, request_digest, request, concurrency,
+        read_until)
+    VALUES (%s, %s, %s, %s, %s, %s, %s) RETURNING *
+"""
+_CANCEL = """
+    UPDATE batches SET status = 'cancelled', error = NULL, finished_at = NULL, round = round + 1,
+        ticked_at = CASE WHEN finished_at IS NULL THEN ticked_at ELSE now() END
+    WHERE id = %s AND status IN ('running', 'paused') RETURNING id
+"""
+_GO_ON = """
+    UPDATE batches SET status = 'running', error = NULL, finished_at = NULL, round = round + 1,
+        ticked_at = CASE WHEN finished_at IS NULL THEN ticked_at ELSE now() END
+    WHERE id = %s AND status <> 'running'
+"""
+_AGAIN = """
+    WITH again AS (
+        UPDATE batch_items SET status = 'pending', output = NULL, error = NULL
+        WHERE batch = %(id)s AND status = 'failed' AND request IS NOT NULL RETURNING n
+    )
+    UPDATE batches SET failed = failed - (SELECT count(n) FROM again)
+    WHERE id = %(id)s RETURNING failed
+"""
+_FORGET = """
+    UPDATE batch_items SET name = '', fields = NULL, request = NULL, output = NULL, error = NULL
+    WHERE run IN (SELECT id FROM runs WHERE user_id = %s AND session = %s) RETURNING batch
+"""
+
+
+async def create(platform: Platform, scope: Scope, request: NewBatch, key: str | None) -> str:
+    if earlier := await _made_before(scope, request, key):
+        return earlier
+    revision = await platform.definitions.latest(scope.name)
+    _check_places(request, revision.config, scope.name)
+    check_channels(request.notify, revision.config.channels, scope.name)
+    agent = named_agent(revision, RunRequest(input="-", agent=request.agent))
+    try:
+        async with scope.transaction() as tx:
+            return await _insert(platform, tx, request, agent, key)
+    except UniqueViolation as error:
+        raise_if_key_used(error)
+        if twin := await _made_before(scope, request, key):
+            return twin
+        raise
+
+
+async def cancel(platform: Platform, scope: Scope, id: str) -> None:
+    """Its runs in flight are cancelled, and their items are pending again."""
+    async with scope.transaction() as tx:
+        await lock_batch(tx, id)
+        if await tx.row(_CANCEL, id):
+            await _changed(platform, tx, id, "cancelled")
+
+
+async def resume(platform: Platform, scope: Scope, id: str, allowance: Allowance) -> None:
+    async with scope.transaction() as tx:
+        if (batch := await lock_batch(tx, id))["status"] != "succeeded":
+            await _go_on(platform, tx, batch, allowance, "resumed")
+
+
+async def retry(platform: Platform, scope: Scope, id: str, allowance: Allowance) -> None:
+    """Resumes it with its failed items pending again, but for those that can never run."""
+    async with scope.transaction() as tx:
+        batch = await lock_batch(tx, id)
+        if await tx.value(_AGAIN, id=id) < batch["failed"] or batch["status"] != "succeeded":
+            await _go_on(platform, tx, batch, allowance, "retried")
+
+
+async def forget_session(scope: Scope, user: str, session: str) -> list[str]:
+    """Empties the item whose run this is. Once that is deleted, wake the batches returned."""
+    return [row["batch"] for row in await scope.rows(_FORGET, user, session)]
+
+
+async def _insert(
+    platform: Platform, tx: Scope, request: NewBatch, agent: str | None, key: str | None
+) -> str:
+    await tx.rows("SELECT lock_batch(%s)", id := new_id("bat"))
+    context = await contexts.seal(platform.host, tx.name, request.context)
+    sealed = request.model_copy(update={"context": context})
+    stored, unread = as_json(sealed.stored() | {"agent": agent}), "" if request.source else None
+    values = (id, request.user or "", key, request.digest(), stored, CONCURRENCY, unread)
+    [batch] = await tx.rows(_INSERT, *values)
+    await items.add(
+        platform.host, tx, id, 0, list(items.listed(id, request.items or [], request.input))
+    )
+    await _allow(tx, batch, request)
+    await _changed(platform, tx, id, "created")
+    return id
+
+
+async def _go_on(platform: Platform, tx: Scope, batch: Row, allowance: Allowance, how: str) -> None:
+    await tx.rows(_GO_ON, batch["id"])
+    await _allow(tx, batch, allowance)
+    await _changed(platform, tx, batch["id"], how)
+
+
+async def _allow(tx: Scope, batch: Row, allowance: Allowance) -> None:
+    id, usd = batch["id"], allowance.budget_usd or batch["budget_usd"]
+    sql = "UPDATE batches SET budget_usd = %s, concurrency = %s WHERE id = %s"
+    await tx.rows(sql, usd, allowance.concurrency or batch["concurrency"], id)
+    if allowance.budget_usd:
+        await set_budget(tx, id, allowance.budget_usd)
+        if batch["usd"] and not batch["budget_usd"]:  # What it spent with no budget counts too.
+            await tx.rows("UPDATE budgets SET spent = %s WHERE name = %s", batch["usd"], id)
+
+
+async def _changed(platform: Platform, tx: Scope, id: str, how: str) -> None:
+    await wake_batch(platform.host, tx, id, surely=True)
+    await audit.record(tx, None, f"batch.{how}", id)
+
+
+async def _made_before(scope: Scope, request: NewBatch, key: str | None) -> str | None:
+    sql = "SELECT id, request_digest FROM batches WHERE idempotency_key = %s"
+    if not key or not (batch := await scope.row(sql, key)):
+        return None
+    if batch["request_digest"] != request.digest():
+        raise Conflict(
+            f"This idempotency key made {batch['id']}, with a different request. Use a new key.",
+            code="idempotency_conflict",
+        )
+    return str(batch["id"])
+
+
+def _check_places(request: NewBatch, config: ProjectConfig, tenant: str) -> None:
+    if (request.items is None) == ((source := request.source) is None):
+        raise RequestError("A batch needs exactly one of items and source.")
+    uri = source and (source.table.s3 if source.table else source.s3)
+    if uri and not config.attachments.allows(uri, tenant):
+        raise _not_allowed("source", uri, "attachments.s3")
+    if request.results and not config.results.allows(request.results, tenant):
+        raise _not_allowed("results", request.results, "results.s3")
+
+
+def _not_allowed(field: str, uri: str, setting: str) -> RequestError:
+    problem = f"{field}: {uri} is not under a prefix of {setting} in stepwell.yaml."
+    return RequestError(problem, code="prefix_not_allowed")

@@ -1,0 +1,66 @@
+"""A batch's items as one file, read a page at a time so that its size costs no memory."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any
+
+from stepwell import spreadsheets
+from stepwell.service.batches.views import ItemStatus, ItemView, list_items, no_such_batch
+from stepwell.store.database import Scope
+
+PAGE = 200
+
+_LAYOUT = """
+    SELECT columns, request #> '{output_schema,properties}' AS properties FROM batches WHERE id = %s
+"""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A spreadsheet's columns: the source's own, and one for each property of the output."""
+
+    fields: list[str]
+    properties: list[str]
+
+    @property
+    def titles(self) -> list[str]:
+        inputs = [f"input.{it}" for it in self.fields] or ["input"]
+        outputs = [f"output.{it}" for it in self.properties] or ["output"]
+        return ["n", "name", "status", *inputs, *outputs, "error", "usd", "run"]
+
+    def cells(self, item: ItemView) -> list[Any]:
+        inputs = _spread(item.fields, self.fields) or [item.input]
+        outputs = _spread(item.output, self.properties) or [item.output]
+        error = item.error and item.error.message
+        return [item.n, item.name, item.status, *inputs, *outputs, error, item.usd, item.run]
+
+
+async def layout_of(scope: Scope, id: str) -> Layout:
+    if not (row := await scope.row(_LAYOUT, id)):
+        raise no_such_batch(id)
+    return Layout(row["columns"], list(row["properties"] or ()))
+
+
+async def as_json_lines(scope: Scope, id: str, status: ItemStatus | None) -> AsyncIterator[str]:
+    async for page in _pages(scope, id, status):
+        yield "".join(item.model_dump_json() + "\n" for item in page)
+
+
+async def as_csv(
+    scope: Scope, id: str, status: ItemStatus | None, layout: Layout
+) -> AsyncIterator[str]:
+    yield spreadsheets.header(layout.titles)
+    async for page in _pages(scope, id, status):
+        yield spreadsheets.lines(map(layout.cells, page))
+
+
+async def _pages(scope: Scope, id: str, status: ItemStatus | None) -> AsyncIterator[list[ItemView]]:
+    after: str | None = "0"
+    while after:
+        page = await list_items(scope, id, status=status, after=int(after), limit=PAGE)
+        yield page.items
+        after = page.next
+
+
+def _spread(value: Any, keys: list[str]) -> list[Any]:
+    return [value.get(key) if isinstance(value, dict) else None for key in keys]

@@ -1,0 +1,135 @@
+"""Items on their way into a batch. One that can never run is kept too, as failed, with why."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stepwell.access import contexts
+from stepwell.errors import RequestError, nearest
+from stepwell.host import Host
+from stepwell.project.sections.triggers import check_relative
+from stepwell.project.templates import names_in, render
+from stepwell.store.database import Scope, as_json
+from stepwell.text import Json
+
+MAX_ITEMS = 1_000_000
+MAX_NAME_BYTES = 900  # With a prefix and a suffix, it is an S3 key of at most 1,024.
+FOR_A_FILE = "Process the attached file."
+
+_OF_A_RUN = ("input", "attachments", "context")
+_KEYS = (*_OF_A_RUN, "name", "problem")
+_INSERT = """
+    WITH added AS (
+        INSERT INTO batch_items (batch, n, name, fields, request, error, status)
+        SELECT %(batch)s, %(after)s + n, name, fields, request, error,
+            CASE WHEN request IS NULL THEN 'failed' ELSE 'pending' END
+        FROM ROWS FROM (
+            json_to_recordset(%(items)s) AS (name text, fields json, request json, error json)
+        ) WITH ORDINALITY AS given (name, fields, request, error, n)
+        RETURNING status
+    )
+    UPDATE batches SET
+        total = total + (SELECT count(status) FROM added),
+        failed = failed + (SELECT count(status) FROM added WHERE status = 'failed')
+    WHERE id = %(batch)s
+"""
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    request: Json | None = None
+    error: Json | None = None
+    fields: Json | None = None
+
+    @classmethod
+    def bad(cls, name: str, problem: str, fields: Json | None = None) -> "Item":
+        return cls(name, error={"code": "invalid_item", "message": problem}, fields=fields)
+
+
+async def add(host: Host, tx: Scope, batch: str, after: int, items: Sequence[Item]) -> None:
+    """To a locked batch that has `after` items."""
+    if after + len(items) > MAX_ITEMS:
+        raise RequestError(f"A batch takes {MAX_ITEMS:,} items. Split its source.")
+    rows = [
+        vars(item)
+        | {"request": await _sealed(host, tx.name, item.request)}
+        | {"fields": await _sealed(host, tx.name, item.fields)}
+        for item in items
+    ]
+    await tx.rows(_INSERT, batch=batch, after=after, items=as_json(rows))
+
+
+async def _sealed(host: Host, tenant: str, fields: Json | None) -> Json | None:
+    if not fields or not isinstance(fields.get("context"), dict):
+        return fields
+    return fields | {"context": await contexts.seal(host, tenant, fields["context"])}
+
+
+def listed(batch: str, entries: Sequence[Any], template: str | None) -> Iterator[Item]:
+    """A request's own `items`."""
+    taken: set[str] = set()
+    for number, entry in enumerate(entries, 1):
+        fields = entry if isinstance(entry, dict) else {"input": entry}
+        name = str(fields.get("name") or f"{batch}.{number}")
+        if problem := _problem(fields, template, is_taken=name in taken):
+            yield Item.bad(name, problem)
+        else:
+            yield item_of(name, fields, template)
+        taken.add(name)
+
+
+def of_row(name: str, fields: Json, template: str | None) -> Item:
+    """A table's. It keeps its fields, so that an export can show them beside the result."""
+    return replace(item_of(name, fields, template), fields=fields)
+
+
+def item_of(name: str, fields: Json, template: str | None) -> Item:
+    request = {key: fields[key] for key in _OF_A_RUN if fields.get(key) not in (None, "")}
+    if template:
+        request = {key: value for key, value in request.items() if _is_for_the_run(key, value)}
+    try:
+        _check_name(name)
+        if template:
+            request["input"] = _filled(template, fields)
+    except RequestError as error:
+        return Item.bad(name, error.message)
+    if "input" not in request and "attachments" not in request:
+        return Item.bad(name, "It has no input.")
+    return Item(name, {"input": FOR_A_FILE} | request)
+
+
+def variable_for(title: str) -> str:
+    """`Order ID` is `order_id`."""
+    name = re.sub(r"[\W_]+", "_", title.lower()).strip("_")
+    return f"_{name}" if name[:1].isdigit() else name
+
+
+def _is_for_the_run(key: str, value: Any) -> bool:
+    """Among a template's fields, a passage named `context` is only a field."""
+    if key == "attachments":
+        return isinstance(value, list) and all(isinstance(it, dict) for it in value)
+    return key == "context" and isinstance(value, dict)
+
+
+def _filled(template: str, fields: Mapping[str, Any]) -> str:
+    values = {variable_for(key): value for key, value in fields.items()}
+    as_written = {
+        it: values[key] for it in names_in(template) if (key := variable_for(it)) in values
+    }
+    return render("input", template, as_written | dict(fields))
+
+
+def _check_name(name: str) -> None:
+    if len(check_relative(name).encode()) > MAX_NAME_BYTES:
+        raise RequestError(f"Its name is over {MAX_NAME_BYTES} bytes.")
+
+
+def _problem(fields: Json, template: str | None, *, is_taken: bool) -> str | None:
+    if fields.get("problem") and not (template and "problem" in names_in(template)):
+        return str(fields["problem"])
+    if is_taken:
+        return "An earlier item has this name, so their results would share a file."
+    unknown = None if template else next((key for key in fields if key not in _KEYS), None)
+    return None if unknown is None else f"{unknown}: unknown field. {nearest(unknown, _KEYS)}"

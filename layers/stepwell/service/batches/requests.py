@@ -1,0 +1,79 @@
+"""What a batch is asked to do. Its items are checked later, one by one, so each fails alone."""
+
+import hashlib
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from stepwell.project.schemas import check_schema
+from stepwell.project.sections.attachments import NewAttachment, S3Uri
+from stepwell.project.sections.notify import Notify
+from stepwell.project.sections.strict import Config
+from stepwell.project.sections.triggers import as_folder
+from stepwell.project.templates import check_plain, check_template, names_in
+from stepwell.runs.start import Name
+
+MAX_CONCURRENCY = 200
+JSON_LINES, SPREADSHEETS = (".jsonl", ".ndjson"), (".csv", ".tsv")
+
+S3Folder = Annotated[S3Uri, AfterValidator(as_folder)]
+
+
+class Source(Config):
+    s3: S3Folder | None = Field(None, description="A prefix. Each object is an item's attachment.")
+    table: NewAttachment | None = Field(None, description="CSV or JSON Lines: an item a row.")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.s3 is None) == (self.table is None):
+            raise ValueError("needs exactly one of s3 and table")
+        if self.table and not self.table.name.lower().endswith(JSON_LINES + SPREADSHEETS):
+            raise ValueError("a table's name must end in .csv, .tsv, .jsonl or .ndjson")
+        return self
+
+
+class Allowance(Config):
+    """What may be changed when a batch is resumed or retried."""
+
+    budget_usd: float | None = Field(default=None, gt=0, description="For all its runs together.")
+    concurrency: int | None = Field(
+        default=None, ge=1, le=MAX_CONCURRENCY, description="Runs at once."
+    )
+
+
+class NewBatch(Allowance):
+    agent: Name | None = None
+    items: list[Any] | None = Field(
+        None, min_length=1, description="Each is `{input, name?, attachments?, context?}`."
+    )
+    source: Source | None = None
+    input: str | None = Field(
+        None, min_length=1, max_length=100_000, description="A template over an item's fields."
+    )
+    output_schema: dict[str, Any] | None = None
+    results: S3Folder | None = Field(None, description="A prefix under one of `results.s3`.")
+    user: Name | None = None
+    context: dict[str, Any] = Field({}, description="For every item, under the item's own.")
+    notify: Notify = Field([], description="Who is told when it comes to rest.")
+    tenant: str | None = Field(None, description="For an owner's key.")
+
+    @field_validator("input")
+    @classmethod
+    def _is_template(cls, source: str | None) -> str | None:
+        if source is not None:
+            check_plain(source)
+            check_template(source, names_in(source))
+        return source
+
+    @field_validator("output_schema")
+    @classmethod
+    def _is_schema(cls, schema: dict[str, Any] | None) -> dict[str, Any] | None:
+        if schema is not None:
+            check_schema(schema)
+        return schema
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:32]
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"items", "tenant"}, exclude_defaults=True)

@@ -1,0 +1,156 @@
+"""What a caller can do with runs. Every protocol comes through here, so one set of rules holds.
+
+What is another user's, or is out of a limited key's reach, does not exist.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stepwell.access.callers import Caller
+from stepwell.errors import Forbidden, NotFound
+from stepwell.runs import decisions, lifecycle, traceparent
+from stepwell.runs.decisions import Decision
+from stepwell.runs.platform import Platform
+from stepwell.runs.start import RunRequest, start
+from stepwell.runs.views import DecisionView, RunView, get_run, no_such_run
+from stepwell.service.retry import Continuation
+from stepwell.store.database import Scope
+
+# Kinds of decision that are put to the user. Any other is an approval, whatever it is called.
+FOR_THE_USER = ("question", "authorization", "client_tool")
+
+_VISIBLE = """
+    SELECT true FROM runs r
+    WHERE id = %(id)s AND NOT chore AND user_id = coalesce(%(user)s, user_id)
+        AND (%(agents)s::text[] IS NULL OR within_reach(r, %(agents)s::text[]))
+"""
+
+
+@dataclass(frozen=True)
+class RunService:
+    platform: Platform
+    caller: Caller
+    named_tenant: str | None = None
+
+    @property
+    def tenant(self) -> str:
+        """Where the runs that it starts are."""
+        return self.caller.acting_in(self.named_tenant)
+
+    async def start(self, request: RunRequest, *, idempotency_key: str | None = None) -> str:
+        request, agents = self._vetted(request), self.caller.agents
+        await self.check_session(request.user, request.session)
+        run_id = await start(
+            self.platform,
+            self.tenant,
+            request,
+            idempotency_key=idempotency_key,
+            rated=True,
+            traceparent=traceparent.current(),
+            agents=agents,
+            by_end_user=self.caller.user is not None,
+        )
+        if agents is not None and idempotency_key:
+            await self.scope_of(run_id)  # Another caller may have used the key first.
+        return run_id
+
+    async def repeat(
+        self,
+        run_id: str,
+        step: int | None = None,
+        *,
+        latest: bool = False,
+        idempotency_key: str | None = None,
+    ) -> str:
+        """Fork the run at `step` or, without one, retry it. Returns the new run's id."""
+        self.caller.require("member")
+        scope = await self.scope_of(run_id)
+        latest = latest or self.caller.user is not None  # Old definitions may lack a safeguard.
+        sequel = await Continuation.of(self.platform, scope, run_id, step, latest)
+        request = self._vetted(sequel.request())
+        await replace(self, named_tenant=scope.name).check_session(request.user, request.session)
+        return await start(
+            self.platform,
+            scope.name,
+            request,
+            idempotency_key=idempotency_key,
+            rated=True,
+            agents=sequel.agents(self.caller.agents),
+            traceparent=traceparent.current(),
+            fill_in=sequel.fill_in,
+        )
+
+    async def get(self, run_id: str) -> RunView:
+        """Also the check to make before following a run's events."""
+        return await get_run(await self.scope_of(run_id), run_id)
+
+    async def decide(self, run_id: str, decision: Decision) -> RunView:
+        self.caller.require("member")
+        scope = await self.scope_of(run_id)
+        if self.caller.user is not None and (decision.approve or decision.answer is not None):
+            await self._check_approver(scope, run_id, decision)
+        return await decisions.decide(
+            self.platform, scope.name, run_id, decision, by=self.caller.id
+        )
+
+    async def may_approve(self, pending: DecisionView) -> bool:
+        """For a protocol that would rather not ask what it can't pass on. Any member may deny."""
+        if self.caller.role == "viewer":
+            return False
+        if self.caller.user is None or pending.kind in FOR_THE_USER:
+            return True
+        revision = await self.platform.definitions.latest(self.tenant)
+        return revision.config.access.lets_end_users_approve(pending.tool)
+
+    async def cancel(self, run_id: str) -> RunView:
+        self.caller.require("member")
+        return await lifecycle.cancel(self.platform, (await self.scope_of(run_id)).name, run_id)
+
+    async def scope_of(self, run_id: str) -> Scope:
+        """The run's tenant, once it is known that the caller may see the run."""
+        database, user, agents = self.platform.database, self.caller.user, self.caller.agents
+        scope = database.tenant(await self.caller.locate(database, run_id, self.named_tenant))
+        is_confined = user is not None or agents is not None
+        if is_confined and not await scope.value(_VISIBLE, id=run_id, user=user, agents=agents):
+            raise no_such_run(run_id)
+        return scope
+
+    async def check_session(self, user: str | None, session: str | None) -> None:
+        """A limited key may not read, join or interrupt another agent's conversation."""
+        if self.caller.agents is None or session is None:
+            return
+        scope = self.platform.database.tenant(self.tenant)
+        sql = "SELECT session_within_reach(%s, %s, %s::text[])"
+        if not await scope.value(sql, user or "", session, self.caller.agents):
+            raise Forbidden("session: it has runs of an agent that this key may not use.")
+
+    def _vetted(self, request: RunRequest) -> RunRequest:
+        caller = self.caller
+        is_a_test = request.prompts or request.model or request.evaluation
+        caller.require("admin" if is_a_test or request.priority > 0 else "member")
+        caller.require_agents([request.agent] if request.agent else [])
+        if caller.user is not None:
+            _check_for_end_user(request)
+        own: dict[str, Any] = {"user": caller.acting_for(request.user)}
+        return request.model_copy(update=own | {"context": caller.context_with(request.context)})
+
+    async def _check_approver(self, scope: Scope, run_id: str, decision: Decision) -> None:
+        sql = "SELECT * FROM decisions WHERE run = %s AND id = %s"
+        if not (row := await scope.row(sql, run_id, decision.id)):
+            problem = f"id: this run has no decision {decision.id!r}."
+            raise NotFound(problem, code="decision_not_found")
+        if not await self.may_approve(pending := DecisionView.model_validate(row)):
+            raise Forbidden(
+                f"An end user can't approve {pending.tool}: it waits for a member of staff. "
+                "See access.end_users_approve in stepwell.yaml.",
+                code="approval_forbidden",
+            )
+        if decision.arguments is not None:
+            raise Forbidden("arguments: an end user can't change them.")
+
+
+def _check_for_end_user(request: RunRequest) -> None:
+    if request.strategy:
+        raise Forbidden("strategy: the agent's own may be a safeguard, so an end user can't pick.")
+    if any(attachment.s3 for attachment in request.attachments):
+        raise Forbidden("attachments: an end user can't name an object in S3. Upload the file.")

@@ -1,0 +1,124 @@
+"""A run, for a protocol of requests and replies. Each reply is a leg: it ends where the run does,
+or where it waits for a decision. The next request settles that, and gets the same run's next leg.
+"""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+from typing import Self
+
+from stepwell.errors import Conflict, NotFound
+from stepwell.runs.decisions import Decision
+from stepwell.runs.events import Event, Relay
+from stepwell.runs.request import PastMessage
+from stepwell.runs.views import DecisionView, RunView
+from stepwell.service.runs import RunService
+from stepwell.store.database import Row, Scope
+from stepwell.tools.client_side import CLIENT_TOOL
+
+_BY_CALL = f"""
+    SELECT id, run, call, status, verdict ->> 'answer' AS answer FROM decisions
+    WHERE kind = '{CLIENT_TOOL}' AND call = ANY (%s) ORDER BY created_at
+"""
+# Where the run stood parked when the latest round of these decisions began to be settled.
+_PARKED_FOR = """
+    WITH theirs AS (
+        SELECT n, type FROM events
+        WHERE run = %(run)s AND starts_with(type, 'decision.') AND data ->> 'id' = ANY (%(ids)s)
+    ), asked AS (SELECT max(n) AS n FROM theirs WHERE type = 'decision.requested')
+    SELECT n, data FROM events
+    WHERE run = %(run)s AND type = 'run.waiting'
+        AND n < ALL (SELECT theirs.n FROM theirs, asked WHERE theirs.n > asked.n)
+    ORDER BY n DESC LIMIT 1
+"""
+_LAST_PARKED = "SELECT max(n) FROM events WHERE run = %s AND type = 'run.waiting'"
+
+
+@dataclass
+class Segment:
+    service: RunService
+    run_id: str
+    after: int = 0  # The event with which the leg before ended.
+    spent_before: dict[str, int] = field(default_factory=dict)
+    end: RunView | None = None  # The run as the leg left it. None while it is still at work.
+
+    @classmethod
+    async def after_results(
+        cls, service: RunService, messages: Sequence[PastMessage]
+    ) -> Self | None:
+        """None unless a run waits for these results, or has already been given the very same."""
+        if not (results := {it.tool_call_id: it for it in messages if it.role == "tool"}):
+            return None
+        rows = await _scope(service).rows(_BY_CALL, list(results))
+        rows = [row for row in rows if row["run"] == rows[-1]["run"]]
+        if not rows or not all(_takes(row, results[row["call"]]) for row in rows):
+            return None
+        decisions = [_decision(row["id"], results[row["call"]]) for row in rows]
+        return await cls.after_decisions(service, rows[0]["run"], decisions)
+
+    @classmethod
+    async def after_decisions(
+        cls, service: RunService, run_id: str, decisions: Sequence[Decision]
+    ) -> Self:
+        """One that has been settled already, by a retry or somewhere else, stays as it is."""
+        pending = {it.id for it in (await service.get(run_id)).pending}
+        for decision in (it for it in decisions if it.id in pending):
+            with suppress(Conflict):
+                await service.decide(run_id, decision)
+        parked = await _scope(service).row(_PARKED_FOR, run=run_id, ids=[it.id for it in decisions])
+        if not parked:
+            return cls(service, run_id)
+        return cls(service, run_id, parked["n"], parked["data"].get("usage", {}))
+
+    async def events(self, relay: Relay) -> AsyncGenerator[list[Event], None]:
+        """As `Relay.follow` gives them. Sets `end`, unless the relay gives up first."""
+        async with aclosing(relay.follow(self.service.tenant, self.run_id, self.after)) as batches:
+            async for batch in batches:
+                yield batch
+                for event in batch:
+                    if end := await self._ended_by(event):
+                        self.end = end
+                        return
+
+    @property
+    def client_calls(self) -> list[DecisionView]:
+        return [it for it in self.end.pending if it.kind == CLIENT_TOOL] if self.end else []
+
+    @property
+    def tokens(self) -> tuple[int, int]:
+        """In and out, of this leg alone, since clients add up their replies."""
+        assert self.end
+        usage, before = self.end.usage, self.spent_before
+        return (
+            usage.input_tokens - before.get("input_tokens", 0),
+            usage.output_tokens - before.get("output_tokens", 0),
+        )
+
+    async def _ended_by(self, event: Event) -> RunView | None:
+        if event.type not in ("run.finished", "run.waiting"):
+            return None
+        run = await self.service.get(self.run_id)
+        if event.type == "run.finished":
+            return run
+        if run.status != "waiting" or not run.pending:  # It has moved on, or is only asleep.
+            return None
+        return run if await _scope(self.service).value(_LAST_PARKED, run.id) == event.id else None
+
+
+async def find_decision(service: RunService, id: str) -> DecisionView:
+    if not (row := await _scope(service).row("SELECT * FROM decisions WHERE id = %s", id)):
+        raise NotFound(f"There is no decision {id[:100]!r}.", code="decision_not_found")
+    await service.get(row["run"])  # Raises unless it is the caller's to see.
+    return DecisionView.model_validate(row)
+
+
+def _scope(service: RunService) -> Scope:
+    return service.platform.database.tenant(service.tenant)
+
+
+def _takes(decision: Row, result: PastMessage) -> bool:
+    return bool(decision["status"] == "pending" or decision["answer"] == result.content)
+
+
+def _decision(id: str, result: PastMessage) -> Decision:
+    return Decision(id=id, approve=not result.is_error, answer=result.content)

@@ -1,0 +1,135 @@
+"""The protocol. Each message gets one reply or one error, which carries the message's id."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from stepwell.access.keyring import Keyring
+from stepwell.errors import Conflict, Unauthorized, Unavailable
+from stepwell.host import SocketGone
+from stepwell.jobs import RelayJob
+from stepwell.runs.events import Relay
+from stepwell.runs.platform import Platform
+from stepwell.runs.views import RunView
+from stepwell.service.runs import RunService
+from stepwell.service.sockets import incoming, subscriptions
+from stepwell.service.sockets.connections import Connections
+from stepwell.service.sockets.incoming import (
+    Cancel,
+    Decide,
+    Message,
+    Ping,
+    Start,
+    Subscribe,
+    Unsubscribe,
+)
+from stepwell.service.sockets.outgoing import Line
+from stepwell.service.sockets.relay import Forwarder
+from stepwell.store import audit
+from stepwell.text import Json
+
+_VIA = "WEBSOCKET /v1/socket"
+WAKING_SECONDS = 22  # API Gateway waits 29, and a cold start takes some of them.
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    run: RunView | None = None
+    relay: RelayJob | None = None  # Started after the reply, so that events follow that.
+    unfollowed: Conflict | None = None  # Why a run that has started has no subscription.
+
+
+class Dispatcher:
+    def __init__(self, platform: Platform, keyring: Keyring, relay: Relay) -> None:
+        self._platform, self._keyring, self._relay = platform, keyring, relay
+        self._connections = Connections(platform.database, keyring)
+
+    async def connect(self, socket: str, *, key: str | None, token: str | None) -> None:
+        async with audit.door(self._platform.database, _VIA), _before_the_gateway_gives_up():
+            if key:
+                caller = await self._keyring.identify(key)
+            elif token:
+                caller = await self._keyring.identify_token(token)
+            else:
+                raise Unauthorized("Send `Authorization: Bearer KEY`, or add `?token=TOKEN`.")
+            await self._connections.open(socket, caller)
+
+    async def receive(self, socket: str, text: str) -> None:
+        with suppress(SocketGone):
+            async with audit.door(self._platform.database, _VIA):
+                await self._answer(Line(self._platform.host, socket), text)
+
+    async def forward(self, job: RelayJob) -> None:
+        await Forwarder(self._platform, self._relay, self._connections, job).run()
+
+    async def _answer(self, line: Line, text: str) -> None:
+        id = None
+        try:
+            id, document = incoming.read(text)
+            outcome = await self._do(line.socket, incoming.parse(document))
+        except Exception as error:
+            await line.send_error(error, id, None)
+            return
+        run: Json | None = outcome.run.model_dump(mode="json") if outcome.run else None
+        await line.send({"type": "reply", "id": id, "run": run})
+        if outcome.relay:
+            await self._start_relay(line, outcome.relay)
+        elif outcome.run and outcome.unfollowed:
+            await line.send_error(outcome.unfollowed, None, outcome.run.id)
+
+    async def _start_relay(self, line: Line, job: RelayJob) -> None:
+        try:
+            await self._platform.host.start_relay(job)
+        except Unavailable as error:
+            await line.send_error(error, None, job["run"])
+
+    async def _do(self, socket: str, message: Message) -> _Outcome:
+        if isinstance(message, Ping):  # An idle client must not keep the database awake.
+            return _Outcome()
+        async with _before_the_gateway_gives_up():
+            service = RunService(
+                self._platform, await self._connections.caller_of(socket), message.tenant
+            )
+        match message:
+            case Start():
+                return await self._start(service, socket, message)
+            case Subscribe():
+                return await self._subscribe(socket, await service.get(message.run), message.after)
+            case Unsubscribe():
+                return await self._unsubscribe(socket, await service.get(message.run))
+            case Decide():
+                return _Outcome(await service.decide(message.run, message.decision))
+            case Cancel():
+                return _Outcome(await service.cancel(message.run))
+        raise AssertionError(message)
+
+    async def _start(self, service: RunService, socket: str, message: Start) -> _Outcome:
+        run_id = await service.start(message.request, idempotency_key=message.idempotency_key)
+        try:
+            run = await service.get(run_id)
+            return await self._subscribe(socket, run, 0) if message.subscribe else _Outcome(run)
+        except Conflict as full:
+            return _Outcome(run, unfollowed=full)
+        except Unavailable as error:
+            # A caller who took this for a refusal would start the run twice.
+            raise Unavailable(f"{run_id} has started. {error}", code=error.code) from error
+
+    async def _subscribe(self, socket: str, run: RunView, after: int) -> _Outcome:
+        scope = self._platform.database.tenant(run.tenant)
+        return _Outcome(run, await subscriptions.subscribe(scope, socket, run.id, after))
+
+    async def _unsubscribe(self, socket: str, run: RunView) -> _Outcome:
+        await subscriptions.unsubscribe(self._platform.database.tenant(run.tenant), socket, run.id)
+        return _Outcome(run)
+
+
+@asynccontextmanager
+async def _before_the_gateway_gives_up() -> AsyncIterator[None]:
+    """Around the query that wakes the database. Work that has begun is never cut short."""
+    try:
+        async with asyncio.timeout(WAKING_SECONDS):
+            yield
+    except TimeoutError:
+        problem = "The database is waking, and nothing was done. Try again."
+        raise Unavailable(problem, code="database_unavailable") from None

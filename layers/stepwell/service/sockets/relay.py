@@ -1,0 +1,64 @@
+"""Sends one run's events to one socket. It only reads the run, so a client can't hold that up."""
+
+from contextlib import aclosing, suppress
+
+from stepwell.errors import Unavailable
+from stepwell.host import SocketGone
+from stepwell.jobs import RelayJob
+from stepwell.runs.events import Event, Relay
+from stepwell.runs.platform import Platform
+from stepwell.service.sockets.connections import Connections
+from stepwell.service.sockets.outgoing import Line
+from stepwell.service.sockets.subscriptions import Lease, Superseded
+
+_BETWEEN_CHECKS = 20  # Events.
+
+
+class Forwarder:
+    def __init__(
+        self, platform: Platform, relay: Relay, connections: Connections, job: RelayJob
+    ) -> None:
+        self._host, self._relay, self._connections = platform.host, relay, connections
+        self._job, self._lease = job, Lease(platform.database, job)
+        self._line = Line(platform.host, job["socket"])
+
+    async def run(self) -> None:
+        """Returns as soon as the run rests. Raises only if the client can't be told why not."""
+        try:
+            await self._forward_or_explain()
+        except SocketGone:
+            await self._connections.forget(self._job["socket"])
+
+    async def _forward_or_explain(self) -> None:
+        try:
+            await self._lease.take()
+            await self._forward()
+            if await self._lease.release():
+                await self._host.start_relay(self._job)
+        except Superseded:
+            pass
+        except SocketGone:
+            raise
+        except Exception as error:
+            await self._line.send_error(error, None, self._job["run"])
+            with suppress(Unavailable):
+                await self._lease.end()
+
+    async def _forward(self) -> None:
+        """`follow` ends before Lambda's time is up, and `release` then asks for a successor."""
+        if not await self._lease.is_due():
+            return
+        batches = self._relay.follow(self._job["tenant"], self._job["run"], self._lease.sent)
+        async with aclosing(batches):
+            async for batch in batches:
+                for start in range(0, max(len(batch), 1), _BETWEEN_CHECKS):
+                    await self._send(batch[start : start + _BETWEEN_CHECKS])
+                if not await self._lease.is_due():
+                    return
+
+    async def _send(self, events: list[Event]) -> None:
+        await self._connections.caller_of(self._job["socket"])
+        await self._lease.renew()
+        for event in events:
+            await self._line.send_event(event)
+            self._lease.sent = event.id

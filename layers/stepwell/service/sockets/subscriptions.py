@@ -1,0 +1,118 @@
+"""A socket's place in a run's events. One relay at a time holds it, and none while the run rests.
+
+No wake is missed. A relay lets go and then looks at the run again, and a wake waits for its change
+to commit and then looks for a holder, so one of the two always sees the other.
+"""
+
+from psycopg.errors import ForeignKeyViolation
+
+from stepwell.errors import Conflict
+from stepwell.jobs import RelayJob
+from stepwell.runs.platform import Platform
+from stepwell.runs.views import no_such_run
+from stepwell.store.database import Database, Scope
+from stepwell.store.ids import new_id
+
+MOST = 100  # For one socket. Each may hold a function.
+
+# Over a heartbeat, and under the minute after which Lambda repeats an invocation that died.
+_FREE = "(holder IS NULL OR renewed_at < now() - interval '45 seconds')"
+_HELD = "socket = %s AND run = %s AND holder = %s"
+_SUBSCRIBE = """
+    INSERT INTO subscriptions (socket, run, sent, holder)
+    VALUES (%(socket)s, %(run)s, %(after)s, %(holder)s)
+    ON CONFLICT (socket, run) DO UPDATE
+    SET sent = excluded.sent, holder = excluded.holder, renewed_at = now()
+"""
+_TAKE = f"""
+    UPDATE subscriptions SET holder = %s, renewed_at = now()
+    WHERE socket = %s AND run = %s AND (holder IN (%s, %s) OR {_FREE}) RETURNING sent
+"""
+_RECORD = f"""
+    UPDATE subscriptions SET sent = %s, holder = %s, renewed_at = now() WHERE {_HELD} RETURNING run
+"""
+_PROGRESS = """
+    SELECT status = 'running' OR events > %s AS due, turn IS NOT NULL AS final
+    FROM runs WHERE id = %s
+"""
+
+
+class Superseded(Exception):
+    """The client has unsubscribed or subscribed afresh, or another relay has the subscription."""
+
+
+async def subscribe(scope: Scope, socket: str, run_id: str, after: int) -> RelayJob:
+    """It is held for the job's relay, so no event is sent until that is started."""
+    holder = new_id("rel")
+    try:
+        await scope.rows("UPDATE runs SET followed = true WHERE id = %s AND NOT followed", run_id)
+        async with scope.transaction() as tx:
+            await _check_room(tx, socket, run_id)
+            await tx.rows(_SUBSCRIBE, socket=socket, run=run_id, after=after, holder=holder)
+    except ForeignKeyViolation:
+        raise no_such_run(run_id) from None
+    return RelayJob(tenant=scope.name, run=run_id, socket=socket, holder=holder)
+
+
+async def _check_room(tx: Scope, socket: str, run_id: str) -> None:
+    if await tx.value("SELECT other_subscriptions(%s, %s)", socket, run_id) >= MOST:
+        problem = f"A connection may follow {MOST} runs at once. Unsubscribe from one."
+        raise Conflict(problem, code="too_many_subscriptions")
+
+
+async def unsubscribe(scope: Scope, socket: str, run_id: str) -> None:
+    await scope.rows("DELETE FROM subscriptions WHERE socket = %s AND run = %s", socket, run_id)
+
+
+async def wake(platform: Platform, tenant: str, run_id: str) -> None:
+    """Start a relay for each resting subscription to a run that has changed."""
+    scope = platform.database.tenant(tenant)
+    await scope.rows("SELECT 1 FROM runs WHERE id = %s FOR SHARE", run_id)  # Waits for the commit.
+    resting = f"SELECT socket FROM subscriptions WHERE run = %s AND {_FREE}"
+    for row in await scope.rows(resting, run_id):
+        job = RelayJob(tenant=tenant, run=run_id, socket=row["socket"], holder=None)
+        await platform.host.start_relay(job)
+
+
+class Lease:
+    """One relay's hold on a subscription. Its methods raise `Superseded` once that is lost."""
+
+    def __init__(self, database: Database, job: RelayJob) -> None:
+        self._scope, self._job = database.tenant(job["tenant"]), job
+        self._holder = new_id("rel")
+        self._key = job["socket"], job["run"], self._holder
+        self.sent = 0
+
+    async def take(self) -> None:
+        socket, run, holder = self._key
+        taken = await self._scope.with_retry(
+            _TAKE, holder, socket, run, holder, self._job["holder"]
+        )
+        if not taken:
+            raise Superseded
+        self.sent = taken[0]["sent"]
+
+    async def renew(self) -> None:
+        if not await self._scope.with_retry(_RECORD, self.sent, self._holder, *self._key):
+            raise Superseded
+
+    async def is_due(self) -> bool:
+        """Whether the run has events to send, or is making more."""
+        due, _ = await self._progress()
+        return due
+
+    async def release(self) -> bool:
+        """True if another relay must go on from here."""
+        if await self._progress() == (False, True):
+            await self.end()
+            return False
+        await self._scope.with_retry(_RECORD, self.sent, None, *self._key)
+        return await self.is_due()
+
+    async def end(self) -> None:
+        await self._scope.with_retry(f"DELETE FROM subscriptions WHERE {_HELD}", *self._key)
+
+    async def _progress(self) -> tuple[bool, bool]:
+        for run in await self._scope.with_retry(_PROGRESS, self.sent, self._job["run"]):
+            return run["due"], run["final"]
+        raise no_such_run(self._job["run"])

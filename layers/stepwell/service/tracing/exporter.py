@@ -1,0 +1,89 @@
+"""Sends a finished run's trace, in a job of its own, so that nothing waits for a collector."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+
+import httpx
+
+from stepwell.errors import NotFound, ProjectError
+from stepwell.jobs import ExportTraceJob
+from stepwell.runs.platform import Platform
+from stepwell.runs.traceparent import Parent
+from stepwell.service.tracing import otlp
+from stepwell.service.tracing.builder import build
+from stepwell.service.tracing.collector import Collector
+from stepwell.service.tracing.records import Records
+from stepwell.service.tracing.spans import Span, Trace, trace_id
+from stepwell.store.database import Row
+
+log = logging.getLogger(__name__)
+
+SECONDS = 10  # For one attempt at the whole of a trace.
+BACKOFF_SECONDS = (5, 60, 300, 1800)
+_BATCH_BYTES = 1_000_000
+_RETRYABLE = (429, 502, 503, 504)
+
+
+class CollectorDown(Exception):
+    """It may take the same request later."""
+
+
+async def export(platform: Platform, job: ExportTraceJob) -> None:
+    try:
+        await _export(platform, job)
+    except NotFound:
+        return  # The run has been deleted.
+    except ProjectError as error:
+        log.warning("The trace of %s was dropped: %s", job["run"], error)
+    except CollectorDown as reason:
+        if (failures := job["failures"]) < len(BACKOFF_SECONDS):
+            await platform.host.enqueue(
+                {**job, "failures": failures + 1}, BACKOFF_SECONDS[failures]
+            )
+        else:
+            log.warning("The trace of %s was dropped: %s", job["run"], reason)
+
+
+async def _export(platform: Platform, job: ExportTraceJob) -> None:
+    settings = (await platform.definitions.latest(job["tenant"])).config.tracing
+    records = await Records.read(platform.database.tenant(job["tenant"]), job["run"])
+    if settings.is_on and is_sampled(records.run, settings.sample):
+        collector = await Collector.of(settings, platform.host.secret)
+        await _send(collector, build(records, content=collector.content))
+
+
+def is_sampled(run: Row, share: float) -> bool:
+    """A caller that has decided is followed, so that its trace is whole or absent."""
+    if parent := Parent.parse(run["traceparent"]):
+        return parent.sampled
+    return int(trace_id(run["id"], None)[-14:], 16) < share * 16**14
+
+
+async def _send(collector: Collector, trace: Trace) -> None:
+    """An error is never quoted, since it may quote a header or the URL."""
+    headers = collector.headers | {"content-type": "application/x-protobuf"}
+    try:
+        async with asyncio.timeout(SECONDS), httpx.AsyncClient(timeout=None) as client:
+            for batch in _batches(trace.spans):
+                body = otlp.encode(collector.resource, trace.trace_id, batch)
+                _check(await client.post(collector.url, headers=headers, content=body))
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError, UnicodeError):
+        raise ProjectError("The collector's URL, or one of its headers, is not valid.") from None
+    except (httpx.RequestError, TimeoutError) as error:
+        raise CollectorDown(f"The collector was not reached ({type(error).__name__}).") from None
+
+
+def _check(reply: httpx.Response) -> None:
+    if not reply.is_success:
+        problem = f"The collector answered {reply.status_code}."
+        raise CollectorDown(problem) if reply.status_code in _RETRYABLE else ProjectError(problem)
+
+
+def _batches(spans: list[Span]) -> Iterator[list[Span]]:
+    start = size = 0
+    for end, span in enumerate(spans, 1):
+        size += len(span.model_dump_json())
+        if size >= _BATCH_BYTES or end == len(spans):
+            yield spans[start:end]
+            start, size = end, 0

@@ -1,0 +1,45 @@
+"""What is stored of a run that its trace is made from."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Self
+
+from stepwell.runs.entries import Line, read_journal
+from stepwell.runs.views import no_such_run
+from stepwell.store.database import Row, Scope
+
+_RUN = """
+    SELECT r.*, source.traceparent AS source_traceparent, now()
+    FROM runs r LEFT JOIN runs source ON source.id = coalesce(r.retry_of, r.fork_of)
+    WHERE r.id = %s
+"""
+_EVENTS = """
+    SELECT type, data, at FROM events
+    WHERE run = %s AND (type = 'run.started' OR starts_with(type, 'tool.')) ORDER BY n
+"""
+_CALLS = "SELECT * FROM calls WHERE run = %s"
+_DECISIONS = "SELECT * FROM decisions WHERE run = %s ORDER BY id"
+
+
+@dataclass(frozen=True)
+class Records:
+    run: Row
+    lines: list[Line]
+    calls: list[Row]  # Those that are not in the journal yet.
+    decisions: dict[str, list[Row]]  # By their calls' keys.
+    events: dict[tuple[str, str | None], list[Row]]  # By their types and their calls' ids.
+
+    @classmethod
+    async def read(cls, scope: Scope, run_id: str) -> Self:
+        if not (run := await scope.row(_RUN, run_id)):
+            raise no_such_run(run_id)
+        calls = await scope.rows(_CALLS, run_id)  # First, so that none slips between the two.
+        lines = await read_journal(scope, run_id)
+        journaled = {line.key for line in lines}
+        calls = [call for call in calls if call["key"] not in journaled]
+        records = cls(run, lines, calls, defaultdict(list), defaultdict(list))
+        for decision in await scope.rows(_DECISIONS, run_id):
+            records.decisions[decision["key"]].append(decision)
+        for event in await scope.rows(_EVENTS, run_id):
+            records.events[event["type"], event["data"].get("id")].append(event)
+        return records

@@ -1,0 +1,57 @@
+"""A trace as callers see it. Its ids come from the run's, so every reading gives the same."""
+
+import hashlib
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, field_validator
+
+from stepwell.runs.traceparent import Parent
+
+Value = bool | int | float | str | list[str]
+
+
+class Attributed(BaseModel):
+    attributes: dict[str, Value] = {}
+
+    @field_validator("attributes", mode="before")
+    @classmethod
+    def _known(cls, attributes: dict[str, Value | None]) -> dict[str, Value]:
+        return {name: value for name, value in attributes.items() if value is not None}
+
+
+class SpanEvent(Attributed):
+    name: str
+    at: datetime
+
+
+class Link(BaseModel):
+    trace_id: str
+    span_id: str
+
+
+class Span(Attributed):
+    id: str
+    parent: str | None = None
+    name: str
+    type: Literal["run", "agent", "model", "tool", "lookup", "wait"]
+    started_at: datetime
+    ended_at: datetime | None  # None while it goes on.
+    error: str | None = None  # A code.
+    events: list[SpanEvent] = []
+    links: list[Link] = []
+
+
+class Trace(BaseModel):
+    run: str
+    trace_id: str
+    spans: list[Span]  # The run's comes first, and each other after its parent.
+
+
+def trace_id(run: str, traceparent: str | None) -> str:
+    parent = Parent.parse(traceparent)
+    return parent.trace_id if parent else hashlib.sha256(run.encode()).hexdigest()[:32]
+
+
+def span_id(run: str, part: str = "") -> str:
+    return hashlib.sha256(f"{run}#{part}".encode()).hexdigest()[:16]

@@ -1,0 +1,157 @@
+"""A signed request starts at most one run. Its payload is data, and chooses only by a template.
+
+GitHub signs the body alone, so whoever has seen a delivery could send it again under a new id. A
+delivery is therefore a repeat if either its id or what was signed has been seen.
+"""
+
+import hashlib
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+from urllib.parse import parse_qs
+
+from pydantic import BaseModel
+
+from stepwell.delivery.signatures import check_github, check_standard, keys_in
+from stepwell.delivery.webhooks import named_secret
+from stepwell.errors import NotFound, ProjectError, RequestError, Unavailable
+from stepwell.host import Host
+from stepwell.project.config import ProjectConfig
+from stepwell.project.sections.webhooks import Hook, as_template
+from stepwell.project.templates import render
+from stepwell.runs.platform import Platform
+from stepwell.service.triggers.causes import (
+    Cause,
+    reply_url,
+    run_caused_by,
+    run_request,
+    start_once,
+)
+from stepwell.service.triggers.envelopes import content_of
+from stepwell.service.triggers.queues import mapped, tenant_named
+from stepwell.store.database import SHARED
+from stepwell.store.used_keys import KeyUsed
+
+log = logging.getLogger(__name__)
+
+_SEEN = "SELECT signed FROM arrivals WHERE (delivery = %s OR signed = %s) AND started"
+_NOTE = """
+    INSERT INTO arrivals (delivery, signed, expires_at) VALUES (%s, %s, now() + %s::interval)
+    ON CONFLICT (tenant, delivery) DO UPDATE SET signed = arrivals.signed RETURNING signed
+"""
+_SWEEP = """
+    DELETE FROM arrivals WHERE delivery IN (
+        SELECT delivery FROM arrivals WHERE expires_at < now() AND delivery <> %s
+        LIMIT 100 FOR UPDATE SKIP LOCKED
+    )
+"""
+# Far past a sender's retries. GitHub's signature has no time in it, so a copy is good for ever.
+_KEPT = {"standard": timedelta(days=90), "github": None}
+
+
+class Reception(BaseModel):
+    status: Literal["started", "duplicate", "ignored"]
+    run: str | None = None
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """Its fields are the names that a hook's templates may use."""
+
+    id: str
+    event: str
+    text: str
+    message: Any
+
+    def field(self, name: str) -> Any:
+        return self.message.get(name) if isinstance(self.message, dict) else None
+
+
+async def receive(
+    platform: Platform, name: str, headers: Mapping[str, str], body: bytes
+) -> Reception:
+    config = (await platform.definitions.latest(SHARED)).config
+    if not (hook := config.webhooks.receive.get(name)):
+        raise NotFound(f"There is no hook {name[:100]!r}.", code="hook_not_found")
+    await _verify(platform.host, hook, headers, body)
+    arrival, signed = _read(hook, headers, body)
+    keys = _cause(name, arrival.id).key, _cause(name, signed).key
+    try:
+        if seen := await platform.database.tenant(SHARED).value(_SEEN, *keys):
+            run = await run_caused_by(platform, _cause(name, seen))
+            return Reception(status="duplicate", run=run)
+        if not _is_wanted(hook, arrival):
+            return Reception(status="ignored")
+        return Reception(status="started", run=await _start(platform, config, name, arrival, keys))
+    except KeyUsed:
+        return Reception(status="duplicate")
+
+
+async def _verify(host: Host, hook: Hook, headers: Mapping[str, str], body: bytes) -> None:
+    try:
+        secret = await named_secret(host, hook.secret)
+        if hook.signature == "github":
+            check_github(secret, headers, body)
+        else:
+            check_standard(keys_in(secret), headers, body, time.time())
+    except ProjectError as error:  # The sender is a stranger so far, and may try again.
+        log.error("A hook can't use the secret %s: %s", hook.secret, error.message)
+        raise Unavailable("This hook's secret is missing or malformed. See the log.") from None
+
+
+def _read(hook: Hook, headers: Mapping[str, str], body: bytes) -> tuple[Arrival, str]:
+    """Also gives a name for the delivery that its signature vouches for."""
+    content = content_of(_text(body))
+    if hook.signature == "github":
+        digest = hashlib.sha256(body).hexdigest()
+        id, event = headers.get("x-github-delivery") or digest, headers.get("x-github-event", "")
+        return Arrival(id, event, **content), digest
+    id, message = headers["webhook-id"], content["message"]
+    event = str(message.get("type") or "") if isinstance(message, dict) else ""
+    return Arrival(id, event, **content), id
+
+
+def _text(body: bytes) -> str:
+    """A form is known by its body, since the content type is not signed."""
+    try:
+        text = body.decode("utf-8-sig")
+        if text.startswith("payload="):
+            return parse_qs(text, keep_blank_values=True, errors="strict")["payload"][0]
+    except UnicodeDecodeError:
+        raise RequestError("The body must be UTF-8.") from None
+    return text
+
+
+def _is_wanted(hook: Hook, arrival: Arrival) -> bool:
+    if hook.signature == "github" and (arrival.event == "ping" or arrival.field("zen")):
+        return False
+    names = arrival.event, f"{arrival.event}.{arrival.field('action') or ''}".rstrip(".")
+    if not any(fnmatchcase(name, wanted) for name in names for wanted in hook.events or ["*"]):
+        return False
+    return not hook.when or bool(render("when", as_template(hook.when), vars(arrival)))
+
+
+async def _start(
+    platform: Platform, config: ProjectConfig, name: str, arrival: Arrival, keys: tuple[str, str]
+) -> str:
+    heading = f"Webhook from {name}" + (f": {arrival.event}" if arrival.event else "")
+    fields = {"input": f"{heading}\n\n{arrival.text}"}
+    fields |= mapped(hook := config.webhooks.receive[name], vars(arrival))
+    tenant = tenant_named(fields.pop("tenant", None))
+    reply_to = reply_url(config, fields.pop("reply_to", None))
+    request, shared = run_request(fields), platform.database.tenant(SHARED)
+    await shared.rows(_SWEEP, keys[0])
+    # Requests that race, with one id or with one body, come away with the same cause.
+    cause = _cause(name, await shared.value(_NOTE, *keys, _KEPT[hook.signature]))
+    run = await run_caused_by(platform, cause)
+    run = run or await start_once(platform, cause, tenant, request, reply_to)
+    await shared.rows("UPDATE arrivals SET started = true WHERE delivery = %s", keys[0])
+    return run
+
+
+def _cause(hook: str, id: str) -> Cause:
+    return Cause(f"hook/{hook}", (id,))

@@ -1,0 +1,53 @@
+"""Each running run has a watchdog: a delayed message that wakes the run if its work is overdue."""
+
+from stepwell.errors import NotFound
+from stepwell.jobs import Ticket
+from stepwell.redaction import redact
+from stepwell.runs import deferral, lifecycle
+from stepwell.runs.lifecycle import Ending, gave_up
+from stepwell.runs.platform import Platform
+from stepwell.service.on_finish import follow_up
+from stepwell.store.database import Row, Scope
+
+
+async def watch(platform: Platform, ticket: Ticket, trouble: str | None = None) -> None:
+    """`trouble` is the host's word that the execution has given up, so there is no need to wait."""
+    trouble = trouble and redact(trouble)
+    try:
+        async with platform.database.tenant(ticket["tenant"]).transaction() as tx:
+            run = await lifecycle.lock(tx, ticket["run"])
+            if (
+                run["status"] == "queued"
+                and run["deferred_until"]
+                and run["epoch"] == ticket["epoch"]
+            ):
+                await deferral.requeue_if_due(platform, tx, run)
+            current = lifecycle.is_current(run, ticket)
+            acted = current and await _wake_if_overdue(platform, tx, run, trouble)
+    except NotFound:  # Its start never committed, or it was deleted and has left a free place.
+        await lifecycle.admit_queued(platform)
+        return
+    if not acted:
+        await lifecycle.admit_queued(platform)
+        await follow_up(platform, ticket["tenant"], ticket["run"])
+
+
+async def _wake_if_overdue(platform: Platform, tx: Scope, run: Row, trouble: str | None) -> bool:
+    """True if the run was woken, or given up on."""
+    left = (run["due_at"] - await tx.value("SELECT clock_timestamp()")).total_seconds()
+    if left > 0 and not trouble:
+        # A step may hand over early and bring due_at forward, so never sleep far.
+        delay = min(left, 4 * platform.settings.grace_seconds)
+        await lifecycle.send_watchdog(platform, lifecycle.ticket_of(run), delay)
+        return False
+    trouble = trouble or run["trouble"]
+    if run["attempts"] >= platform.settings.max_attempts:
+        ending = Ending.failure(gave_up(run["attempts"], trouble))
+        await lifecycle.finish_via_watchdog(platform, tx, lifecycle.ticket_of(run), ending)
+        return True
+    # A step counts its own attempt. This counts the executions that never got as far as one.
+    attempts = run["attempts"] + (run["stepped_epoch"] < run["epoch"])
+    sql = "UPDATE runs SET attempts = %s, trouble = %s WHERE id = %s"
+    await tx.rows(sql, attempts, trouble, run["id"])
+    await lifecycle.renew(platform, tx, run)
+    return True

@@ -1,0 +1,135 @@
+"""The work of the media tools, which `step` does since it alone has litellm.
+
+A job names its files and does not carry them, so no payload limits their size.
+"""
+
+import base64
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+import httpx
+
+from stepwell.errors import ModelError, StepwellError, ToolError
+from stepwell.host import Host, ToolboxLost
+from stepwell.limits import reservations
+from stepwell.memory.attachments import store
+from stepwell.memory.attachments.kinds import media_type_of
+from stepwell.models import media, media_prices
+from stepwell.models.media import Made
+from stepwell.project.config import Model, UsdLimit
+from stepwell.project.sections.attachments import MAX_BYTES
+from stepwell.store.database import Database, Scope
+from stepwell.text import Json
+from stepwell.tools.http.exchange import exchange, guarded
+
+_DOWNLOAD_SECONDS = 30
+_ENDINGS = {"audio/mpeg": "mp3", "audio/mp4": "m4a", "image/jpeg": "jpg"}
+
+Pricing = Callable[[Model], float | None]
+
+
+async def make_media(host: Host, database: Database, job: Json) -> Json:
+    """Answers with a `result` or an `error`, either of which is for the model."""
+    scope, model = database.tenant(job["tenant"]), Model(**job["model"])
+    order = _Order(host, scope, job["run"], model, job["limit"], job["call"])
+    try:
+        work = _draw if job["media"] == "image" else _transcribe
+        return {"result": await work(order, job)}
+    except StepwellError as error:
+        return {"error": error.message}
+
+
+@dataclass(frozen=True)
+class _Order:
+    host: Host
+    scope: Scope
+    run: str
+    model: Model
+    limit: UsdLimit
+    call: str  # The key of the tool call.
+
+    async def buy(self, make: Callable[[], Awaitable[Made]], most: Pricing) -> Made:
+        """Under a limit the worst case is charged first, so that calls made at once share it."""
+        reserved = await reservations.advance(
+            self.scope, self.run, self.limit, partial(self._worst, most), call=self.call
+        )
+        try:
+            made = await make()
+        except ModelError as error:
+            usd = reserved if error.code == "model_timeout" else 0  # It may have been made.
+            await reservations.settle(self.scope, self.run, reserved, usd, call=self.call)
+            raise
+        usd = made.usd if made.usd and not made.model.price else most(made.model) or 0
+        await reservations.settle(self.scope, self.run, reserved, usd, call=self.call)
+        return made
+
+    def _worst(self, most: Pricing, run: reservations.Standing) -> float:
+        models = [self.model, *self.model.fallbacks]
+        if run.shared or any(not cap.is_default for cap in run.caps):
+            usd = max(_known(it, most(it)) for it in models)
+        elif run.caps:
+            usd = max(most(it) or 0 for it in models)
+        else:
+            return 0
+        if not run.running:
+            raise ToolError("The run is not running.")
+        for cap in run.caps:
+            if usd and run.usage.of("usd", cap.agent) + usd > cap.usd:
+                who = f"the agent {cap.agent}" if cap.agent else "the run"
+                raise ToolError(
+                    f"This could cost ${usd:.4f}, and take {who} past its limit of ${cap.usd:g}."
+                )
+        return usd
+
+
+def _known(model: Model, usd: float | None) -> float:
+    if usd is None:
+        raise ToolError(
+            f"The price of {model.name} is not known, so limits.usd can't be kept. Set the "
+            "model's `price: {input: …, output: …}`, in dollars per million tokens."
+        )
+    return usd
+
+
+async def _draw(order: _Order, job: Json) -> str:
+    draw = partial(media.draw, order.model, job["prompt"], order.host)
+    made = await order.buy(draw, partial(media_prices.of_image, prompt=job["prompt"]))
+    data = await _image(made, job["allow"])
+    media_type = media_type_of(f"What {made.model.name} made", data)
+    file = store.File(f"{job['name']}.{_ending(media_type)}", media_type, data, origin="tool")
+    await store.keep(order.scope, order.run, [file])
+    return f"Made {file.name}. The user has it, as this run's attachment {file.id}."
+
+
+async def _image(made: Made, allow: list[str]) -> bytes:
+    try:
+        if re.match(r"https?://", made.text):
+            return await _download(httpx.Request("GET", made.text), allow)
+        return base64.b64decode(made.text.rpartition(";base64,")[2], validate=True)
+    except (ValueError, httpx.InvalidURL):
+        raise ModelError(f"The model {made.model.name} sent no image.") from None
+    except ToolboxLost as error:
+        raise ModelError(f"The image was made, but could not be fetched: {error}.") from None
+
+
+async def _download(link: httpx.Request, allow: list[str]) -> bytes:
+    """The link is not the operator's, so it gets no key and passes the guard."""
+    reply = await exchange(link, guarded(allow), _DOWNLOAD_SECONDS, roam=True, most=MAX_BYTES)
+    if reply.is_cut or not reply.head.is_success:
+        answer = f"over {MAX_BYTES:,} bytes" if reply.is_cut else reply.status
+        raise ModelError(f"The image was made, but its link gave {answer}.")
+    return reply.body
+
+
+async def _transcribe(order: _Order, job: Json) -> str:
+    file = await store.fetch(order.scope, *job["attachment"])
+    kind, audio = file.media_type or "", file.data or b""
+    hear = partial(media.transcribe, order.model, f"audio.{_ending(kind)}", audio, order.host)
+    most = partial(media_prices.of_transcript, media_type=kind, size=len(audio))
+    return (await order.buy(hear, most)).text.strip() or "[No speech was found.]"
+
+
+def _ending(media_type: str) -> str:
+    return _ENDINGS.get(media_type, media_type.partition("/")[2])

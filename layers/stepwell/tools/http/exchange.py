@@ -1,0 +1,121 @@
+"""One HTTP request for a tool, bounded in time and size.
+
+`ToolError` means that it surely had no effect, and `ToolboxLost` that it may have arrived. Each has
+a new connection, because one that died while a function was frozen would look like a lost call.
+"""
+
+import asyncio
+import ssl
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import cache
+
+import httpx
+
+from stepwell.errors import ToolError
+from stepwell.host import ToolboxLost
+from stepwell.tools.http import guard
+
+MAX_BYTES = 2_000_000
+MAX_REDIRECTS = 8
+_CONNECT_SECONDS = 10
+_TEXT_TYPES = ("text/", "json", "xml", "yaml", "javascript", "urlencoded")
+
+
+@dataclass(frozen=True)
+class Reply:
+    head: httpx.Response  # All but the body.
+    body: bytes
+    is_cut: bool
+
+    @property
+    def media_type(self) -> str:
+        return str(self.head.headers.get("content-type", "")).partition(";")[0].strip().lower()
+
+    @property
+    def status(self) -> str:
+        return f"HTTP {self.head.status_code} {self.head.reason_phrase}".strip()
+
+    @property
+    def note(self) -> str:
+        return f"\n[Only the first {MAX_BYTES:,} bytes were read.]" if self.is_cut else ""
+
+    @property
+    def text(self) -> str:
+        kind = self.media_type
+        if self.body and kind and not any(word in kind for word in _TEXT_TYPES):
+            return f"[The response is {kind}, which is not text.]"
+        return self.body.decode(self.head.encoding or "utf-8", "replace") + self.note
+
+
+def connector() -> httpx.AsyncBaseTransport:
+    return httpx.AsyncHTTPTransport(_tls(), limits=httpx.Limits(max_keepalive_connections=0))
+
+
+def guarded(allow: Sequence[str]) -> httpx.AsyncBaseTransport:
+    return guard.Guard(allow, guard.resolve, connector())
+
+
+async def exchange(
+    request: httpx.Request,
+    transport: httpx.AsyncBaseTransport,
+    seconds: float,
+    *,
+    auth: httpx.Auth | None = None,
+    roam: bool = False,
+    most: int = MAX_BYTES,
+) -> Reply:
+    """A GET follows redirects within its origin, or anywhere if it may `roam`."""
+    host = request.url.host
+    request.headers.setdefault("User-Agent", "Stepwell")
+    request.headers["Accept-Encoding"] = "gzip"
+    limits = httpx.Timeout(None, connect=min(_CONNECT_SECONDS, seconds / 2))
+    request.extensions["timeout"] = limits.as_dict()
+    try:
+        async with asyncio.timeout(seconds), httpx.AsyncClient(transport=transport) as client:
+            return await _follow(client, request, auth, roam, most)
+    except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+        raise ToolError(f"{host} could not be reached: {str(error) or 'no answer'}.") from None
+    except (httpx.LocalProtocolError, httpx.UnsupportedProtocol):  # Their words may quote a key.
+        raise ToolError(f"The request to {host} is not valid HTTP, and was not sent.") from None
+    except TimeoutError:
+        raise ToolboxLost(f"{host} did not answer within {seconds:g} seconds") from None
+    except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError, UnicodeError) as error:
+        raise ToolboxLost(f"{host} gave no whole answer ({type(error).__name__})") from None
+
+
+async def _follow(
+    client: httpx.AsyncClient,
+    request: httpx.Request,
+    auth: httpx.Auth | None,
+    roam: bool,
+    most: int,
+) -> Reply:
+    for _ in range(MAX_REDIRECTS + 1):
+        async with aclosing(await client.send(request, stream=True, auth=auth)) as response:
+            onward = response.next_request if request.method in ("GET", "HEAD") else None
+            if not onward or not (roam or _origin(onward.url) == _origin(request.url)):
+                return await _read(response, most)
+        request = onward
+    raise ToolError(f"{request.url.host} redirected more than {MAX_REDIRECTS} times.")
+
+
+async def _read(response: httpx.Response, most: int) -> Reply:
+    if "," in response.headers.get("content-encoding", ""):  # One chunk could fill the memory.
+        raise httpx.DecodingError("The body is compressed more than once.")
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk[: most + 1]
+        if len(body) > most:
+            break
+    return Reply(response, bytes(body[:most]), is_cut=len(body) > most)
+
+
+def _origin(url: httpx.URL) -> tuple[str, bytes]:
+    return url.scheme, url.netloc
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx.create_ssl_context()

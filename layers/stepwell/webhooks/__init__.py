@@ -1,1 +1,0 @@
-"""Signed HTTP requests: those that tell of runs, and those that start them."""
