@@ -8,7 +8,7 @@ from stepwell.project.sections.aws import Aws
 from stepwell_infra.aws.capacity import Capacity
 from tests.aws.stacks import ROOT, project, variant
 
-PAGE = (ROOT / "docs/deployment.md").read_text()
+PAGE = (ROOT / "docs/guides/deployment.md").read_text()
 FREE_WHILE_IDLE = re.compile(
     r"(AWS::(IAM|Logs|S3|SQS|ApiGateway|ApiGatewayV2|Scheduler|StepFunctions)|Custom)::\w+"
     r"|AWS::EC2::(VPC|VPCGatewayAttachment|InternetGateway|Subnet\w*|Route\w*|SecurityGroup\w*)"

@@ -9,7 +9,7 @@ from stepwell import Client
 from stepwell.testing import Call, Say, ScriptedModel
 from tests.cli.conftest import new_shell
 
-MANUAL = (Path(__file__).parents[2] / "docs/client.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/client.md").read_text()
 
 
 def test_the_examples_run_and_leave_nothing_running():

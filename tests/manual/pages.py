@@ -8,9 +8,15 @@ from typing import NamedTuple
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+INDEX = ROOT / "docs/README.md"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+every_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
 class Example(NamedTuple):
@@ -19,7 +25,7 @@ class Example(NamedTuple):
 
     @property
     def file(self):
-        """As a comment on its first line names it."""
+        """The path that a comment on the example's first line names, if there is one."""
         named = re.match(r"(?:#|<!--) ([\w/-]+\.\w+)(?: -->)?\n", self.text)
         return named and named[1]
 
@@ -29,10 +35,16 @@ class Example(NamedTuple):
         return file
 
     def commands(self):
-        """The words of each that needs only Stepwell, without its redirections."""
+        """Yield the words of each command that needs only Stepwell, without redirections."""
         for command in re.split(r"\n| && | \| ", self.text.replace("\\\n", "")):
             if command.startswith(("stepwell ", "cd ", "python ")):
                 yield shlex.split(re.sub(r" [<>] \S+", "", command), comments=True)
+
+
+def section(page, heading):
+    """Return the text under a second-level heading of a page in docs/."""
+    text = (ROOT / "docs" / page).read_text()
+    return text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
 
 
 def examples(page, language=None):

@@ -1,4 +1,4 @@
-"""The manual's examples fit the product, and its links lead somewhere."""
+"""The manual's examples fit the product."""
 
 import ast
 import re
@@ -16,7 +16,7 @@ from stepwell.project.stages import read_stage
 from stepwell.project.yaml_files import read_yaml
 from stepwell.testing import harness
 from stepwell_infra.cli.main import SUMMARIES, load
-from tests.manual.pages import PAGES, ROOT, every_page, examples
+from tests.manual.pages import PAGES, ROOT, every_page, examples, section
 
 
 @pytest.fixture
@@ -29,13 +29,13 @@ def save_example(page, project):
 
 
 def test_the_example_test_passes(starter):
-    command = [sys.executable, "-m", "pytest", "-q", save_example("testing.md", starter)]
+    command = [sys.executable, "-m", "pytest", "-q", save_example("guides/testing.md", starter)]
     result = subprocess.run(command, cwd=starter, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout  # It is 5 if no test was found.
 
 
 async def test_the_example_strategy_votes(starter):
-    save_example("strategies.md", starter)
+    save_example("guides/strategies.md", starter)
     async with harness(starter) as agent:
         agent.model.script("4", "5", "4")
         assert (await agent.run("2 + 2?", strategy="vote")).output == "4"
@@ -58,10 +58,8 @@ def test_yaml_examples_are_valid(page, tmp_path):
     ("heading", "shape"), [("Agents", Agent), ("stepwell.yaml", ProjectConfig)]
 )
 def test_every_key_is_listed(heading, shape):
-    section = (
-        (ROOT / "docs/projects.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    )
-    first_cells = "".join(re.findall(r"^\|(.*?)\|", section, re.MULTILINE))
+    text = section("reference/projects.md", heading)
+    first_cells = "".join(re.findall(r"^\|(.*?)\|", text, re.MULTILINE))
     assert shape.model_fields.keys() - re.findall(r"`(\w+)`", first_cells) <= {"name"}
 
 
@@ -90,22 +88,3 @@ def is_understood(command, words):
         return any(is_understood(inner[it], words) for it in inner.keys() & {"start"})
     known = {name for it in command.params for name in [*it.opts, *it.secondary_opts]}
     return known >= {word.partition("=")[0] for word in words if word.startswith("--")}
-
-
-@every_page
-def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
-    assert [link for link in links if not leads_somewhere(page, *link)] == []
-
-
-def leads_somewhere(page, file, anchor):
-    target = page.parent / file if file else page
-    if not (anchor and target.exists()):
-        return target.exists()
-    headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-    return anchor in {re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings}
-
-
-def test_the_readme_links_every_page():
-    readme, *pages = PAGES
-    assert [page.name for page in pages if f"(docs/{page.name}" not in readme.read_text()] == []

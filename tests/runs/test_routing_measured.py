@@ -1,4 +1,4 @@
-"""The figures in docs/agents.md. Run with -s to see them."""
+"""The figures in docs/guides/agents.md. Run with -s to see them."""
 
 from collections import Counter
 from pathlib import Path

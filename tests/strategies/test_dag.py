@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 import yaml
@@ -7,6 +6,7 @@ import yaml
 from stepwell.errors import ProjectError, RequestError
 from stepwell.testing import Say, harness
 from tests.ledger import LAB
+from tests.manual.pages import section
 from tests.observe import shown_text
 from tests.strategies.driver import drive, registry
 from tests.strategies.everyone import new_project, write_agents
@@ -154,7 +154,7 @@ def test_fan_outs_that_multiply_are_stopped(monkeypatch):
 
 
 def test_the_manuals_examples_run():
-    page = (Path(__file__).parents[2] / "docs/workflows.md").read_text()
+    page = section("guides/teams.md", "Workflows")
     claims, post = map(yaml.safe_load, re.findall(r"```yaml(.*?)```", page, re.DOTALL))
 
     def respond(request):

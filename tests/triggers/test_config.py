@@ -1,12 +1,12 @@
 import re
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 import yaml
 
 from stepwell.errors import ProjectError
 from stepwell.project.load import load_project
+from tests.manual.pages import section
 from tests.triggers.messages import ARN
 
 DAILY = {"cron": "@daily", "input": "x"}
@@ -54,7 +54,7 @@ def test_values_as_people_type_them(project):
 
 
 def test_the_manuals_examples_load(project):
-    page = (Path(__file__).parents[2] / "docs/triggers.md").read_text()
+    page = section("guides/triggers.md", "Queues, events and schedules")
     root = project()
     (root / "agents/support.yaml").write_text("description: Helps.")
     merged = {}

@@ -1,7 +1,6 @@
 import asyncio
 import base64
 import re
-from pathlib import Path
 
 import pytest
 from mcp.shared.exceptions import MCPError
@@ -12,6 +11,7 @@ from stepwell.store.database import as_json
 from stepwell.testing import Call, Say
 from stepwell_functions.api.protocols.mcp import resources
 from tests.api.wire import items, run
+from tests.manual.pages import section
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 both_eras = pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -308,7 +308,7 @@ async def test_the_door(api, monkeypatch):
 
 
 async def test_the_manuals_example(api, second_instance):
-    page = (Path(__file__).parents[3] / "docs/mcp-server.md").read_text()
+    page = section("reference/protocols.md", "The MCP server")
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], example := {})
     key = await new_key(api, role="member")
     assert await example["ask"](second_instance, key) == "said Where is my order?"
