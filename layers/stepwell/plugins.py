@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from stepwell.errors import ProjectError
 
-Kind = Literal["tools", "adapters", "strategies", "providers", "listeners"]
+Kind = Literal["tools", "adapters", "strategies", "providers", "listeners", "hosts"]
 
 
 def names(kind: Kind) -> list[str]:

@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx
 
 from stepwell.client import AsyncClient, background
+from stepwell.client.connecting import ProjectHost
 from stepwell.errors import ProjectError
 from stepwell_infra.cli.bulk.ingesting import wait_for_documents
 from stepwell_infra.cli.hosts.connection import ToProjectHost
@@ -50,6 +51,10 @@ class EmbeddedHost(ToProjectHost):
         await super().aclose()
         if self._hosting:
             await asyncio.shield(asyncio.wrap_future(self._hosting.stop()))
+
+
+# The client finds this through the `stepwell.hosts` entry point in pyproject.toml.
+LOCAL_HOST = ProjectHost(open_project=open_project, transport=EmbeddedHost)
 
 
 class _Hosting:

@@ -1,17 +1,36 @@
-"""Whom a client talks to: what it was told, else STEPWELL_URL, else the project that it is in."""
+"""Chooses the server that a client talks to, and builds the HTTP client for it.
+
+An explicit URL or project comes first, then STEPWELL_URL, then the project that holds the current
+folder. The library cannot run a project by itself. The command line's package registers a
+`ProjectHost` for that, as `local` in the entry point group `stepwell.hosts`.
+"""
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from importlib.util import find_spec
+from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 
+from stepwell import plugins
 from stepwell.errors import ProjectError
 
 TIMEOUT = 120  # A paused database can take 90 seconds to wake.
 
 Folder = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class ProjectHost:
+    """What a client needs in order to run a project in its own process."""
+
+    # Returns the root of the project at or above a folder, after loading the project's .env.
+    open_project: Callable[[Folder | None], Path]
+    # Takes a project's root and an optional API key. The transport that it returns starts the
+    # project at the first request, and stops the project when it is closed.
+    transport: Callable[[Path, str | None], httpx.AsyncBaseTransport]
 
 
 def connect(
@@ -21,30 +40,33 @@ def connect(
     timeout: float,
     transport: httpx.AsyncBaseTransport | None,
 ) -> httpx.AsyncClient:
-    patience = httpx.Timeout(timeout, connect=10)
+    timeouts = httpx.Timeout(timeout, connect=10)
     if url is not None and project is not None:
         raise ProjectError("Give either a url or a project, not both.")
-    if url is None and (hosted := _to_project(project, key)):
-        return httpx.AsyncClient(base_url="http://project", timeout=patience, transport=hosted)
+    hosted = _project_transport(project, key) if url is None else None
+    if hosted:
+        return httpx.AsyncClient(base_url="http://project", timeout=timeouts, transport=hosted)
     base_url = _base_url(_setting("STEPWELL_URL") if url is None else url)
     headers = _bearer(_setting("STEPWELL_API_KEY") if key is None else key)
     return httpx.AsyncClient(
-        base_url=base_url, headers=headers, timeout=patience, transport=transport
+        base_url=base_url, headers=headers, timeout=timeouts, transport=transport
     )
 
 
-def _to_project(project: Folder | None, key: str | None) -> httpx.AsyncBaseTransport | None:
-    """None if STEPWELL_URL applies. As for a command, the project's .env may set it."""
-    if project is None and _setting("STEPWELL_URL"):
-        return None
-    if not find_spec("stepwell_infra"):
-        raise ProjectError("No project can be started here. Set STEPWELL_URL, or give a url.")
-    from stepwell_infra.cli.embedded import EmbeddedHost, open_project
+def _project_transport(project: Folder | None, key: str | None) -> httpx.AsyncBaseTransport | None:
+    """Return a transport to the project, or None if STEPWELL_URL names a server instead.
 
-    root = open_project(project)
+    The variable is read twice, because the project's .env may set it.
+    """
     if project is None and _setting("STEPWELL_URL"):
         return None
-    return EmbeddedHost(root, None if key is None else _checked(key))
+    if "local" not in plugins.names("hosts"):
+        raise ProjectError("No project can be started here. Set STEPWELL_URL, or give a url.")
+    host: ProjectHost = plugins.load("hosts", "local")
+    root = host.open_project(project)
+    if project is None and _setting("STEPWELL_URL"):
+        return None
+    return host.transport(root, None if key is None else _checked(key))
 
 
 def _setting(name: str) -> str:
