@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from stepwell.errors import RunError
-from stepwell.host import Host
+from stepwell.host import SecretStore
 from stepwell.text import Json, clean_json
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _CREDENTIAL = re.compile(
 )
 
 
-async def seal(host: Host, tenant: str, context: Json) -> Json:
+async def seal(host: SecretStore, tenant: str, context: Json) -> Json:
     """A value that is sealed already stays as it is."""
     due = {name: value for name, value in context.items() if _needs_sealing(name, value)}
     if not due:
@@ -41,7 +41,7 @@ async def seal(host: Host, tenant: str, context: Json) -> Json:
     return context | {name: _encrypt(key, tenant, name, value) for name, value in due.items()}
 
 
-async def unseal(host: Host, tenant: str, context: Json) -> Json:
+async def unseal(host: SecretStore, tenant: str, context: Json) -> Json:
     """A value that was stored in the clear stays as it is."""
     due = {name: value for name, value in context.items() if _is_sealed(value)}
     if not due:

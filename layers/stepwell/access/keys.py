@@ -10,7 +10,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 from stepwell.access import contexts
 from stepwell.access.callers import DEFAULT_TENANT, Caller, Role, outranks
 from stepwell.errors import Conflict, NotFound, RequestError
-from stepwell.host import Host
+from stepwell.host import SecretStore
 from stepwell.redaction import MARK
 from stepwell.store import audit
 from stepwell.store.database import Database, Row, Scope, as_json
@@ -96,7 +96,7 @@ async def list_keys(
 
 
 async def rotate_key(
-    host: Host,
+    host: SecretStore,
     scope: Scope,
     key_id: str,
     by: Caller,

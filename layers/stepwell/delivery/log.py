@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from stepwell.errors import NotFound
-from stepwell.host import Host
+from stepwell.host import Scheduler
 from stepwell.runs.outbox import job_for, lock_delivery
 from stepwell.store.database import Scope
 from stepwell.store.pages import Page, newest_first
@@ -75,7 +75,7 @@ class Log:
             return WholeDelivery.model_validate(row)
         raise NotFound(f"There is no delivery {id!r}.", code="delivery_not_found")
 
-    async def redeliver(self, host: Host, id: str) -> WholeDelivery:
+    async def redeliver(self, host: Scheduler, id: str) -> WholeDelivery:
         """At once, and with all its retries again."""
         await self.get(id)
         async with self.scope.transaction() as tx:

@@ -10,7 +10,7 @@ from stepwell.delivery.attempts import Outcome, Sender
 from stepwell.delivery.destinations import Destination
 from stepwell.delivery.notice_formats import path_of, request_for, words_for
 from stepwell.errors import ProjectError, Unavailable
-from stepwell.host import Host, Notice, NoticeRefused
+from stepwell.host import FileStore, Notice, NoticeRefused, Notifier
 from stepwell.project.config import ProjectConfig
 from stepwell.project.sections.attachments import split_s3
 from stepwell.project.sections.notify import Channel
@@ -69,14 +69,14 @@ async def write_result(platform: Platform, to: Destination, event: str, payload:
     return Outcome()
 
 
-async def _is_replaced(host: Host, source: Json) -> bool:
+async def _is_replaced(host: FileStore, source: Json) -> bool:
     found = await host.list_s3(source["bucket"], source["key"])
     if not source["etag"] or not found or found[0]["key"] != source["key"]:
         return False
     return bool(found[0]["etag"].strip('"') != source["etag"].strip('"'))
 
 
-async def _api_url(host: Host) -> str:
+async def _api_url(host: Notifier) -> str:
     with suppress(ProjectError):  # A local host that serves no API.
         return (await host.api_url()).rstrip("/")
     return ""

@@ -13,7 +13,7 @@ from stepwell.delivery import destinations
 from stepwell.delivery.destinations import Destination
 from stepwell.delivery.signatures import keys_in, new_secret
 from stepwell.errors import Conflict, NotFound, ProjectError, RequestError, ToolError
-from stepwell.host import Host
+from stepwell.host import SecretStore
 from stepwell.project.sections.webhooks import Audience, Webhooks
 from stepwell.runs.platform import Platform
 from stepwell.store.database import SHARED, Scope
@@ -60,7 +60,7 @@ async def put(platform: Platform, scope: Scope, name: str, webhook: NewWebhook) 
         return _view(await _existing(tx, name), None if name in names else secret)
 
 
-async def rotate(host: Host, scope: Scope, name: str, overlap: float) -> WebhookView:
+async def rotate(host: SecretStore, scope: Scope, name: str, overlap: float) -> WebhookView:
     """For `overlap` seconds, deliveries are signed with the old secret as well."""
     async with scope.transaction() as tx:
         await tx.rows(_LOCK)
@@ -95,7 +95,7 @@ async def sync(platform: Platform, webhooks: Webhooks) -> list[str]:
     ]
 
 
-async def signing_keys(host: Host, endpoint: Destination) -> list[bytes]:
+async def signing_keys(host: SecretStore, endpoint: Destination) -> list[bytes]:
     if endpoint.tenant == SHARED:
         return keys_in(await named_secret(host, endpoint.settings["secret"]))
     held = await _unseal(host, endpoint)
@@ -103,7 +103,7 @@ async def signing_keys(host: Host, endpoint: Destination) -> list[bytes]:
     return keys_in(f"{held['secret']} {former}")
 
 
-async def named_secret(host: Host, name: str) -> str:
+async def named_secret(host: SecretStore, name: str) -> str:
     if secret := (await host.secret(name) or "").strip():
         return secret
     raise ProjectError(f"The secret {name} is not set.")
@@ -130,13 +130,13 @@ def _view(endpoint: Destination, secret: str | None = None) -> WebhookView:
     return WebhookView(**vars(endpoint), url=endpoint.settings["url"], secret=secret)
 
 
-async def _seal(host: Host, tenant: str, name: str, held: Json) -> bytes:
+async def _seal(host: SecretStore, tenant: str, name: str, held: Json) -> bytes:
     from stepwell.tools.auth.vault import seal
 
     return await seal(host, ("destinations", tenant, name), json.dumps(held))
 
 
-async def _unseal(host: Host, endpoint: Destination) -> Json:
+async def _unseal(host: SecretStore, endpoint: Destination) -> Json:
     from stepwell.tools.auth.vault import unseal
 
     row = "destinations", endpoint.tenant, endpoint.name

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from stepwell.guardrails.checks import Check, map_texts
-from stepwell.host import Host
+from stepwell.host import ModelAccess
 from stepwell.project.sections.agent import Bedrock
 from stepwell.text import Json
 
 
-async def apply(host: Host, settings: Bedrock, check: Check) -> Json:
+async def apply(host: ModelAccess, settings: Bedrock, check: Check) -> Json:
     if not (texts := _texts(check.value)):
         return {"value": None}
     reply = await host.apply_guardrail(

@@ -12,7 +12,7 @@ from stepwell.access import contexts
 from stepwell.errors import ProjectError, StepwellError
 from stepwell.guardrails import bedrock
 from stepwell.guardrails.checks import Block, Check, Stopped, map_texts
-from stepwell.host import Host, ToolboxLost
+from stepwell.host import Host, ToolboxLost, ToolRunner
 from stepwell.interceptor import Interception, Interceptor
 from stepwell.project.config import Agent, ProjectConfig
 from stepwell.project.sections.agent import READY, Bedrock, GuardrailChoice, PersonalData
@@ -57,7 +57,7 @@ async def apply(
     return check.value
 
 
-async def check_declared(host: Host, choices: Iterable[GuardrailChoice]) -> None:
+async def check_declared(host: ToolRunner, choices: Iterable[GuardrailChoice]) -> None:
     """Raises ProjectError unless each of a project's own exists, and takes its parameters."""
     if own := [[it.name, it.parameters] for it in choices if it.name not in READY]:
         await _in_toolbox(host, {"action": "find_guardrails", "wanted": own}, _LOAD_SECONDS)
@@ -121,7 +121,7 @@ def _in_place_of(value: Any, returned: Any) -> Any:
     return returned
 
 
-async def _in_toolbox(host: Host, request: Json, seconds: float) -> Json:
+async def _in_toolbox(host: ToolRunner, request: Json, seconds: float) -> Json:
     reply = await host.toolbox(request, seconds)
     if "error" in reply:
         raise ProjectError(reply["error"]["message"])

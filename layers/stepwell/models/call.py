@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from stepwell.errors import ModelError, Outage
-from stepwell.host import Host
+from stepwell.host import ModelAccess
 from stepwell.models import reasoning
 from stepwell.models.attempt import AttemptReader, Silence
 from stepwell.models.capabilities import capabilities
@@ -42,7 +42,7 @@ _TURNED_AWAY = {Cause.RATE_LIMITED, Cause.QUOTA, Cause.REJECTED, Cause.UNAVAILAB
 
 
 async def complete(
-    request: Request, observer: Observer, host: Host, *, can_return: bool = False
+    request: Request, observer: Observer, host: ModelAccess, *, can_return: bool = False
 ) -> Reply:
     """Stream a reply from the first model that gives one, or raise ModelError.
 

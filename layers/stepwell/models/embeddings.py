@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from stepwell.errors import ModelError
-from stepwell.host import Host
+from stepwell.host import ModelAccess
 from stepwell.models.endpoint import Endpoint, locate
 from stepwell.models.failures import Cause, Failure
 from stepwell.models.providers import provider_for
@@ -27,12 +27,12 @@ _PROBE = "hello"  # A text that any working model embeds.
 _MAY_BE_THE_TEXT = {*REFUSALS, Cause.UNAVAILABLE, Cause.BROKEN}
 
 
-async def embed(model: Model, texts: Sequence[str], host: Host) -> list[Vector]:
+async def embed(model: Model, texts: Sequence[str], host: ModelAccess) -> list[Vector]:
     """A vector for each text, in order, after any retries. Raises EmbeddingError."""
     return await embed_with_retries(embed_batch, model=model, texts=texts, host=host)
 
 
-async def embed_batch(model: Model, texts: Sequence[str], host: Host) -> Embedded:
+async def embed_batch(model: Model, texts: Sequence[str], host: ModelAccess) -> Embedded:
     """One attempt at up to `BATCH` texts. The time that a local model takes to load is free."""
     try:
         endpoint = await locate(model, host, "embedding")

@@ -7,7 +7,7 @@ from functools import lru_cache
 import httpx
 
 from stepwell.errors import ProjectError
-from stepwell.host import Host
+from stepwell.host import ModelAccess, SecretStore
 from stepwell.models.capabilities import BEDROCK_NAME, Use, Wire, capabilities, wire_of
 from stepwell.models.failures import Cause, Failure
 from stepwell.project.config import Model
@@ -78,7 +78,7 @@ class Endpoint:
         return redact(re.sub(pattern, "[key]", text))
 
 
-async def locate(model: Model, host: Host, use: Use = "chat") -> Endpoint:
+async def locate(model: Model, host: ModelAccess, use: Use = "chat") -> Endpoint:
     """Raises Failure if a setting or a secret that the model needs is missing or wrong."""
     provider, slash, name = model.name.partition("/")
     if slash and provider == "local":
@@ -103,14 +103,14 @@ async def locate(model: Model, host: Host, use: Use = "chat") -> Endpoint:
     return await (_on_azure if endpoint.azure else _on_openai)(endpoint, host)
 
 
-async def _on_openai(endpoint: Endpoint, host: Host) -> Endpoint:
+async def _on_openai(endpoint: Endpoint, host: SecretStore) -> Endpoint:
     base_url = endpoint.base_url or await _url_in_secret("OPENAI_BASE_URL", host)
     if not endpoint.key and not base_url:
         raise Failure(Cause.AUTH, "the secret OPENAI_API_KEY is not set")
     return replace(endpoint, base_url=base_url or _OPENAI)
 
 
-async def _on_azure(endpoint: Endpoint, host: Host) -> Endpoint:
+async def _on_azure(endpoint: Endpoint, host: SecretStore) -> Endpoint:
     base_url = endpoint.base_url or await _url_in_secret("AZURE_API_BASE", host)
     if not base_url:
         example = "https://RESOURCE.openai.azure.com"
@@ -120,7 +120,7 @@ async def _on_azure(endpoint: Endpoint, host: Host) -> Endpoint:
     return replace(endpoint, base_url=base_url)
 
 
-async def _on_bedrock(endpoint: Endpoint, model: Model, host: Host) -> Endpoint:
+async def _on_bedrock(endpoint: Endpoint, model: Model, host: SecretStore) -> Endpoint:
     """With no key, requests are signed with AWS credentials, and no secret is to blame."""
     named = BEDROCK_NAME.fullmatch(model.name)
     assert named, "wire_of chose Bedrock by this pattern"
@@ -134,12 +134,12 @@ async def _on_bedrock(endpoint: Endpoint, model: Model, host: Host) -> Endpoint:
     return replace(endpoint, name=named["id"], key=key, secret=secret, region=region or None)
 
 
-async def _url_in_secret(secret: str, host: Host) -> str | None:
+async def _url_in_secret(secret: str, host: SecretStore) -> str | None:
     url = await host.secret(secret)
     return _checked(url, secret) if url else None
 
 
-async def _key(model: Model, usual: str | None, host: Host) -> str | None:
+async def _key(model: Model, usual: str | None, host: SecretStore) -> str | None:
     secret = model.secret or usual
     key = (await host.secret(secret) or "").strip() if secret else ""
     if model.secret and not key:
@@ -149,7 +149,7 @@ async def _key(model: Model, usual: str | None, host: Host) -> str | None:
     return key or None
 
 
-async def _base_url(model: Model, host: Host) -> str | None:
+async def _base_url(model: Model, host: SecretStore) -> str | None:
     if not model.base_url:
         return None
     try:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from stepwell.errors import ModelError
-from stepwell.host import Host
+from stepwell.host import ModelAccess
 from stepwell.models.endpoint import Endpoint, locate
 from stepwell.models.failures import Cause, Failure
 from stepwell.models.providers import litellm
@@ -22,20 +22,20 @@ class Made:
     usd: float  # By litellm's table, or 0.
 
 
-async def draw(model: Model, prompt: str, host: Host) -> Made:
+async def draw(model: Model, prompt: str, host: ModelAccess) -> Made:
     by, reply, usd = await _ask(model, host, litellm.image, {"prompt": prompt, "n": 1})
     [image, *_] = reply.get("data") or [{}]
     return Made(image.get("b64_json") or image.get("url") or "", by, usd)
 
 
-async def transcribe(model: Model, name: str, audio: bytes, host: Host) -> Made:
+async def transcribe(model: Model, name: str, audio: bytes, host: ModelAccess) -> Made:
     """Providers take the format from the name's ending."""
     by, reply, usd = await _ask(model, host, litellm.transcription, {"file": (name, audio)})
     return Made(clean(reply.get("text") or ""), by, usd)
 
 
 async def _ask(
-    model: Model, host: Host, send: Callable[..., Awaitable[tuple[Json, float]]], given: Json
+    model: Model, host: ModelAccess, send: Callable[..., Awaitable[tuple[Json, float]]], given: Json
 ) -> tuple[Model, Json, float]:
     told: list[str] = []
     code = None
@@ -56,7 +56,7 @@ async def _ask(
     raise ModelError(" ".join(told), code=code)
 
 
-async def _locate(model: Model, host: Host) -> Endpoint:
+async def _locate(model: Model, host: ModelAccess) -> Endpoint:
     if model.name.startswith("local/"):
         raise Failure(Cause.NOT_FOUND, "a local model only writes text. Name a hosted one")
     await asyncio.to_thread(litellm.load_litellm)

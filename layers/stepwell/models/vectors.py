@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from stepwell.errors import ModelError, Unavailable
-from stepwell.host import Host
+from stepwell.host import ModelAccess
 from stepwell.models.failures import TRANSIENT, Cause
 from stepwell.project.config import Model
 
@@ -24,7 +24,7 @@ REFUSALS = {Cause.REJECTED, Cause.OVERFLOW}
 _FAILURES_BEFORE_REFUSAL = 4
 
 Vector = list[float]
-Embed = Callable[[Model, Sequence[str], Host], Awaitable[list[Vector]]]
+Embed = Callable[[Model, Sequence[str], ModelAccess], Awaitable[list[Vector]]]
 
 
 @dataclass
@@ -71,7 +71,7 @@ class EmbeddingError(ModelError):
         self.embedded = embedded
 
 
-async def embed_batch_in_step(model: Model, texts: Sequence[str], host: Host) -> Embedded:
+async def embed_batch_in_step(model: Model, texts: Sequence[str], host: ModelAccess) -> Embedded:
     """As `embeddings.embed_batch`, from any function."""
     settings = model.model_dump(mode="json", exclude_defaults=True)
     try:
@@ -80,16 +80,16 @@ async def embed_batch_in_step(model: Model, texts: Sequence[str], host: Host) ->
         return Embedded([None] * len(texts), error=error.message, code=error.code)
 
 
-async def embed_in_step(model: Model, texts: Sequence[str], host: Host) -> list[Vector]:
+async def embed_in_step(model: Model, texts: Sequence[str], host: ModelAccess) -> list[Vector]:
     """As `embeddings.embed`, from any function."""
     return await embed_with_retries(embed_batch_in_step, model=model, texts=texts, host=host)
 
 
 async def embed_with_retries(
-    attempt: Callable[[Model, Sequence[str], Host], Awaitable[Embedded]],
+    attempt: Callable[[Model, Sequence[str], ModelAccess], Awaitable[Embedded]],
     model: Model,
     texts: Sequence[str],
-    host: Host,
+    host: ModelAccess,
 ) -> list[Vector]:
     """A vector for each text, or EmbeddingError. A retry sends only the texts that lack one."""
     outcome = Embedded([None] * len(texts))

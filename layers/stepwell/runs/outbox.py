@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from stepwell.host import Host
+from stepwell.host import Scheduler
 from stepwell.jobs import DeliverJob, FeedJob
 from stepwell.project.sections.notify import Rule
 from stepwell.project.sections.triggers import Trigger
@@ -55,7 +55,7 @@ class News:
     agent: str | None = None
 
 
-async def announce(host: Host, tx: Scope, news: News) -> None:
+async def announce(host: Scheduler, tx: Scope, news: News) -> None:
     """Safe to repeat."""
     payload = {"type": news.type, "timestamp": news.time.isoformat(), "data": news.data}
     event = f"{news.subject}_{news.type.rpartition('.')[2]}"
@@ -64,7 +64,7 @@ async def announce(host: Host, tx: Scope, news: News) -> None:
 
 
 async def deliver(
-    host: Host, tx: Scope, to: Row, run: str | None, event: str, type: str, payload: Json
+    host: Scheduler, tx: Scope, to: Row, run: str | None, event: str, type: str, payload: Json
 ) -> None:
     """A destination gets each event once."""
     fields = {"run": run, "event": event, "type": type, "payload": as_json(payload)}
@@ -73,7 +73,7 @@ async def deliver(
         await host.enqueue(job_for(delivery))
 
 
-async def announce_ending(host: Host, scope: Scope, run: Row) -> None:
+async def announce_ending(host: Scheduler, scope: Scope, run: Row) -> None:
     if run["chore"] or run["evaluation"]:
         return
     async with scope.transaction() as tx:
@@ -83,7 +83,7 @@ async def announce_ending(host: Host, scope: Scope, run: Row) -> None:
         await announce(host, tx, news)
 
 
-async def announce_decision(host: Host, tx: Scope, decision: DecisionView) -> None:
+async def announce_decision(host: Scheduler, tx: Scope, decision: DecisionView) -> None:
     if whose := await tx.row(_WHOSE, decision.run):
         data, time = decision.model_dump(mode="json") | whose, decision.created_at
         news = News("decision.requested", decision.id, time, data, decision.run, whose["agent"])
@@ -143,7 +143,7 @@ async def notify_decision(platform: Platform, tx: Scope, decision: DecisionView)
         await _grant(platform.host, tx, wishes, {"decision"}, news)
 
 
-async def notify_batch(host: Host, tx: Scope, batch: Row, news: News) -> None:
+async def notify_batch(host: Scheduler, tx: Scope, batch: Row, news: News) -> None:
     """One that pauses, or that has an item which failed, is news for `failed` too."""
     went_wrong = batch["status"] == "paused" or (batch["status"] == "succeeded" and batch["failed"])
     occasions = {batch["status"], "failed"} if went_wrong else {batch["status"]}
@@ -184,7 +184,7 @@ async def _about(tx: Scope, run: Row) -> Json:
 
 
 async def _grant(
-    host: Host, tx: Scope, wishes: list[Wish], occasions: Collection[str], news: News
+    host: Scheduler, tx: Scope, wishes: list[Wish], occasions: Collection[str], news: News
 ) -> None:
     """Two rules with the same channel and words send one message."""
     for wish in wishes:
@@ -198,7 +198,7 @@ async def _grant(
 
 
 async def _file_result(
-    host: Host, tx: Scope, trigger: Trigger | None, run: Row, output: object
+    host: Scheduler, tx: Scope, trigger: Trigger | None, run: Row, output: object
 ) -> None:
     if not trigger or not trigger.s3 or not run["source"].startswith("bucket/"):
         return
@@ -211,7 +211,7 @@ async def _file_result(
 # A batch is woken by whatever changes it, so nothing polls. Wakes that pile up share one job.
 
 
-async def wake_batch(host: Host, tx: Scope, batch: str, *, surely: bool = False) -> None:
+async def wake_batch(host: Scheduler, tx: Scope, batch: str, *, surely: bool = False) -> None:
     """The job is sent before the change commits, and waits for the batch's lock."""
     if await tx.value("SELECT wake_batch(%s)", batch) or surely:
         await host.enqueue(feed_job(tx.name, batch))

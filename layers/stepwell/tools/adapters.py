@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from importlib import import_module
 
 from stepwell.errors import ProjectError, RunError, StepwellError, ToolError, Unavailable
-from stepwell.host import Host, Report, ToolboxLost
+from stepwell.host import Host, Report, SecretStore, ToolboxLost, ToolRunner
 from stepwell.project.config import McpServer
 from stepwell.project.variables import expand_all
 from stepwell.store.database import Scope
@@ -29,7 +29,7 @@ _PREDICATE_SECONDS = 10
 _SERVER_START_SECONDS = 25  # The toolbox keeps a server's deadline itself, once it is connected.
 
 
-async def python_tools(host: Host) -> list[ToolSpec]:
+async def python_tools(host: ToolRunner) -> list[ToolSpec]:
     try:
         reply = await _ask(host, {"action": "list"}, _LOAD_SECONDS)
     except ToolboxLost as lost:
@@ -70,7 +70,9 @@ async def server_resources(
     return dict(zip(uris, await asyncio.gather(*map(read, uris)), strict=True))
 
 
-async def needs_approval(host: Host, spec: ToolSpec, arguments: Json, caller: ToolContext) -> bool:
+async def needs_approval(
+    host: ToolRunner, spec: ToolSpec, arguments: Json, caller: ToolContext
+) -> bool:
     """Never runs the tool. When in doubt, a person is asked."""
     if spec.approval != "depends":
         return spec.approval == "always"
@@ -123,7 +125,11 @@ async def close_servers() -> None:
 
 
 async def _peer(
-    host: Host, source: str, servers: Mapping[str, McpServer], caller: ToolContext, round: Round
+    host: SecretStore,
+    source: str,
+    servers: Mapping[str, McpServer],
+    caller: ToolContext,
+    round: Round,
 ) -> Peer:
     if source not in servers:
         raise ProjectError(f"The project no longer has an MCP server named {source!r}.")
@@ -136,7 +142,7 @@ async def _peer(
 
 
 async def _authorized(
-    host: Host, peer: Peer, scope: Scope | None, user: str | None, run: str | None = None
+    host: SecretStore, peer: Peer, scope: Scope | None, user: str | None, run: str | None = None
 ) -> Peer:
     if not peer.server.auth:
         return peer
@@ -155,7 +161,7 @@ def _bound(peer: Peer, spec: ToolSpec, arguments: Json, caller: ToolContext) -> 
 
 
 async def _call_server(
-    host: Host, peer: Peer, spec: ToolSpec, arguments: Json, round: Round
+    host: ToolRunner, peer: Peer, spec: ToolSpec, arguments: Json, round: Round
 ) -> ToolResult | Inputs:
     if peer.server.url:
         await _load_sdk()
@@ -172,7 +178,9 @@ def _request(action: str, spec: ToolSpec, arguments: Json, caller: ToolContext) 
     return {"action": action, "tool": spec.name, "arguments": arguments, "caller": caller.payload()}
 
 
-async def _ask(host: Host, request: Json, timeout: float, report: Report | None = None) -> Json:
+async def _ask(
+    host: ToolRunner, request: Json, timeout: float, report: Report | None = None
+) -> Json:
     match await host.toolbox(request, timeout, report):
         case {"lost": reason}:
             raise ToolboxLost(reason)
@@ -182,7 +190,7 @@ async def _ask(host: Host, request: Json, timeout: float, report: Report | None 
             return reply
 
 
-async def _expanded(host: Host, source: str, server: McpServer) -> McpServer:
+async def _expanded(host: SecretStore, source: str, server: McpServer) -> McpServer:
     try:
         filled = await expand_all(server.model_dump(exclude={"auth"}), host.secret)
         return McpServer.model_validate(filled | {"auth": server.auth})

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from stepwell import plugins
 from stepwell.errors import ProjectError, nearest
-from stepwell.host import Host
+from stepwell.host import ToolRunner
 from stepwell.project.config import Source
 from stepwell.project.load import Project
 from stepwell.tools import adapters, builtin
@@ -14,7 +14,7 @@ from stepwell.tools.rest.openapi import Warn, api_tools
 from stepwell.tools.spec import ToolSpec
 
 
-async def declared_tools(host: Host, project: Project, warn: Warn) -> dict[str, ToolSpec]:
+async def declared_tools(host: ToolRunner, project: Project, warn: Warn) -> dict[str, ToolSpec]:
     """A project's own tool hides a built-in of the same name, so a new built-in breaks nobody."""
     specs = [*builtin.specs(), *await adapters.python_tools(host)]
     for name, api in project.config.apis.items():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stepwell.errors import ToolError
-from stepwell.host import Host, SandboxStopped
+from stepwell.host import SandboxStopped, ToolRunner
 from stepwell.text import Json, clean_json
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.python import as_text
@@ -37,7 +37,9 @@ class CodeFailed(ToolError):
         self.summary = summary
 
 
-async def execute(host: Host, code: str, files: Mapping[str, bytes], **inputs: Any) -> Execution:
+async def execute(
+    host: ToolRunner, code: str, files: Mapping[str, bytes], **inputs: Any
+) -> Execution:
     encoded = {path: b64encode(content).decode() for path, content in files.items()}
     request = {"code": code, "inputs": inputs, "files": encoded, "limits": LIMITS}
     try:
@@ -51,7 +53,7 @@ async def execute(host: Host, code: str, files: Mapping[str, bytes], **inputs: A
     return Execution(**clean_json(texts), files=changed)
 
 
-async def call_function(host: Host, code: str, name: str, arguments: Json) -> Any:
+async def call_function(host: ToolRunner, code: str, name: str, arguments: Json) -> Any:
     """What the function `name` in `code` returns, as JSON. Raises `CodeFailed`."""
     ending = f"import json as _json\n_json.dumps({name}(**_arguments), ensure_ascii=False)"
     ran = await execute(host, f"{code}\n\n{ending}", {}, _arguments=arguments)

@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 
 from stepwell.errors import StepwellError
-from stepwell.host import Host
+from stepwell.host import FileStore
 from stepwell_functions.api.console.files import MEDIA_TYPES, STATIC, files
 
 router = APIRouter(include_in_schema=False)
@@ -62,7 +62,7 @@ def _script_hash(html: str) -> str:
     return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
 
 
-async def _upload_origins(host: Host) -> list[str]:
+async def _upload_origins(host: FileStore) -> list[str]:
     """Signing calls nobody, and it is the one way to know the address that uploads will get."""
     try:
         url = urlsplit(await host.upload_url("uploads/none", 1))

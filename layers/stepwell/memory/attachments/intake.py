@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Sequence
 
 from stepwell import isolation
-from stepwell.host import Host
+from stepwell.host import FileStore
 from stepwell.memory.attachments.kinds import is_document, media_type_of, refused
 from stepwell.memory.attachments.store import File
 from stepwell.memory.documents.extraction import read_attachment
@@ -55,7 +55,7 @@ def accept(
     return files
 
 
-async def read_all(host: Host, scope: Scope, run: str) -> None:
+async def read_all(host: FileStore, scope: Scope, run: str) -> None:
     """Raises RequestError, naming the first file that no model could use."""
     while row := await scope.row(_UNREAD, run):
         data = row["data"] or await _fetch(host, scope.name, row)
@@ -63,7 +63,7 @@ async def read_all(host: Host, scope: Scope, run: str) -> None:
         await scope.rows(_READ, id=row["id"], data=None if row["data"] else data, **found)
 
 
-async def drop_uploads(host: Host, scope: Scope, run: Row) -> None:
+async def drop_uploads(host: FileStore, scope: Scope, run: Row) -> None:
     sql = "SELECT source FROM attachments WHERE run = %s AND starts_with(source, 'upl_')"
     for row in await scope.rows(sql, run["id"]):
         await host.delete_file(uploads_of(scope.name, run["user_id"]) + row["source"])
@@ -77,7 +77,7 @@ def _file(given: NewAttachment) -> File:
     return File(given.name, media_type, data, unread=is_document(media_type))
 
 
-async def _fetch(host: Host, tenant: str, row: Row) -> bytes:
+async def _fetch(host: FileStore, tenant: str, row: Row) -> bytes:
     if row["source"].startswith("s3://"):
         data = await _from_s3(host, row)
     else:
@@ -88,7 +88,7 @@ async def _fetch(host: Host, tenant: str, row: Row) -> bytes:
     return data
 
 
-async def _from_s3(host: Host, row: Row) -> bytes | None:
+async def _from_s3(host: FileStore, row: Row) -> bytes | None:
     """It is listed first, so that a huge object is never downloaded."""
     bucket, key = split_s3(row["source"])
     if not (found := await host.list_s3(bucket, key)) or found[0]["key"] != key:

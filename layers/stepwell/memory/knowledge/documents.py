@@ -13,7 +13,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from stepwell.errors import Conflict, NotFound, RequestError, nearest
-from stepwell.host import Host
+from stepwell.host import FileStore, Scheduler
 from stepwell.jobs import IngestJob
 from stepwell.memory.documents.sections import Status
 from stepwell.store.database import SHARED, Row, Scope
@@ -95,7 +95,7 @@ def new_file() -> str:
     return f"uploads/knowledge/{new_id('file')}"
 
 
-async def submit(host: Host, scope: Scope, base: str, name: str, version: Version) -> None:
+async def submit(host: FileStore, scope: Scope, base: str, name: str, version: Version) -> None:
     """Make this the draft, in place of any other. Nothing reads it before `wake`."""
     async with scope.transaction() as tx:
         [old] = await tx.rows(_ENSURE, new_id("doc"), base, name)
@@ -105,7 +105,7 @@ async def submit(host: Host, scope: Scope, base: str, name: str, version: Versio
         await discard(host, old["file"])
 
 
-async def wake(host: Host, tenant: str, delay: float = 0) -> None:
+async def wake(host: Scheduler, tenant: str, delay: float = 0) -> None:
     await host.enqueue(IngestJob(job="ingest", tenant=tenant), delay)
 
 
@@ -113,7 +113,7 @@ async def drop_version(tx: Scope, document: str, version: str | None) -> None:
     await tx.rows("DELETE FROM chunks WHERE document = %s AND version = %s", document, version)
 
 
-async def discard(host: Host, file: str | None) -> None:
+async def discard(host: FileStore, file: str | None) -> None:
     if file and not file.startswith("s3://"):
         await host.delete_file(file)
 
@@ -169,7 +169,7 @@ async def check_known(scope: Scope, base: str) -> None:
         raise NotFound(problem, code="knowledge_base_not_found")
 
 
-async def delete(host: Host, scope: Scope, base: str, names: list[str] | None = None) -> int:
+async def delete(host: FileStore, scope: Scope, base: str, names: list[str] | None = None) -> int:
     """The tenant's own documents of these names, or else all of them. Returns how many."""
     gone = await scope.rows(
         """DELETE FROM documents WHERE tenant = %s AND base = %s

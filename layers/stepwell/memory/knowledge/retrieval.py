@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from stepwell.host import Host
+from stepwell.host import ModelAccess
 from stepwell.memory.documents.sections import Section
 from stepwell.memory.knowledge import documents
 from stepwell.memory.search import query as search_query
@@ -63,7 +63,7 @@ def indexed_text(chunk: Section) -> str:
 
 @dataclass(frozen=True)
 class Searcher:
-    host: Host
+    host: ModelAccess
     scope: Scope
     revision: Revision
     embed: Embed

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stepwell.errors import RequestError, Unavailable, nearest
-from stepwell.host import Host
+from stepwell.host import FileStore, Host
 from stepwell.memory.knowledge import documents
 from stepwell.memory.knowledge.documents import MAX_BYTES, Version
 from stepwell.project.load import Project
@@ -53,7 +53,9 @@ async def complaints(shared: Scope) -> list[str]:
     return [f"{FOLDER}/{row['base']}: {row['error']}" for row in await shared.rows(sql)]
 
 
-async def sync_prefix(host: Host, shared: Scope, base: str, source: KnowledgeSource) -> list[str]:
+async def sync_prefix(
+    host: FileStore, shared: Scope, base: str, source: KnowledgeSource
+) -> list[str]:
     mirror, after = await _Mirror.of(host, shared, base), ""
     while objects := await host.list_s3(source.bucket, source.prefix, after):
         for found in objects:
@@ -67,7 +69,7 @@ async def sync_prefix(host: Host, shared: Scope, base: str, source: KnowledgeSou
     return await mirror.finish()
 
 
-async def _sync_folder(host: Host, shared: Scope, base: str, folder: Path) -> list[str]:
+async def _sync_folder(host: FileStore, shared: Scope, base: str, folder: Path) -> list[str]:
     mirror = await _Mirror.of(host, shared, base)
     for path, file in documents_in(folder).items():
         try:
@@ -87,12 +89,14 @@ async def _sync_folder(host: Host, shared: Scope, base: str, folder: Path) -> li
 class _Mirror:
     """One pass over a base's source. What the pass does not come to is deleted at its end."""
 
-    def __init__(self, host: Host, shared: Scope, base: str, held: dict[str, str | None]) -> None:
+    def __init__(
+        self, host: FileStore, shared: Scope, base: str, held: dict[str, str | None]
+    ) -> None:
         self._host, self._shared, self._base, self._unseen = host, shared, base, held
         self._warnings: list[str] = []
 
     @classmethod
-    async def of(cls, host: Host, shared: Scope, base: str) -> "_Mirror":
+    async def of(cls, host: FileStore, shared: Scope, base: str) -> "_Mirror":
         sql = """SELECT name, CASE WHEN status <> 'failed' THEN stamp END AS stamp
                  FROM documents WHERE tenant = '*' AND base = %s"""
         rows = await shared.rows(sql, base)

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 
-from stepwell.host import Host
+from stepwell.host import ModelAccess
 from stepwell.memory.search.passages import digest, literal
 from stepwell.models.vectors import BATCH, Embed, EmbeddingError, Vector
 from stepwell.project.config import Model
@@ -73,7 +73,7 @@ async def store(
 
 
 async def embed_pending(
-    scope: Scope, host: Host, model: Model, shelves: Sequence[str], embed: Embed
+    scope: Scope, host: ModelAccess, model: Model, shelves: Sequence[str], embed: Embed
 ) -> bool:
     """Embed what the indexing job has yet to reach on these shelves, ahead of a search.
 
@@ -100,7 +100,9 @@ async def embed_pending(
     return True
 
 
-async def _embed(scope: Scope, host: Host, model: Model, rows: Sequence[Row], embed: Embed) -> bool:
+async def _embed(
+    scope: Scope, host: ModelAccess, model: Model, rows: Sequence[Row], embed: Embed
+) -> bool:
     vectors: Mapping[int, Vector | None]
     try:
         vectors = dict(enumerate(await embed(model, [row["text"] for row in rows], host)))

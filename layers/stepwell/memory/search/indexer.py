@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from stepwell.errors import StepwellError, Unavailable
-from stepwell.host import Host
+from stepwell.host import Host, Scheduler
 from stepwell.jobs import IndexPassagesJob
 from stepwell.memory.search import graphs
 from stepwell.memory.search.embedding import stale, store
@@ -42,13 +42,13 @@ _LEASE = """
 """
 
 
-async def index_soon(host: Host, revision: Revision) -> None:
+async def index_soon(host: Scheduler, revision: Revision) -> None:
     """Call this after committing new passages, whether or not they came with vectors."""
     if revision.embedding_model:
         await host.enqueue(_job(revision.tenant))
 
 
-async def index_all(database: Database, host: Host, revision: Revision) -> None:
+async def index_all(database: Database, host: Scheduler, revision: Revision) -> None:
     """At each deploy, and so whenever the local host starts: the model may be another."""
     if model := revision.embedding_model:
         sql = "SELECT restart_indexing(%s) AS tenant"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from stepwell.host import Host
+from stepwell.host import ModelAccess
 from stepwell.memory.search.passages import Embedding, digest, literal
 from stepwell.memory.search.terms import emphases
 from stepwell.models.vectors import Embed, EmbeddingError
@@ -66,7 +66,7 @@ async def search(
 
 
 async def embed_query(
-    model: Model | None, query: str, host: Host, embed: Embed
+    model: Model | None, query: str, host: ModelAccess, embed: Embed
 ) -> Embedding | None:
     """None if there is no model, or it fails after its retries. Then only words are compared."""
     if not model or not query.strip():

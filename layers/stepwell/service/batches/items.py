@@ -7,7 +7,7 @@ from typing import Any
 
 from stepwell.access import contexts
 from stepwell.errors import RequestError, nearest
-from stepwell.host import Host
+from stepwell.host import SecretStore
 from stepwell.project.sections.triggers import check_relative
 from stepwell.project.templates import names_in, render
 from stepwell.store.database import Scope, as_json
@@ -48,7 +48,7 @@ class Item:
         return cls(name, error={"code": "invalid_item", "message": problem}, fields=fields)
 
 
-async def add(host: Host, tx: Scope, batch: str, after: int, items: Sequence[Item]) -> None:
+async def add(host: SecretStore, tx: Scope, batch: str, after: int, items: Sequence[Item]) -> None:
     """To a locked batch that has `after` items."""
     if after + len(items) > MAX_ITEMS:
         raise RequestError(f"A batch takes {MAX_ITEMS:,} items. Split its source.")
@@ -61,7 +61,7 @@ async def add(host: Host, tx: Scope, batch: str, after: int, items: Sequence[Ite
     await tx.rows(_INSERT, batch=batch, after=after, items=as_json(rows))
 
 
-async def _sealed(host: Host, tenant: str, fields: Json | None) -> Json | None:
+async def _sealed(host: SecretStore, tenant: str, fields: Json | None) -> Json | None:
     if not fields or not isinstance(fields.get("context"), dict):
         return fields
     return fields | {"context": await contexts.seal(host, tenant, fields["context"])}

@@ -9,7 +9,7 @@ from contextlib import aclosing
 
 from stepwell import isolation
 from stepwell.errors import RequestError
-from stepwell.host import Host
+from stepwell.host import FileStore, Host, SecretStore
 from stepwell.memory.attachments.intake import uploads_of
 from stepwell.memory.documents.sections import too_costly
 from stepwell.memory.knowledge.documents import MAX_BYTES
@@ -86,7 +86,7 @@ async def _read_table(
         await host.delete_file(uploads + table.upload)
 
 
-async def _fetch(host: Host, table: NewAttachment, uploads: str) -> bytes:
+async def _fetch(host: FileStore, table: NewAttachment, uploads: str) -> bytes:
     if table.data is not None:
         return base64.b64decode(table.data)
     data = await (
@@ -97,7 +97,7 @@ async def _fetch(host: Host, table: NewAttachment, uploads: str) -> bytes:
     return data
 
 
-async def _from_s3(host: Host, uri: str) -> bytes | None:
+async def _from_s3(host: FileStore, uri: str) -> bytes | None:
     bucket, key = split_s3(uri)
     if not (found := await host.list_s3(bucket, key)) or found[0]["key"] != key:
         return None
@@ -106,7 +106,9 @@ async def _from_s3(host: Host, uri: str) -> bytes | None:
     return await host.get_s3(bucket, key)
 
 
-async def _add(host: Host, scope: Scope, batch: Row, piece: Sequence[Item], until: str) -> bool:
+async def _add(
+    host: SecretStore, scope: Scope, batch: Row, piece: Sequence[Item], until: str
+) -> bool:
     async with scope.transaction() as tx:
         if not (at := await tx.row(_AT, batch["id"], batch["total"], batch["read_until"])):
             return False

@@ -19,7 +19,7 @@ from pydantic import BaseModel
 from stepwell.delivery.signatures import check_github, check_standard, keys_in
 from stepwell.delivery.webhooks import named_secret
 from stepwell.errors import NotFound, ProjectError, RequestError, Unavailable
-from stepwell.host import Host
+from stepwell.host import SecretStore
 from stepwell.project.config import ProjectConfig
 from stepwell.project.sections.webhooks import Hook, as_template
 from stepwell.project.templates import render
@@ -91,7 +91,7 @@ async def receive(
         return Reception(status="duplicate")
 
 
-async def _verify(host: Host, hook: Hook, headers: Mapping[str, str], body: bytes) -> None:
+async def _verify(host: SecretStore, hook: Hook, headers: Mapping[str, str], body: bytes) -> None:
     try:
         secret = await named_secret(host, hook.secret)
         if hook.signature == "github":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from stepwell.access.callers import DEFAULT_TENANT
 from stepwell.errors import ProjectError
-from stepwell.host import Host
+from stepwell.host import SecretStore
 from stepwell.project.sections.auth import Auth
 from stepwell.project.validation_errors import validated
 from stepwell.project.variables import expand_all
@@ -21,7 +21,7 @@ async def authorization(
     auth: Auth | None,
     source: str,
     url: str,
-    host: Host,
+    host: SecretStore,
     scope: Scope,
     user: str | None,
     *,
@@ -62,7 +62,7 @@ def _holder(auth: Auth, scope: Scope, user: str | None) -> tuple[Scope, str | No
     return scope, (user or None) if auth.type == "authorization_code" else None
 
 
-async def _expanded(auth: Auth, source: str, host: Host) -> Auth:
+async def _expanded(auth: Auth, source: str, host: SecretStore) -> Auth:
     async def trimmed(name: str) -> str | None:
         return (value := await host.secret(name)) and value.strip()
 

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from mcp.client.oauth import StoreKey
 
-from stepwell.host import Host
+from stepwell.host import SecretStore
 from stepwell.redaction import remember_fields
 from stepwell.store.database import Scope
 from stepwell.tools.auth.holders import while_held
@@ -23,12 +23,12 @@ log = logging.getLogger(__name__)
 _NONCE_BYTES = 12
 
 
-async def seal(host: Host, row: tuple[str | None, ...], text: str) -> bytes:
+async def seal(host: SecretStore, row: tuple[str | None, ...], text: str) -> bytes:
     nonce = secrets.token_bytes(_NONCE_BYTES)
     return nonce + (await _cipher(host)).encrypt(nonce, text.encode(), json.dumps(row).encode())
 
 
-async def unseal(host: Host, row: tuple[str | None, ...], sealed: bytes) -> str | None:
+async def unseal(host: SecretStore, row: tuple[str | None, ...], sealed: bytes) -> str | None:
     """None if it was sealed for another row or under another key. A new login mends both."""
     cipher, nonce, rest = await _cipher(host), sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:]
     try:
@@ -38,7 +38,7 @@ async def unseal(host: Host, row: tuple[str | None, ...], sealed: bytes) -> str 
         return None
 
 
-async def _cipher(host: Host) -> AESGCM:
+async def _cipher(host: SecretStore) -> AESGCM:
     derivation = HKDF(SHA256(), length=32, salt=None, info=b"stepwell tokens 1")
     return AESGCM(derivation.derive((await host.token_key()).encode()))
 
@@ -51,7 +51,7 @@ class Vault:
     stays open while a token endpoint answers, and the lock of a worker that died runs out.
     """
 
-    host: Host
+    host: SecretStore
     scope: Scope
     source: str
     user: str | None

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from stepwell.errors import ToolError
-from stepwell.host import Host
+from stepwell.host import ToolRunner
 from stepwell.project.schemas import schema_problems
 from stepwell.store import definitions
 from stepwell.store.database import Scope
@@ -121,7 +121,7 @@ async def _store(run: str, approved: Json, tx: Scope) -> str:
 # What a tool that an agent wrote must pass before a person is asked about it.
 
 
-async def try_out(host: Host, source: Source) -> list[Json]:
+async def try_out(host: ToolRunner, source: Source) -> list[Json]:
     """Each case with its result, if all pass. Otherwise the model is told which did not."""
     _check_size(source)
     _check_parameters(source.parameters)
@@ -163,7 +163,7 @@ def _keywords(node: Any) -> Iterator[str]:
             yield from _keywords([*value.values()] if named else value)
 
 
-async def _result(host: Host, source: Source, case: Case) -> Json:
+async def _result(host: ToolRunner, source: Source, case: Case) -> Json:
     try:
         if problems := schema_problems(source.parameters, case.arguments):
             return {"raised": f"Invalid arguments: {'; '.join(problems)}."}

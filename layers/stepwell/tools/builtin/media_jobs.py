@@ -12,7 +12,7 @@ from functools import partial
 import httpx
 
 from stepwell.errors import ModelError, StepwellError, ToolError
-from stepwell.host import Host, ToolboxLost
+from stepwell.host import ModelAccess, ToolboxLost
 from stepwell.limits import reservations
 from stepwell.memory.attachments import store
 from stepwell.memory.attachments.kinds import media_type_of
@@ -30,7 +30,7 @@ _ENDINGS = {"audio/mpeg": "mp3", "audio/mp4": "m4a", "image/jpeg": "jpg"}
 Pricing = Callable[[Model], float | None]
 
 
-async def make_media(host: Host, database: Database, job: Json) -> Json:
+async def make_media(host: ModelAccess, database: Database, job: Json) -> Json:
     """Answers with a `result` or an `error`, either of which is for the model."""
     scope, model = database.tenant(job["tenant"]), Model(**job["model"])
     order = _Order(host, scope, job["run"], model, job["limit"], job["call"])
@@ -43,7 +43,7 @@ async def make_media(host: Host, database: Database, job: Json) -> Json:
 
 @dataclass(frozen=True)
 class _Order:
-    host: Host
+    host: ModelAccess
     scope: Scope
     run: str
     model: Model

@@ -15,7 +15,7 @@ from psycopg.rows import TupleRow
 from psycopg.sql import SQL, Identifier
 
 from stepwell.errors import ToolError
-from stepwell.host import Host
+from stepwell.host import SecretStore
 from stepwell.project.sections.network import Sql
 from stepwell.tools.binding import bound, plain
 from stepwell.tools.context import ToolContext
@@ -49,7 +49,9 @@ _TABLES = """
 
 
 @asynccontextmanager
-async def session(host: Host, settings: Sql, caller: ToolContext) -> AsyncIterator[Connection]:
+async def session(
+    host: SecretStore, settings: Sql, caller: ToolContext
+) -> AsyncIterator[Connection]:
     values = {name: plain(value) for name, value in bound(settings.bind, caller).items()}
     key = await _secret(host, settings.signing_secret) if settings.signing_secret else None
     connection = await _connect(await _secret(host, settings.secret), settings.secret)
@@ -105,7 +107,7 @@ async def _lines(cursor: psycopg.AsyncRawServerCursor[Any], max_rows: int) -> As
             yield line if len(line) <= MAX_ROW_CHARACTERS else f"{line}… [This row is cut short.]"
 
 
-async def _secret(host: Host, name: str) -> str:
+async def _secret(host: SecretStore, name: str) -> str:
     if not (value := (await host.secret(name) or "").strip()):
         raise ToolError(f"sql needs the secret {name}, which is not set.")
     return value

@@ -6,7 +6,7 @@ import json
 import httpx
 
 from stepwell.errors import ToolError
-from stepwell.host import Host
+from stepwell.host import SecretStore
 from stepwell.project.sections.network import WebSearch
 from stepwell.project.variables import expand
 from stepwell.text import Json
@@ -18,7 +18,7 @@ _URLS = {"brave": "https://api.search.brave.com", "tavily": "https://api.tavily.
 _SECRETS = {"brave": "BRAVE_API_KEY", "tavily": "TAVILY_API_KEY"}
 
 
-async def search(host: Host, settings: WebSearch, query: str, count: int) -> list[Json]:
+async def search(host: SecretStore, settings: WebSearch, query: str, count: int) -> list[Json]:
     provider = settings.provider
     base = (await expand(settings.base_url or _URLS[provider], host.secret)).strip().rstrip("/")
     request = _request(provider, base, await _key(host, settings), query, count)
@@ -31,7 +31,7 @@ async def search(host: Host, settings: WebSearch, query: str, count: int) -> lis
         raise ToolError(f"{provider} gave no search results. Check web_search.base_url.") from None
 
 
-async def _key(host: Host, settings: WebSearch) -> str | None:
+async def _key(host: SecretStore, settings: WebSearch) -> str | None:
     if not (name := settings.secret or _SECRETS.get(settings.provider)):
         return None
     if not (key := (await host.secret(name) or "").strip()):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from stepwell.host import Host
+from stepwell.host import ModelAccess
 from stepwell.models.request import Tool
 from stepwell.models.vectors import BATCH, EmbeddingError, embed_batch_in_step
 from stepwell.project.config import Model
@@ -41,7 +41,7 @@ async def stored(scope: Scope, digests: Collection[str]) -> dict[str, bytes]:
 class Indexer:
     """One job's work. `failures` counts the attempts in a row that have stored nothing."""
 
-    host: Host
+    host: ModelAccess
     deadline: float  # On the monotonic clock.
     failures: int
 
