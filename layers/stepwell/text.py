@@ -6,6 +6,7 @@ An identifier is refused instead, since cleaning it would name somebody or somet
 import json
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 Json = dict[str, Any]  # A JSON object.
@@ -97,3 +98,9 @@ def parse_json(text: str) -> Any:
         return clean_json(json.loads(fenced[1] if fenced else text))
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is not JSON ({error})") from None
+
+
+def key_path(parts: Iterable[str | int]) -> str:
+    """Join keys and indexes into a path such as `items[0].price`."""
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts)
+    return path.removeprefix(".")

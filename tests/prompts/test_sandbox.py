@@ -4,8 +4,9 @@ import sys
 import pytest
 
 from stepwell.project.prompts.checks import check
-from stepwell.project.prompts.prompt import Prompt, TemplateProblem
+from stepwell.project.prompts.prompt import Prompt
 from stepwell.project.prompts.registry import Prompts, built_in
+from stepwell.project.validation_errors import TemplateProblem
 
 VALUES = {"name": "Zoë", "xs": list(range(1000)), "order": {"items": [1, None], "id": "<a>"}}
 DOUBLED = "{% set a = [a, a] %}" * 60

@@ -14,9 +14,8 @@ from starlette.datastructures import MutableHeaders
 from stepwell.access.callers import Caller
 from stepwell.access.keyring import Keyring
 from stepwell.errors import RequestError, Unauthorized, nearest
-from stepwell.project.schemas import key_path
 from stepwell.store import audit
-from stepwell.text import check_identifiers, clean_json
+from stepwell.text import check_identifiers, clean_json, key_path
 from stepwell_functions.api.problems import Malformed, TooLarge
 
 MAX_BODY_BYTES = 6 * 2**20  # Lambda's own limit.

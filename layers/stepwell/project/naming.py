@@ -13,8 +13,9 @@ from pydantic import Field, ValidationError, WithJsonSchema, create_model
 
 from stepwell.errors import nearest
 from stepwell.project.config import StrategyChoice
-from stepwell.project.schemas import key_path, schema_problems
+from stepwell.project.schemas import schema_problems
 from stepwell.project.validation_errors import mistakes
+from stepwell.text import key_path
 
 Schema = dict[str, Any]
 Path = tuple[str | int, ...]

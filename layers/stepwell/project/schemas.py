@@ -7,7 +7,6 @@ under a time limit.
 
 import json
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -53,12 +52,6 @@ def schema_problems(schema: dict[str, Any], value: Any) -> list[str]:
             "the value takes too long to check against the schema, so it may not match a pattern. "
             "If it is right, the schema's patterns or references must be made simpler"
         ]
-
-
-def key_path(parts: Iterable[str | int]) -> str:
-    """Such as `items[0].price`."""
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts)
-    return path.removeprefix(".")
 
 
 def _check(text: str) -> None:

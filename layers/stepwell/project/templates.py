@@ -1,33 +1,26 @@
-"""Jinja templates, in a sandbox. What fills one in is data, and is never itself evaluated."""
+"""Templates in the fields of triggers, schedules, webhooks, notifications and batches.
 
-import json
+The values that fill in a template are data, and are never evaluated as templates themselves.
+The functions here import `template_sandbox` when they are called, because Jinja is slow to load.
+"""
+
 from collections.abc import Collection, Mapping
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import Any
 
 from stepwell.errors import RequestError, nearest
-
-if TYPE_CHECKING:
-    from jinja2 import Template
-    from jinja2.nodes import Node
-    from jinja2.sandbox import SandboxedEnvironment
-
-_PLAIN_NODES = {
-    *("Output", "TemplateData", "Name", "Const", "Getattr", "Getitem", "Slice", "Neg", "Keyword"),
-    *("If", "CondExpr", "Compare", "Operand", "And", "Or", "Not", "List"),
-}
-_PLAIN_FILTERS = {"default", "length", "lower", "trim", "truncate", "upper"}
-_PLAIN_TESTS = {"defined", "undefined", "none", "string", "mapping", "even", "odd"}
-_PLAIN_METHODS = {"strftime", "isoformat", "weekday"}
+from stepwell.project.render_budget import FIELD_STEPS
 
 
 def check_template(source: str, names: Collection[str]) -> None:
-    """Raises ValueError unless it compiles, and uses only these `names`."""
-    from jinja2 import TemplateSyntaxError, meta
+    """Raise ValueError unless the template compiles and reads only the variables in `names`."""
+    from jinja2 import TemplateSyntaxError
+
+    from stepwell.project.template_sandbox import FIELDS, compiled, field_variables
 
     try:
-        used = meta.find_undeclared_variables(_sandbox().parse(source))
-        _compiled(source)
+        used = field_variables(source)
+        compiled(FIELDS, source)
     except TemplateSyntaxError as error:
         raise ValueError(f"line {error.lineno} of the template: {error.message}") from None
     except (RecursionError, SyntaxError):
@@ -38,27 +31,31 @@ def check_template(source: str, names: Collection[str]) -> None:
 
 @lru_cache(maxsize=256)
 def names_in(source: str) -> frozenset[str]:
-    from jinja2 import TemplateSyntaxError, meta
+    """Return the variables that the template reads, or none if it does not compile."""
+    from jinja2 import TemplateSyntaxError
+
+    from stepwell.project.template_sandbox import field_variables
 
     try:
-        return frozenset(meta.find_undeclared_variables(_sandbox().parse(source)))
+        return frozenset(field_variables(source))
     except (TemplateSyntaxError, RecursionError):
-        return frozenset()  # For `check_template` to explain.
+        return frozenset()  # `check_template` reports the error.
 
 
 def check_plain(source: str) -> None:
-    """The sandbox bounds neither time nor memory, so a caller's template may not compute."""
+    """Raise ValueError if the template computes anything, which an API caller's may not do."""
     from jinja2 import TemplateSyntaxError
-    from jinja2.nodes import Node
+
+    from stepwell.project.template_sandbox import PLAIN_FILTERS, is_plain
 
     try:
-        plain = all(map(_is_plain, _sandbox().parse(source).find_all(Node)))
+        plain = is_plain(source)
     except (TemplateSyntaxError, RecursionError):
-        return  # For `check_template` to explain.
+        return  # `check_template` reports the error.
     if not plain:
         raise ValueError(
             "a template sent to the API may hold only values, `if`, strftime and the filters "
-            + ", ".join(sorted(_PLAIN_FILTERS))
+            + ", ".join(sorted(PLAIN_FILTERS))
         )
 
 
@@ -67,55 +64,10 @@ def is_template(source: str) -> bool:
 
 
 def render(field: str, source: str, values: Mapping[str, Any]) -> str:
+    """Fill in the template of `field`. Any failure is raised as a RequestError that names it."""
+    from stepwell.project.template_sandbox import FIELDS
+
     try:
-        return _compiled(source).render(values)
+        return FIELDS.render(source, values, steps=FIELD_STEPS)
     except Exception as error:  # An expression can raise anything.
         raise RequestError(f"{field}: the template failed: {error}", code="template") from None
-
-
-def _is_plain(node: "Node") -> bool:
-    from jinja2 import nodes
-
-    match node:
-        case nodes.Filter():
-            return node.name in _PLAIN_FILTERS
-        case nodes.Test():
-            return node.name in _PLAIN_TESTS
-        case nodes.Call(node=nodes.Getattr(attr=method)):
-            return method in _PLAIN_METHODS and all(isinstance(a, nodes.Const) for a in node.args)
-    return type(node).__name__ in _PLAIN_NODES
-
-
-@lru_cache(maxsize=256)
-def _compiled(source: str) -> "Template":
-    return _sandbox().from_string(source)
-
-
-@cache
-def _sandbox() -> "SandboxedEnvironment":
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-    class DataFirst(ImmutableSandboxedEnvironment):
-        def getattr(self, obj: Any, attribute: str) -> Any:
-            """`order.items` is the order's items, not a method of dict."""
-            if isinstance(obj, dict) and attribute in obj:
-                return obj[attribute]
-            return super().getattr(obj, attribute)
-
-    sandbox = DataFirst(undefined=StrictUndefined, finalize=_printed)
-    sandbox.globals.clear()
-    sandbox.filters["tojson"] = _as_json  # Jinja's own escapes for HTML.
-    return sandbox
-
-
-def _printed(value: Any) -> Any:
-    if isinstance(value, dict | list | bool):
-        return _as_json(value)
-    if type(value).__name__ == "builtin_function_or_method":
-        raise ValueError(f"there is no field {value.__name__!r}")
-    return "" if value is None else value
-
-
-def _as_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent, default=str)

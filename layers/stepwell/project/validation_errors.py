@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from stepwell.errors import ProjectError, nearest
-from stepwell.project.schemas import key_path
+from stepwell.text import clean, key_path
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -18,6 +18,17 @@ _PLAIN_WORDS = {
     "dict_type": "should be keys and their values",
     "model_type": "should be keys and their values",
 }
+
+
+class TemplateProblem(Exception):
+    """An error in a prompt's template. The caller, which knows its source, words the message."""
+
+    def __init__(self, problem: str, line: int | None = None) -> None:
+        self.problem, self.line = clean(problem), line
+
+    def within(self, place: str) -> str:
+        line = f", line {self.line}" if self.line else ""
+        return f"{place}{line}: {self.problem}{'' if self.problem.endswith(('.', '?')) else '.'}"
 
 
 def validated(shape: type[Shape], data: Any, file: str, under: Sequence[str] = ()) -> Shape:

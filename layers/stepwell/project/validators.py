@@ -16,7 +16,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
-from stepwell.project.schemas import key_path
+from stepwell.text import key_path
 
 _MOST_PROBLEMS = 10
 _LONGEST_PROBLEM = 400

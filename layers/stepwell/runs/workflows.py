@@ -14,9 +14,9 @@ from stepwell.errors import RunError, nearest
 from stepwell.memory.sessions import as_text
 from stepwell.project.naming import AgentName, InnerStrategy, ToolName, marked
 from stepwell.project.prompts import values
-from stepwell.project.prompts.prompt import TemplateProblem
 from stepwell.project.schemas import check_schema
 from stepwell.project.sections.strict import Config
+from stepwell.project.validation_errors import TemplateProblem
 
 _GIVEN = ("input", "context", "user")
 _OF_AN_ITEM = ("item", "index")

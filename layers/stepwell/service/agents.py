@@ -15,11 +15,11 @@ from pydantic import BaseModel, Field, ValidationError
 from stepwell.errors import Conflict, Forbidden, NotFound, RequestError
 from stepwell.project.config import Agent
 from stepwell.project.prompts.checks import check
-from stepwell.project.prompts.prompt import BUILTIN, TemplateProblem
+from stepwell.project.prompts.prompt import BUILTIN
 from stepwell.project.references import Existing, Strategies, subagent_problems
 from stepwell.project.sections.notify import check_channels
 from stepwell.project.tenant_policy import TenantPolicy, as_tenants_see
-from stepwell.project.validation_errors import mistakes
+from stepwell.project.validation_errors import TemplateProblem, mistakes
 from stepwell.runs.validation import choice_problems
 from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision, locked_revision, origin_of, publish

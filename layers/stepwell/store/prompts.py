@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 
 from stepwell.errors import NotFound, RequestError
 from stepwell.project.prompts.checks import check
-from stepwell.project.prompts.prompt import BUILTIN, Origin, Prompt, TemplateProblem
+from stepwell.project.prompts.prompt import BUILTIN, Origin, Prompt
 from stepwell.project.prompts.registry import Prompts
+from stepwell.project.validation_errors import TemplateProblem
 from stepwell.store import definitions
 from stepwell.store.database import NOBODY, Database, Scope
 from stepwell.store.definitions import Bodies, Definitions, Revision, origin_of

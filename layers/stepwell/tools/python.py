@@ -18,8 +18,7 @@ from stepwell import plugins
 from stepwell.errors import ProjectError, ToolError, nearest
 from stepwell.project.code import import_folder
 from stepwell.project.config import MAX_CALL_SECONDS
-from stepwell.project.schemas import key_path
-from stepwell.text import clean, clean_json
+from stepwell.text import clean, clean_json, key_path
 from stepwell.tools.context import ToolContext
 from stepwell.tools.spec import ToolSpec
 

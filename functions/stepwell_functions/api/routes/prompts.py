@@ -10,14 +10,9 @@ from fastapi import APIRouter, Depends, Path, Query
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool
 
 from stepwell.errors import NotFound, RequestError, nearest
-from stepwell.project.prompts.prompt import (
-    MAX_CHARACTERS,
-    Origin,
-    Prompt,
-    TemplateProblem,
-    prompt_id,
-)
+from stepwell.project.prompts.prompt import MAX_CHARACTERS, Origin, Prompt, prompt_id
 from stepwell.project.sections.agent import check_prompt_name
+from stepwell.project.validation_errors import TemplateProblem
 from stepwell.store import prompts
 from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision

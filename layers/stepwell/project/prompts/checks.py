@@ -4,15 +4,10 @@ from collections.abc import Collection, Iterator, Mapping
 
 from stepwell.errors import nearest
 from stepwell.project.config import Agent
-from stepwell.project.prompts.prompt import (
-    BUILTIN,
-    MAX_CHARACTERS,
-    Prompt,
-    TemplateProblem,
-    prompt_id,
-)
+from stepwell.project.prompts.prompt import BUILTIN, MAX_CHARACTERS, Prompt, prompt_id
 from stepwell.project.prompts.registry import Prompts
 from stepwell.project.sections.agent import INSTRUCTIONS
+from stepwell.project.validation_errors import TemplateProblem
 
 
 def check(

@@ -7,9 +7,10 @@ from pathlib import Path
 from stepwell.errors import ProjectError
 from stepwell.project.config import Agent
 from stepwell.project.prompts.checks import check
-from stepwell.project.prompts.prompt import Prompt, TemplateProblem
+from stepwell.project.prompts.prompt import Prompt
 from stepwell.project.prompts.registry import Prompts, built_in
 from stepwell.project.sections.agent import check_prompt_name
+from stepwell.project.validation_errors import TemplateProblem
 
 _NOT_PROMPTS = ("readme.md", "thumbs.db", "desktop.ini")
 _LAYOUT = "NAME.md, agents/AGENT/NAME.md or strategies/STRATEGY/NAME.md"

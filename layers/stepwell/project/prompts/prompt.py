@@ -1,27 +1,19 @@
 """One version of one prompt. Its id says where it applies, and is its path in `prompts/`."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from stepwell.project.render_budget import PROMPT_STEPS
+from stepwell.project.validation_errors import TemplateProblem
 from stepwell.text import clean
 
 Origin = Literal["builtin", "project", "tenant"]
 BUILTIN = "builtin/"
 MAX_CHARACTERS = 100_000
 _MAX_OUTPUT = 2_000_000
-
-
-class TemplateProblem(Exception):
-    """What is wrong with a template. Whoever knows where it came from words the error."""
-
-    def __init__(self, problem: str, line: int | None = None) -> None:
-        self.problem, self.line = clean(problem), line
-
-    def within(self, place: str) -> str:
-        line = f", line {self.line}" if self.line else ""
-        return f"{place}{line}: {self.problem}{'' if self.problem.endswith(('.', '?')) else '.'}"
 
 
 @dataclass(frozen=True)
@@ -38,10 +30,10 @@ class Prompt:
     def render(self, variables: Mapping[str, Any]) -> str:
         if self._is_plain:
             return self.template.strip()
-        from stepwell.project.prompts import sandbox
+        from stepwell.project.template_sandbox import render_prompt
 
         bounded = self.origin != "builtin"
-        text = sandbox.render(self.template, variables, bounded=bounded)
+        text = render_prompt(self.template, variables, steps=PROMPT_STEPS if bounded else math.inf)
         if bounded and len(text) > _MAX_OUTPUT:
             raise TemplateProblem(f"it prints over {_MAX_OUTPUT:,} characters")
         return clean(text).strip()  # A template can spell a NUL, which Postgres cannot hold.
@@ -50,9 +42,9 @@ class Prompt:
         """What it must be given, each with the line where it is first read."""
         if self._is_plain:
             return {}
-        from stepwell.project.prompts import sandbox
+        from stepwell.project.template_sandbox import prompt_variables
 
-        return sandbox.variables_in(self.template)
+        return prompt_variables(self.template)
 
     @property
     def _is_plain(self) -> bool:

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from stepwell.errors import RunError, nearest
-from stepwell.project.prompts.prompt import BUILTIN, Prompt, TemplateProblem, candidates
+from stepwell.project.prompts.prompt import BUILTIN, Prompt, candidates
+from stepwell.project.validation_errors import TemplateProblem
 
 BUILT_IN = Path(__file__).parent / "builtin"
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from stepwell.project.prompts.prompt import Prompt, TemplateProblem
+from stepwell.project.prompts.prompt import Prompt
+from stepwell.project.validation_errors import TemplateProblem
 from stepwell.text import clean_json
 
 _ONE_EXPRESSION = re.compile(r"\{\{-?((?:(?!\{\{).)*?)-?\}\}", re.DOTALL)

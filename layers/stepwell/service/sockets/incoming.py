@@ -6,10 +6,9 @@ from typing import Annotated, Any, NoReturn
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, ValidationError
 
 from stepwell.errors import RequestError, nearest
-from stepwell.project.schemas import key_path
 from stepwell.runs.decisions import Decision
 from stepwell.runs.start import Name, RunRequest
-from stepwell.text import Json, check_identifiers, clean_json
+from stepwell.text import Json, check_identifiers, clean_json, key_path
 
 _MAX_DEPTH = 64
 _MAX_ID = 256

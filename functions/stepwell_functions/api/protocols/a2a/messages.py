@@ -12,9 +12,8 @@ from pydantic import BaseModel, ValidationError
 
 from stepwell.access.callers import Caller
 from stepwell.errors import RequestError
-from stepwell.project.schemas import key_path
 from stepwell.runs.start import RunRequest
-from stepwell.text import Json
+from stepwell.text import Json, key_path
 from stepwell_functions.api.protocols.a2a.errors import Code, RpcError
 
 Shape = TypeVar("Shape", bound=BaseModel)

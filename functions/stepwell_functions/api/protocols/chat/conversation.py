@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from stepwell.errors import RequestError
-from stepwell.project.schemas import key_path
 from stepwell.project.sections.attachments import MAX_ATTACHMENTS
 from stepwell.runs.request import PastMessage
 from stepwell.runs.start import RunRequest
+from stepwell.text import key_path
 
 Shape = TypeVar("Shape", bound=BaseModel)
 

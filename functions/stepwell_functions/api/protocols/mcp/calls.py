@@ -17,10 +17,10 @@ from mcp_types import (
 from pydantic import ValidationError
 
 from stepwell.errors import Conflict, RequestError, nearest
-from stepwell.project.schemas import key_path, schema_problems
+from stepwell.project.schemas import schema_problems
 from stepwell.runs.decisions import Decision
 from stepwell.runs.start import RunRequest
-from stepwell.text import Json
+from stepwell.text import Json, key_path
 from stepwell_functions.api.problems import problem_of
 from stepwell_functions.api.protocols.mcp import elicitation, resources, tools
 from stepwell_functions.api.protocols.mcp.caller import Context, mcp_caller, request_of

@@ -14,7 +14,8 @@ from mcp_types import (
 )
 
 from stepwell.errors import NotFound, RequestError, nearest
-from stepwell.project.prompts.prompt import Prompt, TemplateProblem
+from stepwell.project.prompts.prompt import Prompt
+from stepwell.project.validation_errors import TemplateProblem
 from stepwell_functions.api.protocols.mcp.caller import Context, McpCaller, mcp_caller
 
 
