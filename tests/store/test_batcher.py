@@ -5,65 +5,65 @@ import pytest
 from stepwell.store.batcher import Batcher
 
 
-class Road:
-    """Holds each trip until `open` is set, and answers with each request's double."""
+class Sender:
+    """Holds each batch until `open` is set, and answers with each request's double."""
 
     def __init__(self):
-        self.trips, self.open, self.called_off = [], asyncio.Event(), 0
+        self.batches, self.open, self.cancelled = [], asyncio.Event(), 0
         self.batcher = Batcher(self._send)
 
     async def _send(self, requests):
-        self.trips.append(list(requests))
+        self.batches.append(list(requests))
         try:
             await self.open.wait()
         except asyncio.CancelledError:
-            self.called_off += 1
+            self.cancelled += 1
             raise
         return [2 * request for request in requests]
 
-    async def board(self, *requests):
-        riders = [asyncio.create_task(self.batcher.take(request)) for request in requests]
+    async def submit(self, *requests):
+        waiters = [asyncio.create_task(self.batcher.submit(request)) for request in requests]
         for _ in range(5):
             await asyncio.sleep(0)
-        return riders
+        return waiters
 
 
-async def test_the_first_leaves_at_once_and_the_rest_go_together():
-    road = Road()
-    riders = await road.board(1) + await road.board(2) + await road.board(3, 4)
-    assert road.trips == [[1]]
-    road.open.set()
-    assert await asyncio.gather(*riders) == [2, 4, 6, 8]
-    assert road.trips == [[1], [2, 3, 4]]
+async def test_the_first_is_sent_at_once_and_the_rest_go_together():
+    sender = Sender()
+    waiters = await sender.submit(1) + await sender.submit(2) + await sender.submit(3, 4)
+    assert sender.batches == [[1]]
+    sender.open.set()
+    assert await asyncio.gather(*waiters) == [2, 4, 6, 8]
+    assert sender.batches == [[1], [2, 3, 4]]
 
 
-async def test_a_failure_is_that_trips_alone():
-    road = Road()
-    doomed, later = await road.board(1, None), await road.board(3)
-    road.open.set()
-    for rider in doomed:
+async def test_a_failure_affects_only_its_batch():
+    sender = Sender()
+    doomed, later = await sender.submit(1, None), await sender.submit(3)
+    sender.open.set()
+    for waiter in doomed:
         with pytest.raises(TypeError):
-            await rider
+            await waiter
     assert await later[0] == 6
 
 
-async def test_one_who_leaves_takes_nobody_along():
-    road = Road()
-    leaver, stayer = await road.board(1, 2)
+async def test_cancelling_one_caller_leaves_the_others_waiting():
+    sender = Sender()
+    leaver, stayer = await sender.submit(1, 2)
     leaver.cancel()
     await asyncio.wait([leaver])
-    road.open.set()
-    assert (await stayer, road.called_off) == (4, 0)
+    sender.open.set()
+    assert (await stayer, sender.cancelled) == (4, 0)
 
 
-async def test_a_trip_that_everyone_has_left_is_over_when_they_are():
-    road = Road()
-    riders = await road.board(1) + await road.board(2)
-    for rider in riders:
-        rider.cancel()
-    await asyncio.wait(riders)
-    assert road.called_off == 1
+async def test_a_batch_ends_when_all_its_callers_are_cancelled():
+    sender = Sender()
+    waiters = await sender.submit(1) + await sender.submit(2)
+    for waiter in waiters:
+        waiter.cancel()
+    await asyncio.wait(waiters)
+    assert sender.cancelled == 1
     assert asyncio.all_tasks() == {asyncio.current_task()}
-    road.open.set()
-    assert await road.batcher.take(3) == 6
-    assert road.trips == [[1], [3]]
+    sender.open.set()
+    assert await sender.batcher.submit(3) == 6
+    assert sender.batches == [[1], [3]]

@@ -113,7 +113,7 @@ async def _live_facts(scope: Scope, agent: Agent, user: str | None, wanted: set[
     facts = await facts_where(
         scope,
         "shelf = ANY(%s) AND digest = ANY(%s) AND status <> 'superseded'",
-        [place.shelf for place in readable(agent, user)],
+        [namespace.shelf for namespace in readable(agent, user)],
         [digest(str(text)) for _, text in wanted],
     )
     return {(fact.scope, fact.text) for fact in facts}

@@ -65,7 +65,7 @@ class SessionHistory:
         room = max(LEAST_ROOM, room_for_history(request))
         if settings.tokens:
             room = min(room, settings.tokens * BYTES_PER_TOKEN)
-        if summaries.is_crowded(_turns(request), room):
+        if summaries.needs_summary(_turns(request), room):
             await scope.rows("UPDATE runs SET history_room = %s WHERE id = %s", room, run)
             self.crowded = True
 

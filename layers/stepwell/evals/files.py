@@ -12,7 +12,7 @@ from stepwell.evals import tables
 from stepwell.evals.cases import KEYS, Case
 from stepwell.evals.tables import Entry
 from stepwell.memory.documents.sections import Unreadable
-from stepwell.project.validation_errors import mistakes
+from stepwell.project.validation_errors import describe_errors
 from stepwell.project.yaml_files import read_value
 from stepwell.text import clean_json
 
@@ -120,4 +120,6 @@ def _case(file: str, where: str, fields: Any) -> Iterator[Case | str]:
     try:
         yield Case.model_validate(clean_json(fields) | {"file": file, "name": name})
     except ValidationError as invalid:
-        yield from (f"{file}, {name}: {it.removeprefix(': ')}" for it in mistakes(Case, invalid))
+        yield from (
+            f"{file}, {name}: {it.removeprefix(': ')}" for it in describe_errors(Case, invalid)
+        )

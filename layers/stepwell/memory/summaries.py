@@ -13,7 +13,7 @@ from stepwell.models.prompt.marks import MARK
 from stepwell.store.database import Scope
 from stepwell.store.holds import hold_run
 
-CROWDED_TURNS = sessions.MAX_TURNS * 3 // 4
+SUMMARY_AT_TURNS = sessions.MAX_TURNS * 3 // 4
 KEPT_TURNS = 40
 MAX_BACKLOG = 1000  # Turns. Only a session that grew with no summaries has more.
 MAX_PIECE = 100_000
@@ -52,8 +52,8 @@ async def summary(scope: Scope, user: str, session: str, through: int) -> str:
     return (await scope.value(sql, user, session, through) or "") if through else ""
 
 
-def is_crowded(turns: Sequence[Sequence[Message]], room: int) -> bool:
-    return len(turns) >= CROWDED_TURNS or sum(map(size, turns)) > room * 3 // 4
+def needs_summary(turns: Sequence[Sequence[Message]], room: int) -> bool:
+    return len(turns) >= SUMMARY_AT_TURNS or sum(map(size, turns)) > room * 3 // 4
 
 
 def size(turn: Sequence[Message]) -> int:
@@ -68,7 +68,7 @@ async def backlog(scope: Scope, user: str, session: str, room: int) -> Backlog |
     after, last = row["summarised"], row["turns"]
     turns = await sessions.turns(scope, user, session, max(after, last - MAX_BACKLOG), last)
     sent = [turn.sent() for turn in turns.values()]
-    if not is_crowded(sent, room // 2):
+    if not needs_summary(sent, room // 2):
         return None
     if not (old := list(turns)[: len(turns) - _kept(sent, room)]):
         return None

@@ -14,7 +14,7 @@ from pydantic import Field, ValidationError, WithJsonSchema, create_model
 from stepwell.errors import nearest
 from stepwell.project.config import StrategyChoice
 from stepwell.project.schemas import schema_problems
-from stepwell.project.validation_errors import mistakes
+from stepwell.project.validation_errors import describe_errors
 from stepwell.text import key_path
 
 Schema = dict[str, Any]
@@ -90,7 +90,7 @@ def _misshapen(annotation: Any, value: Any, path: Path) -> Iterator[str]:
     try:
         shape.model_validate({key: value})
     except ValidationError as invalid:
-        yield from mistakes(shape, invalid)
+        yield from describe_errors(shape, invalid)
 
 
 def _marked(schema: Any, value: Any, defs: Schema, path: Path) -> Iterator[tuple[Path, str, Any]]:

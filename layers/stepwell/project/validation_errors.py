@@ -36,11 +36,11 @@ def validated(shape: type[Shape], data: Any, file: str, under: Sequence[str] = (
     try:
         return shape.model_validate(data)
     except ValidationError as invalid:
-        lines = (f"{file}: {mistake}" for mistake in mistakes(shape, invalid, under))
+        lines = (f"{file}: {mistake}" for mistake in describe_errors(shape, invalid, under))
         raise ProjectError("\n".join(lines)) from None
 
 
-def mistakes(
+def describe_errors(
     shape: type[BaseModel], invalid: ValidationError, under: Sequence[str] = ()
 ) -> Iterator[str]:
     for error in invalid.errors():

@@ -22,7 +22,7 @@ _SCALARS = {
 }
 _LIKE_A_NUMBER = re.compile(r"[-+]?[0-9.][0-9._eE+-]*")
 _OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")  # YAML ends a line at these, and editors don't.
-Place = tuple[int, yaml.Node]  # A line, counted from 0, and the value that belongs to it.
+Location = tuple[int, yaml.Node]  # A line, counted from 0, and the value that belongs to it.
 
 # As in `strategy: dag's nodes: claim reads 'x'`. Of these words, those that are no key are skipped.
 _KEYS = re.compile(r"(?:(?:\S+'s )?[^\s']+: )+\w*")
@@ -167,31 +167,31 @@ def as_yaml(document: dict[str, Any]) -> str:
 def with_lines(problems: list[str], data: bytes, name: str) -> list[str]:
     """`data` has been read without error. A problem that names no key of it stays as it is."""
     root = yaml.compose(data, yaml.SafeLoader)
-    found = [(root and _place(root, problem), problem) for problem in problems]
+    found = [(root and _locate(root, problem), problem) for problem in problems]
     return [f"{name}, line {at[0] + 1}: {problem}" if at else problem for at, problem in found]
 
 
-def _place(root: yaml.Node, problem: str) -> Place | None:
+def _locate(root: yaml.Node, problem: str) -> Location | None:
     if not (keys := _KEYS.match(problem)):
         return None
-    place: Place | None = None
+    location: Location | None = None
     for key in _KEY.findall(keys[0]):
-        place = dict(_children(place[1] if place else root)).get(key, place)
+        location = dict(_children(location[1] if location else root)).get(key, location)
     quoted = _QUOTED.search(problem, keys.end())
-    return next(_mentions(place[1], quoted[1]), place) if place and quoted else place
+    return next(_mentions(location[1], quoted[1]), location) if location and quoted else location
 
 
-def _children(node: yaml.Node) -> Iterator[tuple[str, Place]]:
+def _children(node: yaml.Node) -> Iterator[tuple[str, Location]]:
     if isinstance(node, yaml.MappingNode):
         yield from ((str(key.value), (key.start_mark.line, it)) for key, it in node.value)
     elif isinstance(node, yaml.SequenceNode):
         yield from ((str(n), (it.start_mark.line, it)) for n, it in enumerate(node.value))
 
 
-def _mentions(node: yaml.Node, word: str) -> Iterator[Place]:
+def _mentions(node: yaml.Node, word: str) -> Iterator[Location]:
     """The keys within `node` that are this word, and the values that hold it."""
-    for key, place in _children(node):
-        text = place[1].value if isinstance(place[1], yaml.ScalarNode) else ""
+    for key, location in _children(node):
+        text = location[1].value if isinstance(location[1], yaml.ScalarNode) else ""
         if word == key or re.search(rf"(?<![\w/]){re.escape(word)}(?![\w/])", text):
-            yield place
-        yield from _mentions(place[1], word)
+            yield location
+        yield from _mentions(location[1], word)

@@ -19,7 +19,7 @@ from stepwell.project.prompts.prompt import BUILTIN
 from stepwell.project.references import Existing, Strategies, subagent_problems
 from stepwell.project.sections.notify import check_channels
 from stepwell.project.tenant_policy import TenantPolicy, as_tenants_see
-from stepwell.project.validation_errors import TemplateProblem, mistakes
+from stepwell.project.validation_errors import TemplateProblem, describe_errors
 from stepwell.runs.validation import choice_problems
 from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision, locked_revision, origin_of, publish
@@ -49,7 +49,7 @@ def parse(name: str, document: dict[str, Any]) -> Agent:
     try:
         return Agent.model_validate({**document, "name": name})
     except ValidationError as invalid:
-        raise _invalid(list(mistakes(Agent, invalid))) from None
+        raise _invalid(list(describe_errors(Agent, invalid))) from None
 
 
 def body_of(agent: Agent) -> dict[str, Any]:

@@ -72,12 +72,12 @@ class AuditContext:
                 log.warning("A refusal is missing from the audit log: %s", trouble)
 
 
-_door: ContextVar[AuditContext | None] = ContextVar("door", default=None)
+_current: ContextVar[AuditContext | None] = ContextVar("audit_context", default=None)
 
 
 @asynccontextmanager
-async def door(database: Database, via: str | None = None) -> AsyncIterator[AuditContext]:
-    token = _door.set(opened := AuditContext(database, via))
+async def context(database: Database, via: str | None = None) -> AsyncIterator[AuditContext]:
+    token = _current.set(opened := AuditContext(database, via))
     try:
         yield opened
     except Exception as error:
@@ -85,27 +85,27 @@ async def door(database: Database, via: str | None = None) -> AsyncIterator[Audi
         raise
     finally:
         await opened.flush()
-        _door.reset(token)
+        _current.reset(token)
 
 
 def clear_context() -> None:
     """For work in the background, whose task may have been made during somebody's request."""
-    _door.set(None)
+    _current.set(None)
 
 
 def called_at(via: str) -> None:
-    if opened := _door.get():
+    if opened := _current.get():
         opened.via = via
 
 
 def called_by(caller: Actor) -> None:
-    if opened := _door.get():
+    if opened := _current.get():
         opened.caller = caller
 
 
 def notice(error: Exception) -> None:
     """If this error is a refusal, the door records it. Its message may quote the request."""
-    if isinstance(error, RequestError) and error.status in _REFUSALS and (opened := _door.get()):
+    if isinstance(error, RequestError) and error.status in _REFUSALS and (opened := _current.get()):
         opened.refusals.append(error)
 
 
@@ -155,7 +155,7 @@ def safe_name(name: str) -> str:
 def _entry(
     caller: Actor | None, action: str, subject: str | None, details: dict[str, Any]
 ) -> Json | None:
-    opened = _door.get()
+    opened = _current.get()
     caller = caller or (opened.caller if opened else None)
     own = caller.user if caller else None
     entry = {

@@ -1,4 +1,4 @@
-"""Many small requests in one statement, with no wait for company when there is none."""
+"""Batches concurrent requests into one statement. A lone request is sent at once."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -8,43 +8,45 @@ Send = Callable[[list[Any]], Awaitable[Sequence[Any]]]
 
 
 class Batcher:
-    """A request leaves at once or, while a trip is under way, with all that gather meanwhile.
+    """Sends one batch at a time. Requests that arrive meanwhile form the next batch.
 
-    `send` gives an answer for each request, in order. If it raises, so does each of their `take`s.
+    `send` returns an answer for each request, in order. If it raises, `submit` raises the same
+    error for every request in that batch.
     """
 
     def __init__(self, send: Send) -> None:
         self._send = send
-        self._road = asyncio.Lock()
-        self._boarding: _Trip | None = None
+        self._sending = asyncio.Lock()
+        self._next_batch: _Batch | None = None
 
-    async def take(self, request: Any) -> Any:
-        trip = self._boarding = self._boarding or _Trip(self._go)
-        seat = len(trip.requests)
-        trip.requests.append(request)
-        trip.riders += 1
+    async def submit(self, request: Any) -> Any:
+        """Add a request to the next batch, and return its answer."""
+        batch = self._next_batch = self._next_batch or _Batch(self._send_in_turn)
+        index = len(batch.requests)
+        batch.requests.append(request)
+        batch.waiters += 1
         try:
-            return (await asyncio.shield(trip.task))[seat]
+            return (await asyncio.shield(batch.task))[index]
         finally:
-            trip.riders -= 1
-            if not trip.riders and not trip.task.done():
-                await self._call_off(trip)
+            batch.waiters -= 1
+            if not batch.waiters and not batch.task.done():
+                await self._cancel(batch)
 
-    async def _go(self, requests: list[Any]) -> Sequence[Any]:
-        async with self._road:
-            self._boarding = None
+    async def _send_in_turn(self, requests: list[Any]) -> Sequence[Any]:
+        async with self._sending:
+            self._next_batch = None
             return await self._send(requests)
 
-    async def _call_off(self, trip: "_Trip") -> None:
-        """Nothing may outlive its callers, since Lambda would freeze it in mid-statement."""
-        if self._boarding is trip:
-            self._boarding = None
-        trip.task.cancel()
-        await asyncio.gather(trip.task, return_exceptions=True)
+    async def _cancel(self, batch: "_Batch") -> None:
+        """Stop a batch that has no waiters left, or Lambda could freeze it in mid-statement."""
+        if self._next_batch is batch:
+            self._next_batch = None
+        batch.task.cancel()
+        await asyncio.gather(batch.task, return_exceptions=True)
 
 
-class _Trip:
-    def __init__(self, go: Send) -> None:
+class _Batch:
+    def __init__(self, send: Send) -> None:
         self.requests: list[Any] = []
-        self.riders = 0  # Those who still wait for an answer.
-        self.task = asyncio.ensure_future(go(self.requests))
+        self.waiters = 0  # The number of callers that are still waiting for an answer.
+        self.task = asyncio.ensure_future(send(self.requests))

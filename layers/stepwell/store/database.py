@@ -118,7 +118,7 @@ class Scope:
         It takes their requests as a JSON array, and gives a value for each, in order.
         """
         assert not self.within, "it commits with the others"
-        return await self.database.batcher(self.name, sql).take(request)
+        return await self.database.batcher(self.name, sql).submit(request)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator["Scope"]:

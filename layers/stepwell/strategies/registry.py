@@ -19,7 +19,7 @@ from stepwell.engine.task import Task
 from stepwell.errors import ProjectError, RunError, nearest
 from stepwell.project.code import import_folder
 from stepwell.project.config import StrategyChoice
-from stepwell.project.validation_errors import mistakes
+from stepwell.project.validation_errors import describe_errors
 
 Function = Callable[..., Work]
 _FOLDER = [str(Path(__file__).parent)]
@@ -44,7 +44,9 @@ class Strategy:
         try:
             return dict(self._parameters.model_validate(parameters))
         except ValidationError as error:
-            raise ProjectError(f"{self.name}'s {next(mistakes(self._parameters, error))}") from None
+            raise ProjectError(
+                f"{self.name}'s {next(describe_errors(self._parameters, error))}"
+            ) from None
 
     def definition(self) -> dict[str, Any]:
         return {

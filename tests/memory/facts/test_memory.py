@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from stepwell.errors import Unavailable
-from stepwell.memory.facts import search as facts_search
+from stepwell.memory.search.query import search
 from stepwell.service import on_finish
 from stepwell.strategies.chores import extract_facts
 from stepwell.testing import Fail, Say
@@ -142,14 +142,14 @@ async def test_recalled_text_stays_a_quotation(world):
 
 async def test_a_failure_never_reads_as_an_empty_memory(world, embedder, monkeypatch):
     await world.add("I own an umbrella.")
-    search, outages = facts_search.search, [Unavailable("The database is restarting.")]
+    outages = [Unavailable("The database is restarting.")]
 
     async def after_an_outage(*arguments):
         if outages:
             raise outages.pop()
         return await search(*arguments)
 
-    monkeypatch.setattr(facts_search, "search", after_an_outage)
+    monkeypatch.setattr("stepwell.memory.facts.search.search", after_an_outage)
     assert "umbrella" in await world.seen("The forecast?") and not outages
     assert await world.active(user="ann", query="forecast") == ["I own an umbrella."]
 

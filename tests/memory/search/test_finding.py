@@ -4,7 +4,6 @@ import random
 import pytest
 
 from stepwell.memory.search import graphs
-from stepwell.memory.search import query as search_query
 from stepwell.memory.search.passages import Embedding, add, digest, move
 from stepwell.memory.search.query import search
 from stepwell.project.config import Model
@@ -125,9 +124,8 @@ async def test_a_passage_and_its_vector_go_with_their_owner(database):
 async def test_large_shelves_use_the_graph_and_small_ones_are_exact(
     database, monkeypatch, dimensions
 ):
-    monkeypatch.setattr(
-        search_query, "_CANDIDATES", 5
-    )  # With too few, the graph's answer is not used.
+    # With too few candidates, the graph's answer is not used.
+    monkeypatch.setattr("stepwell.memory.search.query._CANDIDATES", 5)
     monkeypatch.setattr(graphs, "EXACT", 10)
     scope, gauss, shelved = database.tenant("acme"), random.Random(1).gauss, {}
     for shelf, count in [("small", 8), ("large", 8), ("large", 8)]:

@@ -47,10 +47,10 @@ class Audited:
         self._app, self._database = app, database
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with audit.door(self._database) as door:
+        async with audit.context(self._database) as audit_context:
 
             async def after_flush(message: Message) -> None:
-                await door.flush()
+                await audit_context.flush()
                 await send(message)
 
             await self._app(scope, receive, after_flush)

@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from stepwell.access.keys import Expiry
 from stepwell.errors import Forbidden, NotFound, RequestError, Unavailable
 from stepwell.memory.facts import decay
-from stepwell.memory.facts.scopes import Place
+from stepwell.memory.facts.scopes import Namespace
 from stepwell.memory.facts.search import Index
-from stepwell.memory.facts.store import Shelf, Source
+from stepwell.memory.facts.store import FactWriter, Source
 from stepwell.memory.facts.text import FactText
 from stepwell.memory.facts.views import Fact, Status, get_fact, list_facts
 from stepwell.models.vectors import embed_in_step
@@ -58,14 +58,14 @@ class Memories(BaseModel):
 @router.post("", status_code=201)
 async def add_memory(ctx: AnyMember, body: NewMemory) -> Fact:
     """A duplicate gives the memory that is there already."""
-    place = _place(*_allowed(ctx, body.scope, body.user), body.agent)
-    _check_role(ctx, place)
+    namespace = _namespace(*_allowed(ctx, body.scope, body.user), body.agent)
+    _check_role(ctx, namespace)
     index = await _index(ctx, scope := ctx.scope(body.tenant))
     check_agent(index.revision.agents, body.agent)
     embedding = await index.embedding(body.text)
     async with scope.transaction() as tx:
-        shelf = await Shelf.lock(tx, place)
-        fact = await shelf.add(body.text, embedding, Source("api", expires_at=body.expires_at))
+        writer = await FactWriter.lock(tx, namespace)
+        fact = await writer.add(body.text, embedding, Source("api", expires_at=body.expires_at))
     await index.catch_up()
     return fact
 
@@ -84,8 +84,8 @@ async def list_memories(
     """Best first with a `query`, and else newest first."""
     scope, user = _allowed(ctx, scope, user)
     if query.strip():
-        place = _place(scope or (None if user or agent else "tenant"), user, agent)
-        return await _search(await _index(ctx, ctx.scope()), place, query, limit)
+        namespace = _namespace(scope or (None if user or agent else "tenant"), user, agent)
+        return await _search(await _index(ctx, ctx.scope()), namespace, query, limit)
     page = await _list(ctx.scope(), scope, user, agent, status, cursor, limit)
     return Memories(items=page.items, next=page.next)
 
@@ -119,11 +119,11 @@ async def edit_memory(ctx: AnyMember, id: str, body: MemoryEdit) -> Fact:
     index = await _index(ctx, ctx.scope())
     embedding = await index.embedding(body.text or "")
     async with index.scope.transaction() as tx:
-        shelf, fact = await _locked(ctx, tx, id)
+        writer, fact = await _locked(ctx, tx, id)
         if body.text:
-            await shelf.reword(fact, body.text, embedding)
+            await writer.reword(fact, body.text, embedding)
         if "expires_at" in body.model_fields_set:
-            await shelf.set_expiry(fact, body.expires_at)
+            await writer.set_expiry(fact, body.expires_at)
         fact = await get_fact(tx, id)
     await index.catch_up()
     return fact
@@ -134,8 +134,8 @@ async def delete_memory(ctx: AnyMember, id: str) -> Fact:
     """With it go the memories that it took the place of."""
     index = await _index(ctx, ctx.scope())
     async with index.scope.transaction() as tx:
-        shelf, fact = await _locked(ctx, tx, id)
-        await shelf.delete(fact)
+        writer, fact = await _locked(ctx, tx, id)
+        await writer.delete(fact)
     await index.catch_up()
     return fact
 
@@ -155,23 +155,23 @@ def _allowed(
 async def _visible(ctx: RequestContext, scope: Scope, id: str) -> Fact:
     ctx.caller.require_all_agents()
     fact, user = await get_fact(scope, id), ctx.caller.user
-    if user is not None and (fact.place.scope, fact.place.user) != ("user", user):
+    if user is not None and (fact.namespace.scope, fact.namespace.user) != ("user", user):
         raise NotFound(f"There is no memory {id!r}.", code="memory_not_found")
     return fact
 
 
-def _place(scope: MemoryScope | None, user: str | None, agent: str | None) -> Place:
+def _namespace(scope: MemoryScope | None, user: str | None, agent: str | None) -> Namespace:
     """The tenant's is never a default, or a missing `user` would tell everyone."""
     scope = scope or ("agent" if agent and not user else "user")
     if scope == "user" and not user:
         raise RequestError("user: is required. For all users, name an agent or the scope `tenant`.")
     if scope == "agent" and not agent:
         raise RequestError("agent: is required in the scope `agent`.")
-    return Place(scope, user, agent)
+    return Namespace(scope, user, agent)
 
 
-def _check_role(ctx: RequestContext, place: Place) -> None:
-    if place.scope != "user":
+def _check_role(ctx: RequestContext, namespace: Namespace) -> None:
+    if namespace.scope != "user":
         ctx.caller.require("admin")
 
 
@@ -180,13 +180,13 @@ async def _index(ctx: RequestContext, scope: Scope) -> Index:
     return Index(scope, ctx.platform.host, revision, embed_in_step)
 
 
-async def _locked(ctx: RequestContext, tx: Scope, id: str) -> tuple[Shelf, Fact]:
-    _check_role(ctx, place := (await _visible(ctx, tx, id)).place)
-    return await Shelf.lock(tx, place), await get_fact(tx, id)
+async def _locked(ctx: RequestContext, tx: Scope, id: str) -> tuple[FactWriter, Fact]:
+    _check_role(ctx, namespace := (await _visible(ctx, tx, id)).namespace)
+    return await FactWriter.lock(tx, namespace), await get_fact(tx, id)
 
 
-async def _search(index: Index, place: Place, query: str, limit: int) -> Memories:
-    found = await index.search([place], query, limit)
+async def _search(index: Index, namespace: Namespace, query: str, limit: int) -> Memories:
+    found = await index.search([namespace], query, limit)
     if found.partial and not found.facts:
         raise Unavailable("The embedding model failed, and words alone find nothing. Try again.")
     return Memories(items=found.facts, partial=found.partial)

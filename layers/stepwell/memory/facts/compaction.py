@@ -3,12 +3,14 @@
 Only one user's are ever joined, so that erasing a user leaves none of their words in a summary.
 """
 
-from stepwell.memory.facts.scopes import Place
+from stepwell.memory.facts.scopes import Namespace
 from stepwell.memory.facts.views import Fact, facts_where
 from stepwell.project.sections.agent import Memory
 from stepwell.store.database import Scope
 
-_IS_CROWDED = "SELECT EXISTS (SELECT FROM facts WHERE shelf = %s AND status = 'active' OFFSET %s)"
+_HAS_MORE_THAN = (
+    "SELECT EXISTS (SELECT FROM facts WHERE shelf = %s AND status = 'active' OFFSET %s)"
+)
 _COMPRESSIBLE = """
     shelf = %s AND user_id = %s AND status = 'active' AND origin IN ('extraction', 'tool')
     AND expires_at IS NULL AND created_at <= now() - %s * interval '1 day'
@@ -18,12 +20,13 @@ _DUE = f"""
 """
 
 
-async def next_to_review(scope: Scope, place: Place, memory: Memory) -> Fact | None:
+async def next_to_review(scope: Scope, namespace: Namespace, memory: Memory) -> Fact | None:
     most, days = memory.compress_above, memory.compress_after_days
-    if not most or not await scope.value(_IS_CROWDED, place.shelf, most):
+    if not most or not await scope.value(_HAS_MORE_THAN, namespace.shelf, most):
         return None
     return next(
-        iter(await facts_where(scope, _DUE, place.shelf, place.user or "", days, days)), None
+        iter(await facts_where(scope, _DUE, namespace.shelf, namespace.user or "", days, days)),
+        None,
     )
 
 
@@ -32,8 +35,10 @@ async def mark_reviewed(scope: Scope, fact: Fact) -> None:
     await scope.rows("UPDATE facts SET reviewed_at = now() WHERE id = %s", fact.id)
 
 
-async def compressible(scope: Scope, place: Place, memory: Memory, ids: list[str]) -> list[Fact]:
+async def compressible(
+    scope: Scope, namespace: Namespace, memory: Memory, ids: list[str]
+) -> list[Fact]:
     """Those of `ids` that are, in the same order."""
-    values = place.shelf, place.user or "", memory.compress_after_days, ids
+    values = namespace.shelf, namespace.user or "", memory.compress_after_days, ids
     facts = await facts_where(scope, f"{_COMPRESSIBLE} AND id = ANY(%s)", *values)
     return sorted(facts, key=lambda fact: ids.index(fact.id))

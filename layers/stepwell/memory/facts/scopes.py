@@ -7,7 +7,7 @@ from stepwell.project.sections.agent import MemoryScope
 
 
 @dataclass(frozen=True)
-class Place:
+class Namespace:
     scope: MemoryScope
     user: str | None = None  # In a shared scope, whoever is speaking.
     agent: str | None = None
@@ -18,12 +18,12 @@ class Place:
         return f"facts:{self.scope}:{owner}"
 
 
-def readable(agent: Agent, user: str | None) -> list[Place]:
-    shared = [Place("agent", agent=agent.name), Place("tenant")]
-    return [Place("user", user), *shared] if user else shared
+def readable(agent: Agent, user: str | None) -> list[Namespace]:
+    shared = [Namespace("agent", agent=agent.name), Namespace("tenant")]
+    return [Namespace("user", user), *shared] if user else shared
 
 
-def writable(agent: Agent, user: str | None) -> Place | None:
+def writable(agent: Agent, user: str | None) -> Namespace | None:
     if not agent.memory or (agent.memory.scope == "user" and not user):
         return None
-    return Place(agent.memory.scope, user or None, agent.name)
+    return Namespace(agent.memory.scope, user or None, agent.name)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from stepwell.host import Host
 from stepwell.memory.facts import decay
-from stepwell.memory.facts.scopes import Place
+from stepwell.memory.facts.scopes import Namespace
 from stepwell.memory.facts.views import Fact, facts_where
 from stepwell.memory.search.embedding import embed_pending
 from stepwell.memory.search.indexer import index_soon
@@ -50,8 +50,11 @@ class Index:
         """Call this after committing a change, for whatever was stored without its vector."""
         await index_soon(self.host, self.revision)
 
-    async def search(self, places: Sequence[Place], query: str, limit: int) -> Found:
-        model, shelves = self.revision.embedding_model, [place.shelf for place in places]
+    async def search(self, namespaces: Sequence[Namespace], query: str, limit: int) -> Found:
+        model, shelves = (
+            self.revision.embedding_model,
+            [namespace.shelf for namespace in namespaces],
+        )
         embedding = await embed_query(model, query, self.host, self.embed)
         partial = bool(model and query.strip())
         if model and embedding:
@@ -72,17 +75,17 @@ class Index:
             partial=partial,
         )
 
-    async def nearest(self, places: Sequence[Place], query: str, limit: int) -> Found:
+    async def nearest(self, namespaces: Sequence[Namespace], query: str, limit: int) -> Found:
         """As `search`, made up to `limit` with the newest: words alone miss every paraphrase."""
-        found = await self.search(places, query, limit)
+        found = await self.search(namespaces, query, limit)
         facts = found.facts
-        for place in places:
+        for namespace in namespaces:
             if room := limit - len(facts):
                 test = (
                     "shelf = %s AND status = 'active' AND id <> ALL(%s) ORDER BY id DESC LIMIT %s"
                 )
                 seen = [fact.id for fact in facts]
-                facts = facts + await facts_where(self.scope, test, place.shelf, seen, room)
+                facts = facts + await facts_where(self.scope, test, namespace.shelf, seen, room)
         return replace(found, facts=facts)
 
 

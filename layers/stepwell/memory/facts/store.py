@@ -7,7 +7,7 @@ from typing import Self
 
 from stepwell.errors import Conflict
 from stepwell.memory.facts import decay
-from stepwell.memory.facts.scopes import Place
+from stepwell.memory.facts.scopes import Namespace
 from stepwell.memory.facts.text import digest
 from stepwell.memory.facts.views import Fact, Origin, facts_where, get_fact
 from stepwell.memory.search import passages
@@ -68,30 +68,32 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class FactWriter:
     tx: Scope
-    place: Place
+    namespace: Namespace
 
     @classmethod
-    async def lock(cls, tx: Scope, place: Place) -> Self:
-        await tx.rows(_LOCK, place.shelf)
-        return cls(tx, place)
+    async def lock(cls, tx: Scope, namespace: Namespace) -> Self:
+        await tx.rows(_LOCK, namespace.shelf)
+        return cls(tx, namespace)
 
     async def holding(self, text: str) -> Fact | None:
         """The fact that says this, by itself or within a summary."""
         test = "shelf = %s AND digest = %s AND status <> 'superseded'"
-        return next(iter(await facts_where(self.tx, test, self.place.shelf, digest(text))), None)
+        return next(
+            iter(await facts_where(self.tx, test, self.namespace.shelf, digest(text))), None
+        )
 
     async def add(self, text: str, embedding: Embedding | None, source: Source) -> Fact:
         """A duplicate is merged into the fact that is there, which then lasts as long as either."""
-        await self.tx.rows(_SWEEP_TWIN, self.place.shelf, digest(text))
+        await self.tx.rows(_SWEEP_TWIN, self.namespace.shelf, digest(text))
         if twin := await self.holding(text):
             if source.origin == "api" and twin.origin != "api":
                 await self.reword(twin, twin.text, embedding)
-                await self.tx.rows(_ADOPT, self.place.user or "", twin.id)
+                await self.tx.rows(_ADOPT, self.namespace.user or "", twin.id)
             return await self.confirm(await get_fact(self.tx, twin.id), source)
-        id, place = new_id("mem"), self.place
-        where = {**vars(place), "user": place.user or "", "shelf": place.shelf}
+        id, namespace = new_id("mem"), self.namespace
+        where = {**vars(namespace), "user": namespace.user or "", "shelf": namespace.shelf}
         what = {"text": text, "digest": digest(text), "passage": await self._index(text, embedding)}
         await self.tx.rows(_INSERT, id=id, **where, **what, **vars(source))
         return await get_fact(self.tx, id)
@@ -111,7 +113,7 @@ class Shelf:
 
     async def reword(self, fact: Fact, text: str, embedding: Embedding | None) -> None:
         """From now on it is a person's word: it does not fade, nor stand for other facts."""
-        await self.tx.rows(_SWEEP_TWIN, self.place.shelf, digest(text))
+        await self.tx.rows(_SWEEP_TWIN, self.namespace.shelf, digest(text))
         self._check_editable(fact, await self.holding(text))
         await self._take_out_of_summary(fact)
         sql = "DELETE FROM facts WHERE successor = %s AND status = 'summarized'"
@@ -147,5 +149,5 @@ class Shelf:
 
     async def _index(self, text: str, embedding: Embedding | None) -> int:
         embeddings = [embedding] if embedding else None
-        [passage] = await passages.add(self.tx, self.place.shelf, [text], embeddings)
+        [passage] = await passages.add(self.tx, self.namespace.shelf, [text], embeddings)
         return passage

@@ -7,7 +7,7 @@ from typing import Any, Literal, LiteralString
 from pydantic import BaseModel, Field
 
 from stepwell.errors import NotFound
-from stepwell.memory.facts.scopes import Place
+from stepwell.memory.facts.scopes import Namespace
 from stepwell.project.sections.agent import MemoryScope
 from stepwell.store.database import Scope
 from stepwell.store.pages import Page, newest_first
@@ -42,8 +42,8 @@ class Fact(BaseModel):
     passage: int | None = Field(default=None, exclude=True)
 
     @property
-    def place(self) -> Place:
-        return Place(self.scope, self.user, self.agent)
+    def namespace(self) -> Namespace:
+        return Namespace(self.scope, self.user, self.agent)
 
     @property
     def is_protected(self) -> bool:

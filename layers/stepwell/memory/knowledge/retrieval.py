@@ -11,9 +11,9 @@ from pydantic import BaseModel, Field
 from stepwell.host import ModelAccess
 from stepwell.memory.documents.sections import Section
 from stepwell.memory.knowledge import documents
-from stepwell.memory.search import query as search_query
 from stepwell.memory.search.embedding import embed_pending
 from stepwell.memory.search.passages import Embedding
+from stepwell.memory.search.query import Hit, embed_query, search
 from stepwell.models.vectors import Embed
 from stepwell.store.database import Row, Scope
 from stepwell.store.definitions import Revision
@@ -71,7 +71,7 @@ class Searcher:
     async def search(self, bases: Sequence[str], query: str, limit: int) -> list[Passage]:
         """Search the bases as they stand, however far their indexing has got."""
         model = self.revision.embedding_model
-        embedding = await search_query.embed_query(model, query, self.host, self.embed)
+        embedding = await embed_query(model, query, self.host, self.embed)
         return await self._rank(bases, query, embedding, limit, relevant_only=False)
 
     async def search_for_run(
@@ -79,7 +79,7 @@ class Searcher:
     ) -> Found:
         """Wait for documents and vectors that are on their way, since a run asks only once."""
         model = self.revision.embedding_model if query.strip() else None
-        embedding = await search_query.embed_query(model, query, self.host, self.embed)
+        embedding = await embed_query(model, query, self.host, self.embed)
         is_read = await self._wait_until_read(bases)
         is_embedded = model is None
         if model and embedding:
@@ -109,7 +109,7 @@ class Searcher:
     ) -> list[Passage]:
         shelves = [shelf_of(base) for base in bases]
         for _ in range(3):  # A document may be replaced between the two statements.
-            hits = await search_query.search(self.scope, shelves, query, embedding, limit)
+            hits = await search(self.scope, shelves, query, embedding, limit)
             hits = [hit for hit in hits if hit.is_relevant() or not relevant_only]
             rows = await self.scope.rows(_PLACES, [hit.id for hit in hits]) if hits else []
             if len(places := {row["passage"]: row for row in rows}) == len(hits):
@@ -124,7 +124,7 @@ class Searcher:
         return {"sources": sources, "empty_bases": empty, "partial": found.partial}
 
 
-def _passage(hit: search_query.Hit, place: Row) -> Passage:
+def _passage(hit: Hit, place: Row) -> Passage:
     page, heading = place["page"], place["heading"]
     within = f"page {page}" if page else heading
     return Passage(

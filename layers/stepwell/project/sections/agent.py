@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from stepwell.project.sections.strict import Config, Word
-from stepwell.project.validation_errors import mistakes
+from stepwell.project.validation_errors import describe_errors
 
 MEMORY_TOOLS = ("remember", "recall", "forget")
 MemoryScope = Literal["user", "agent", "tenant"]
@@ -98,7 +98,7 @@ class GuardrailChoice(Config):
             try:
                 shape.model_validate(self.parameters)
             except ValidationError as error:
-                raise ValueError(f"{self.name}'s {next(mistakes(shape, error))}") from None
+                raise ValueError(f"{self.name}'s {next(describe_errors(shape, error))}") from None
         return self
 
     @property

@@ -15,7 +15,7 @@ from stepwell.jobs import FeedJob
 from stepwell.memory.attachments.intake import uploads_of
 from stepwell.project.sections.attachments import split_s3
 from stepwell.project.sections.triggers import result_uri
-from stepwell.project.validation_errors import mistakes
+from stepwell.project.validation_errors import describe_errors
 from stepwell.runs import lifecycle
 from stepwell.runs.outbox import News, announce, feed_job, notify_batch
 from stepwell.runs.platform import Platform
@@ -180,7 +180,9 @@ def _run_request(batch: Json, item: Json) -> RunRequest:
     try:
         request = RunRequest.model_validate(item | shared)
     except ValidationError as invalid:
-        raise RequestError(" ".join(mistakes(RunRequest, invalid)), code="invalid_item") from None
+        raise RequestError(
+            " ".join(describe_errors(RunRequest, invalid)), code="invalid_item"
+        ) from None
     return request.model_copy(update={"context": batch.get("context", {}) | request.context})
 
 

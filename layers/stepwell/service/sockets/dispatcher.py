@@ -46,7 +46,7 @@ class Dispatcher:
         self._connections = Connections(platform.database, keyring)
 
     async def connect(self, socket: str, *, key: str | None, token: str | None) -> None:
-        async with audit.door(self._platform.database, _VIA), _before_the_gateway_gives_up():
+        async with audit.context(self._platform.database, _VIA), _before_the_gateway_gives_up():
             if key:
                 caller = await self._keyring.identify(key)
             elif token:
@@ -57,7 +57,7 @@ class Dispatcher:
 
     async def receive(self, socket: str, text: str) -> None:
         with suppress(SocketGone):
-            async with audit.door(self._platform.database, _VIA):
+            async with audit.context(self._platform.database, _VIA):
                 await self._answer(Line(self._platform.host, socket), text)
 
     async def forward(self, job: RelayJob) -> None:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from stepwell.errors import Conflict, Forbidden, RequestError
 from stepwell.project.config import ProjectConfig
-from stepwell.project.validation_errors import mistakes
+from stepwell.project.validation_errors import describe_errors
 from stepwell.runs.platform import Platform
 from stepwell.runs.start import RunRequest, start
 from stepwell.store.database import NOBODY
@@ -73,7 +73,7 @@ def run_request(fields: dict[str, Any]) -> RunRequest:
     try:
         return RunRequest.model_validate(fields)
     except ValidationError as invalid:
-        raise RequestError(" ".join(mistakes(RunRequest, invalid))[:2000]) from None
+        raise RequestError(" ".join(describe_errors(RunRequest, invalid))[:2000]) from None
 
 
 def reply_url(config: ProjectConfig, queue: Any) -> str | None:

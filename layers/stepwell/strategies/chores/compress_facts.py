@@ -6,7 +6,7 @@ from stepwell.engine.lookups import LookupContext
 from stepwell.engine.task import Answer, Task
 from stepwell.memory.facts import compaction
 from stepwell.memory.facts.scopes import writable
-from stepwell.memory.facts.store import Shelf, Source
+from stepwell.memory.facts.store import FactWriter, Source
 from stepwell.memory.facts.text import MAX_CHARACTERS, is_drawn_from, one_line
 from stepwell.store.database import Scope
 from stepwell.strategies.chores.examples import ask_by_example
@@ -43,29 +43,37 @@ def _is_faithful(summary: str, texts: list[str]) -> bool:
 
 
 async def related_old_facts(reach: LookupContext) -> list[str]:
-    scope, place, memory = reach.scope, writable(reach.agent, reach.user), reach.agent.memory
-    if not (place and memory and (first := await compaction.next_to_review(scope, place, memory))):
+    scope, namespace, memory = reach.scope, writable(reach.agent, reach.user), reach.agent.memory
+    if not (
+        namespace
+        and memory
+        and (first := await compaction.next_to_review(scope, namespace, memory))
+    ):
         return []
     await compaction.mark_reviewed(scope, first)
-    found = await index_of(reach).search([place], first.text, 4 * _GROUP)
-    group = await compaction.compressible(scope, place, memory, [first.id, *found.relevant])
+    found = await index_of(reach).search([namespace], first.text, 4 * _GROUP)
+    group = await compaction.compressible(scope, namespace, memory, [first.id, *found.relevant])
     return [fact.text for fact in group[:_GROUP]]
 
 
 async def store_summary(reach: LookupContext, summary: str, texts: list[str]) -> str:
     """Stores nothing if any of the facts has changed while the model wrote."""
-    place, memory, index = writable(reach.agent, reach.user), reach.agent.memory, index_of(reach)
-    assert place and memory, "there would have been no facts"
+    namespace, memory, index = (
+        writable(reach.agent, reach.user),
+        reach.agent.memory,
+        index_of(reach),
+    )
+    assert namespace and memory, "there would have been no facts"
     embedding = await index.embedding(summary)
 
     async def store(tx: Scope) -> str:
-        shelf = await Shelf.lock(tx, place)
-        ids = [fact.id for text in texts if (fact := await shelf.holding(text))]
-        parts = await compaction.compressible(tx, place, memory, ids)
-        if len(parts) < len(texts) or await shelf.holding(summary):
+        writer = await FactWriter.lock(tx, namespace)
+        ids = [fact.id for text in texts if (fact := await writer.holding(text))]
+        parts = await compaction.compressible(tx, namespace, memory, ids)
+        if len(parts) < len(texts) or await writer.holding(summary):
             return _NONE
         source = Source("summary", reach.run, decay_days=memory.decay_days or None)
-        await shelf.summarize(parts, await shelf.add(summary, embedding, source))
+        await writer.summarize(parts, await writer.add(summary, embedding, source))
         return f"Joined {len(parts)}."
 
     result = await once(reach, store)

@@ -12,7 +12,7 @@ from stepwell.engine.context import Run
 from stepwell.engine.lookups import LookupContext
 from stepwell.engine.task import Answer, Task
 from stepwell.memory.facts.scopes import writable
-from stepwell.memory.facts.store import Shelf, Source
+from stepwell.memory.facts.store import FactWriter, Source
 from stepwell.memory.facts.text import MAX_CHARACTERS, digest, is_drawn_from, one_line
 from stepwell.memory.facts.views import unpacked
 from stepwell.memory.search.passages import Embedding
@@ -86,11 +86,11 @@ async def new_words(reach: LookupContext, source: str) -> str:
 
 async def neighbours_of_facts(reach: LookupContext, texts: list[str]) -> list[list[str]]:
     """For each text, the facts that it is likeliest to repeat or to contradict."""
-    place = writable(reach.agent, reach.user)
-    assert place, "there would have been no words"
+    namespace = writable(reach.agent, reach.user)
+    assert namespace, "there would have been no words"
 
     async def neighbours(text: str) -> list[str]:
-        found = await index_of(reach).nearest([place], text, _NEIGHBOURS)
+        found = await index_of(reach).nearest([namespace], text, _NEIGHBOURS)
         unsure = (it for it in found.facts if it.id not in found.unrelated)
         facts = await unpacked(reach.scope, list(unsure))
         return [fact.text for fact in facts if digest(fact.text) != digest(text)]
@@ -102,15 +102,22 @@ async def store_facts(
     reach: LookupContext, texts: list[str], verdicts: list[Json], run: str
 ) -> str:
     """All or none. Old facts are named by their text, so one that has changed since is let be."""
-    place, memory, index = writable(reach.agent, reach.user), reach.agent.memory, index_of(reach)
-    assert place and memory, "there would have been no words"
+    namespace, memory, index = (
+        writable(reach.agent, reach.user),
+        reach.agent.memory,
+        index_of(reach),
+    )
+    assert namespace and memory, "there would have been no words"
     embeddings = await asyncio.gather(*map(index.embedding, texts))
 
     async def store(tx: Scope) -> str:
-        shelf, source = await Shelf.lock(tx, place), Source.under(memory, "extraction", run)
+        writer, source = (
+            await FactWriter.lock(tx, namespace),
+            Source.under(memory, "extraction", run),
+        )
         for text, embedding in zip(texts, embeddings, strict=True):
             own = {it["old"]: it["verdict"] for it in verdicts if it["new"] == text}
-            await _learn(shelf, text, embedding, source, own)
+            await _learn(writer, text, embedding, source, own)
         return f"Learned {len(texts)}."
 
     result = await once(reach, store)
@@ -119,13 +126,17 @@ async def store_facts(
 
 
 async def _learn(
-    shelf: Shelf, text: str, embedding: Embedding | None, source: Source, verdicts: dict[str, str]
+    writer: FactWriter,
+    text: str,
+    embedding: Embedding | None,
+    source: Source,
+    verdicts: dict[str, str],
 ) -> None:
-    held = [(old, said) for it, said in verdicts.items() if (old := await shelf.holding(it))]
+    held = [(old, said) for it, said in verdicts.items() if (old := await writer.holding(it))]
     if same := next((old for old, said in held if said == "same"), None):
-        fact = await shelf.confirm(same, source)
+        fact = await writer.confirm(same, source)
     else:
-        fact = await shelf.add(text, embedding, source)
+        fact = await writer.add(text, embedding, source)
     for old, said in held:
         if said == "outdated" and not old.is_protected:
-            await shelf.supersede(old, fact)
+            await writer.supersede(old, fact)

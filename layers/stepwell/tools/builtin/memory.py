@@ -6,9 +6,9 @@ from pydantic import Field
 
 from stepwell.errors import ToolError
 from stepwell.memory.facts import decay
-from stepwell.memory.facts.scopes import Place, readable, writable
+from stepwell.memory.facts.scopes import Namespace, readable, writable
 from stepwell.memory.facts.search import Index, quotation
-from stepwell.memory.facts.store import Shelf, Source
+from stepwell.memory.facts.store import FactWriter, Source
 from stepwell.memory.facts.text import FactText
 from stepwell.memory.facts.views import Fact, unpacked
 from stepwell.memory.quotations import record_quotation
@@ -30,14 +30,14 @@ async def remember(fact: FactText, call: Invocation) -> str:
     Args:
         fact: One short sentence in the user's own words, such as "I live in Oslo."
     """
-    place, index = _own_place(call), _index(call)
+    namespace, index = _own_namespace(call), _index(call)
     if await _is_evaluation(call):
         return "Remembered."
     embedding = await index.embedding(fact)
 
     async def add(tx: Scope) -> str:
-        shelf = await Shelf.lock(tx, place)
-        await shelf.add(fact, embedding, Source.under(_memory(call), "tool", call.run))
+        writer = await FactWriter.lock(tx, namespace)
+        await writer.add(fact, embedding, Source.under(_memory(call), "tool", call.run))
         return "Remembered."
 
     result = await once(call, add)
@@ -71,21 +71,21 @@ async def forget(fact: FactText, call: Invocation) -> str:
     Args:
         fact: Its text, exactly as it was recalled.
     """
-    place, index = _own_place(call), _index(call)
+    namespace, index = _own_namespace(call), _index(call)
     only_pretend = await _is_evaluation(call)
 
     async def delete(tx: Scope) -> str:
-        shelf = await Shelf.lock(tx, place)
-        if not (held := await shelf.holding(fact)) or held.is_protected:
+        writer = await FactWriter.lock(tx, namespace)
+        if not (held := await writer.holding(fact)) or held.is_protected:
             return ""
         if not only_pretend:
-            await shelf.delete(held)
+            await writer.delete(held)
         return "Forgotten."
 
     if result := await once(call, delete):
         await index.catch_up()
         return result
-    found = await index.nearest([place], fact, _SUGGESTIONS)
+    found = await index.nearest([namespace], fact, _SUGGESTIONS)
     others = [it for it in await unpacked(call.scope, found.facts) if not it.is_protected]
     hint = await _quoted(call, others, found.partial)
     raise ToolError(f"No fact that you may forget has exactly that text.\n{hint}".strip())
@@ -102,10 +102,10 @@ def _memory(call: Invocation) -> Memory:
     return call.agent.memory
 
 
-def _own_place(call: Invocation) -> Place:
+def _own_namespace(call: Invocation) -> Namespace:
     _memory(call)
-    if place := writable(call.agent, call.user):
-        return place
+    if namespace := writable(call.agent, call.user):
+        return namespace
     raise ToolError("This run names no user, so nothing is remembered from it.")
 
 
