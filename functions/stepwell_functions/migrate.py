@@ -23,9 +23,9 @@ from stepwell.store.migrate import migrate
 from stepwell.store.prompts import as_definitions, outdated
 from stepwell.strategies.registry import Registry
 from stepwell.text import Json
-from stepwell.tools.declared import declared_tools
-from stepwell.tools.listing import list_servers
-from stepwell.tools.rest.openapi import Warn
+from stepwell.tools.catalog import list_servers
+from stepwell.tools.invocation import Warn
+from stepwell.tools.kinds import declared_tools
 from stepwell.tools.skills import store_skills
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged, logger
 

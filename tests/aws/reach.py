@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cache
 
+from stepwell.tools.kinds import BUILT_IN
 from tests.aws.stacks import ROOT
 
 _PREFIXES = {"stepfunctions": "states"}
@@ -24,6 +25,7 @@ _ACTIONS = {  # Operations that are not named as their actions are.
     "list_objects_v2": {"s3:ListBucket"},
 }
 _BUILTIN = "stepwell.tools.builtin"
+_KINDS = "stepwell.tools.kinds"
 _PROVIDERS = "stepwell.models.providers"
 _HOST = "stepwell_functions.aws.host.AwsHost"
 
@@ -94,6 +96,16 @@ class _Walk(ast.NodeVisitor):
             for provider in modules():
                 if provider.startswith(f"{_PROVIDERS}."):
                     self.use(provider)
+        if name == f"{_KINDS}.invoke":  # Each half of an adapter is imported by name, on its own.
+            for adapter in BUILT_IN.values():
+                self.use(adapter.invoker.replace(":", "."))
+        if name == f"{_KINDS}.declared_tools":
+            for path in filter(None, (adapter.lister for adapter in BUILT_IN.values())):
+                self.use(path.replace(":", "."))
+        if name == f"{_BUILTIN}.invoke":
+            for family in modules():
+                if family.startswith(f"{_BUILTIN}."):
+                    self.use(family)
         module, _, last = name.rpartition(".")
         if name in modules():  # The module itself is handed on, as a router's is.
             self.waiting += [(name, node) for node in modules()[name].body]
@@ -135,14 +147,10 @@ class _Walk(ast.NodeVisitor):
     def visit_Constant(self, node):
         if re.fullmatch(r"STEPWELL_[A-Z_]+", str(node.value)):
             self.reach.variables.add(node.value)
-        if re.fullmatch(r"stepwell\.[\w.]+:\w+", str(node.value)):  # An adapter, loaded by name.
+        if self.module != _KINDS and re.fullmatch(r"stepwell\.[\w.]+:\w+", str(node.value)):
             self.use(node.value.replace(":", "."))
         if re.fullmatch(r"[\w.]+:(router|public)", str(node.value)):  # A family of routes.
             self.use(f"stepwell_functions.api.{node.value.partition(':')[0]}")
-        if node.value == f"{_BUILTIN}:invoke":
-            for module in modules():
-                if module.startswith(f"{_BUILTIN}."):
-                    self.use(module)
         if node.value == "RoleArn":
             self.reach.actions.add("iam:PassRole")
 

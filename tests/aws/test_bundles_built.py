@@ -39,7 +39,8 @@ MCP = "import stepwell.tools.mcp.client"
 READERS = "bs4, cryptography, docx, markdownify, pypdf"
 EVERY_TOOL = """
 import pkgutil, markdownify, stepwell.tools.builtin as builtin, stepwell.tools.kinds as kinds
-assert builtin.specs() and all(map(pkgutil.resolve_name, kinds.ADAPTERS.values()))
+assert builtin.specs()
+assert all(pkgutil.resolve_name(it.invoker) for it in kinds.BUILT_IN.values())
 """
 SNAPSHOT = """
 import os, types, stepwell_functions.aws.snapshot as snapshot
@@ -50,8 +51,8 @@ snapshot.prepare()
 LAZY = {
     "api": """
 import uvicorn
-from stepwell_functions.api.routers import FAMILIES
-assert all(family.router().routes for family in FAMILIES)
+from stepwell_functions.api.routers import ROUTERS
+assert all(lazy.router().routes for lazy in ROUTERS)
 """,
     "websocket": "import jwt, cryptography",
     "tool": MCP + EVERY_TOOL,

@@ -4,8 +4,8 @@ import pytest
 
 from stepwell.errors import ProjectError
 from stepwell.project.load import load_project
-from stepwell.tools.adapters import call_tool, server_tools
 from stepwell.tools.context import ToolContext
+from stepwell.tools.mcp.servers import call_tool, server_tools
 from stepwell_infra.cli.commands.new_server import new
 from tests.tools.toolbox_host import toolbox_host
 

@@ -20,9 +20,9 @@ def show(*more):
 import stepwell_functions.tool, stepwell_functions.trigger
 show('httpx', 'fastapi', 'yaml')
 
-from stepwell_functions.api.routers import FAMILIES
-for family in FAMILIES:
-    family.router()
+from stepwell_functions.api.routers import ROUTERS
+for lazy in ROUTERS:
+    lazy.router()
 show('stepwell.strategies', 'stepwell.models.call')
 
 import stepwell_functions.step

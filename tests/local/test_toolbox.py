@@ -11,9 +11,9 @@ import pytest
 
 from stepwell.errors import ProjectError, Unavailable
 from stepwell.host import ToolboxLost
-from stepwell.tools.adapters import call_tool, needs_approval, python_tools
 from stepwell.tools.context import ToolContext
 from stepwell.tools.spec import ToolResult, ToolSpec
+from stepwell.tools.toolbox import call_tool, needs_approval, python_tools
 from tests.project.folders import write
 from tests.tools.servers import awkward
 from tests.tools.toolbox_host import gone, toolbox_host, until
@@ -63,7 +63,7 @@ async def host(tmp_path):
 
 
 async def run(host, code, timeout=60):
-    return await call_tool(host, replace(RUN, timeout=timeout), {"code": code}, CALLER, {})
+    return await call_tool(host, replace(RUN, timeout=timeout), {"code": code}, CALLER)
 
 
 async def spinning(root):
@@ -76,7 +76,7 @@ async def test_calls_share_a_warm_worker_and_its_loop(host):
     specs = {spec.name: spec for spec in await python_tools(host)}
     assert list(specs) == ["run", "loop_id", "refund"]
     assert json.loads((await run(host, "caller.payload()")).content) == CALLER.payload()
-    first, second = [await call_tool(host, specs["loop_id"], {}, CALLER, {}) for _ in range(2)]
+    first, second = [await call_tool(host, specs["loop_id"], {}, CALLER) for _ in range(2)]
     assert int(first.content) == int(second.content)
     assert await run(host, "asyncio.run(asyncio.sleep(0, 'ok'))") == ToolResult("ok")
     assert (await run(host, "'é' * 5_000_000")).content == "é" * 5_000_000
@@ -87,9 +87,9 @@ async def test_calls_share_a_warm_worker_and_its_loop(host):
 async def test_failures_are_results(host):
     assert await run(host, "1 / 0") == ToolResult("ZeroDivisionError: division by zero", True)
     assert await run(host, "sys.exit(3)") == ToolResult("SystemExit: 3", True)
-    refund = await call_tool(host, ToolSpec("refund", "", {}), {"amount": 1}, CALLER, {})
+    refund = await call_tool(host, ToolSpec("refund", "", {}), {"amount": 1}, CALLER)
     assert refund == ToolResult("Too late.", True)
-    missing = await call_tool(host, ToolSpec("refnd", "", {}), {}, CALLER, {})
+    missing = await call_tool(host, ToolSpec("refnd", "", {}), {}, CALLER)
     assert "Did you mean 'refund'?" in missing.content
     assert "Traceback" in host.log.read_text()
 
@@ -208,7 +208,8 @@ import asyncio, sys
 from pathlib import Path
 from stepwell import ToolContext
 from stepwell.project.config import McpServer
-from stepwell.tools.adapters import call_tool
+from stepwell.tools import toolbox
+from stepwell.tools.mcp.servers import call_tool
 from stepwell.tools.spec import ToolSpec
 from tests.tools.toolbox_host import ToolboxHost
 
@@ -216,7 +217,7 @@ async def main():
     host = ToolboxHost(Path(sys.argv[1]))
     servers = {"s": McpServer(command="python", args=[sys.argv[2]])}
     await asyncio.gather(
-        call_tool(host, ToolSpec("run", "", {}), {"code": "spin()"}, ToolContext(), servers),
+        toolbox.call_tool(host, ToolSpec("run", "", {}), {"code": "spin()"}, ToolContext()),
         call_tool(host, ToolSpec("s/pay", "", {}), {"sleep": 600}, ToolContext(), servers),
     )
 

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from stepwell.project.config import Agent, ProjectConfig
-from stepwell.tools.listing import list_servers
+from stepwell.tools.catalog import list_servers
 
 
 class Catalog:

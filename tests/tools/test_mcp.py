@@ -15,8 +15,8 @@ import pytest
 from stepwell.errors import StepwellError
 from stepwell.host import ToolboxLost
 from stepwell.project.config import McpServer
-from stepwell.tools.adapters import call_tool, server_tools
 from stepwell.tools.context import ToolContext
+from stepwell.tools.mcp.servers import call_tool, server_tools
 from stepwell.tools.spec import ToolResult, ToolSpec
 from tests.tools.servers import awkward
 from tests.tools.toolbox_host import gone, toolbox_host, until

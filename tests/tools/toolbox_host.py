@@ -4,7 +4,7 @@ import asyncio
 import subprocess
 from contextlib import asynccontextmanager
 
-from stepwell.tools.adapters import close_servers
+from stepwell.tools.mcp.servers import close_servers
 from stepwell_infra.local.toolbox import Toolbox
 
 

@@ -14,7 +14,7 @@ from stepwell.runs.request import PastMessage
 from stepwell.runs.views import DecisionView, RunView
 from stepwell.service.runs import RunService
 from stepwell.store.database import Row, Scope
-from stepwell.tools.client_side import CLIENT_TOOL
+from stepwell.tools.spec import CLIENT_TOOL
 
 _BY_CALL = f"""
     SELECT id, run, call, status, verdict ->> 'answer' AS answer FROM decisions

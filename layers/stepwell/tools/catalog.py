@@ -4,20 +4,23 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 
 from stepwell.errors import RunError, StepwellError, ToolError, Unavailable, nearest
 from stepwell.host import Host
 from stepwell.jobs import ListToolsJob
+from stepwell.project.config import Agent, McpServer
 from stepwell.store.database import SHARED, Database, Row, as_json
 from stepwell.store.definitions import Revision
 from stepwell.text import Json
-from stepwell.tools import adapters, created
+from stepwell.tools import created
 from stepwell.tools.mcp.resources import attached_uris
+from stepwell.tools.mcp.servers import server_resources, server_tools
 from stepwell.tools.results import READ_RESULT
 from stepwell.tools.search.shown import SEARCH_TOOLS
 from stepwell.tools.spec import ToolSpec
@@ -90,8 +93,8 @@ class Catalog:
         tools, resources, error = None, None, None
         server, uris = revision.config.mcp[source], attached_uris(revision, source)
         try:
-            listed = await adapters.server_tools(self._host, source, server, self._shared)
-            read = await adapters.server_resources(self._host, source, server, uris, self._shared)
+            listed = await server_tools(self._host, source, server, self._shared)
+            read = await server_resources(self._host, source, server, uris, self._shared)
             resources = as_json(read)
             tools = as_json([vars(spec) for spec in listed])
         except StepwellError as failure:
@@ -170,6 +173,37 @@ class Catalog:
             _digest(revision, source),
         )
         return row or _UNLISTED
+
+
+async def list_servers(catalog: Catalog, revision: Revision) -> list[str]:
+    """List those that are new, or whose code may be. Gives warnings."""
+    servers = revision.config.mcp
+    due = [
+        it for it in servers if _is_own(servers[it]) or not await catalog.is_listed(revision, it)
+    ]
+    errors = await asyncio.gather(*(catalog.list_server(revision, it) for it in due))
+    listed = {it: await catalog.listed_names(revision, it) for it in servers}
+    misses = [miss for agent in revision.agents.values() for miss in _misses(agent, listed)]
+    return [*filter(None, errors), *misses]
+
+
+def _is_own(server: McpServer) -> bool:
+    """Whether it runs a Python file of the project's."""
+    return any(
+        it.suffix == ".py" and not it.is_absolute() for it in map(PurePosixPath, server.args)
+    )
+
+
+def _misses(agent: Agent, listed: Mapping[str, list[str]]) -> Iterator[str]:
+    for key, entries in (("tools", agent.tools), ("approve", agent.approve)):
+        for entry in entries:
+            source, slash, _ = entry.partition("/")
+            names = listed.get(source) if slash else None
+            if names and not any(fnmatchcase(name, entry) for name in names):
+                problem = f"{key}: the server lists no {entry!r}. {nearest(entry, names)}"
+                if key == "approve":
+                    problem += f" Until it does, every tool of {source} needs approval."
+                yield f"Agent {agent.name}: {problem}"
 
 
 def _is_stale(row: Row) -> bool:

@@ -7,24 +7,23 @@ from functools import partial
 from typing import Any
 
 from stepwell.access import contexts
-from stepwell.errors import ToolError
+from stepwell.errors import RunError, ToolError
 from stepwell.host import Host, ToolboxLost
 from stepwell.interceptor import Interception, Interceptor
 from stepwell.redaction import redact, redact_json
 from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision
-from stepwell.tools import adapters, kinds
+from stepwell.tools import kinds, toolbox
 from stepwell.tools.arguments import parse_arguments, read_arguments
 from stepwell.tools.cache import cached
 from stepwell.tools.catalog import Catalog
-from stepwell.tools.client_side import CLIENT_TOOL, client_result
 from stepwell.tools.context import ToolContext
 from stepwell.tools.gates import is_gated
 from stepwell.tools.invocation import Complete, Invocation, Resumption
 from stepwell.tools.results import READ_RESULT, read_result
 from stepwell.tools.search.finder import Finder
 from stepwell.tools.search.shown import SEARCH_TOOLS
-from stepwell.tools.spec import Outcome, Pause, Sleep, ToolResult, ToolSpec
+from stepwell.tools.spec import CLIENT_TOOL, Outcome, Pause, Sleep, ToolResult, ToolSpec
 
 MAX_ATTEMPTS = 3  # For an idempotent tool.
 
@@ -146,13 +145,13 @@ class Executor:
     def _leave_to_client(self) -> Next:
         claim = self._claim
         if claim.verdict:
-            return client_result(claim.tool, claim.verdict)
+            return _client_result(claim.tool, claim.verdict)
         arguments = read_arguments(claim.tool, claim.arguments)
         return Question(CLIENT_TOOL, arguments, self._agent.approval_seconds)
 
     async def _needs_approval(self, spec: ToolSpec, arguments: dict[str, Any]) -> bool:
         claim = self._claim
-        ask = partial(adapters.needs_approval, self._host, spec, arguments, claim.caller)
+        ask = partial(toolbox.needs_approval, self._host, spec, arguments, claim.caller)
         return await self._world.reach(Interception("approval", claim.key, spec, claim), ask)
 
     async def _is_gated(self, spec: ToolSpec) -> bool:
@@ -215,6 +214,16 @@ async def _scrubbed(call: Invocation) -> Outcome:
         case Pause("question", details):
             return replace(outcome, details=redact_json(details, credentials))
     return outcome
+
+
+def _client_result(tool: str, verdict: dict[str, Any]) -> ToolResult:
+    if verdict["status"] == "expired":  # Going on would spend and act with nobody listening.
+        raise RunError(f"The client never sent the result of {tool}.", code="client_gone")
+    answer = verdict.get("answer", "")
+    text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+    if verdict["status"] == "approved":
+        return ToolResult(text)
+    return ToolResult(text or verdict.get("reason") or "The client refused.", is_error=True)
 
 
 def _attempts_allowed(spec: ToolSpec, claim: Claim) -> int:

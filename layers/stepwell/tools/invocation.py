@@ -1,22 +1,43 @@
-"""One attempt at one call, as an adapter or a built-in tool sees it."""
+"""What an adapter is given: a `Deployment` to list its tools, and an `Invocation` to call one.
 
+`run_inline` guards the calls that run in the `tool` function's own process.
+"""
+
+import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from stepwell.access import contexts
-from stepwell.host import Host
+from stepwell.errors import StepwellError, ToolError, Unavailable
+from stepwell.host import Host, ToolboxLost, ToolRunner
 from stepwell.models.messages import Reply
 from stepwell.models.request import Request
 from stepwell.project.config import Agent
-from stepwell.redaction import redact_json
+from stepwell.redaction import redact_json, trace_without_messages
 from stepwell.store.database import Scope, as_json
 from stepwell.store.definitions import Revision
 from stepwell.text import Json
 from stepwell.tools.context import ToolContext
-from stepwell.tools.spec import ToolSpec
+from stepwell.tools.spec import Outcome, ToolResult, ToolSpec
+
+if TYPE_CHECKING:  # The loader imports YAML, which the `tool` function does not need to start.
+    from stepwell.project.load import Project
+
+log = logging.getLogger(__name__)
 
 Complete = Callable[[Request], Awaitable[Reply]]  # Calls a model, on the run's budget.
+Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """The project that is being deployed, and where to report problems that are not fatal."""
+
+    host: ToolRunner
+    project: "Project"
+    warn: Warn
 
 
 @dataclass(frozen=True)
@@ -45,3 +66,26 @@ class Invocation(ToolContext):
         """Emit `tool.progress`, unless the call has been closed meanwhile."""
         shown = redact_json(progress, list(contexts.credentials_in(self.context)))
         await self.scope.rows("SELECT report_call(%s, %s, %s)", self.run, self.key, as_json(shown))
+
+
+async def run_inline(call: Invocation, run: Callable[[], Awaitable[object]]) -> Outcome:
+    """Run a built-in tool or a plug-in's adapter in this process, under the tool's timeout.
+
+    An unexpected exception is reported by its type alone, since its message may hold a secret.
+    """
+    from stepwell.tools.python import as_text
+
+    spec = call.spec
+    try:
+        async with asyncio.timeout(spec.timeout):
+            value = await run()
+    except TimeoutError:
+        raise ToolboxLost(f"it did not finish in {spec.timeout:g} seconds") from None
+    except (Unavailable, ToolboxLost):
+        raise
+    except StepwellError as error:
+        raise ToolError(error.message) from error
+    except Exception as error:
+        log.error("The tool %s failed\n%s", spec.name, trace_without_messages(error))
+        raise ToolError(f"{spec.name} failed: {type(error).__name__}.") from error
+    return value if isinstance(value, Outcome) else ToolResult(as_text(value))

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from stepwell.models.messages import Image
 
 PREVIEW_CHARACTERS = 16_000  # The most of one result that a model is shown at once.
+CLIENT_TOOL = "client_tool"  # The kind of decision that waits for a client to run its own tool.
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import yaml
 
 from stepwell.client import AsyncClient
 from stepwell.testing import harness
-from stepwell.tools.adapters import close_servers
+from stepwell.tools.mcp.servers import close_servers
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER
 from tests.tools.conformance.person import Person, server_for, source_of

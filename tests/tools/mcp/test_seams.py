@@ -5,7 +5,7 @@ import pytest
 from stepwell.errors import ProjectError, Unavailable
 from stepwell.project.load import check_references, load_project
 from stepwell.testing import Call, Say, harness
-from stepwell.tools import adapters
+from stepwell.tools.mcp import servers as mcp_servers
 from stepwell.tools.mcp.exchange import Inputs
 
 SERVER = """
@@ -57,7 +57,7 @@ async def test_caching_redaction_and_a_call_that_is_cut_off_between_rounds(tmp_p
                 raise Unavailable("throttled")
             return Inputs()
 
-        monkeypatch.setattr(adapters, "call_tool", begin_then_fail)
+        monkeypatch.setattr(mcp_servers, "call_tool", begin_then_fail)
         assert ("is unknown" in (await agent.run("s/bump")).output, len(rounds)) == (True, 2)
 
 

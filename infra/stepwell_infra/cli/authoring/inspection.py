@@ -28,7 +28,7 @@ from stepwell.project.yaml_files import read_yaml
 from stepwell.runs.validation import choice_problems
 from stepwell.service.triggers.checks import check_schedule
 from stepwell.strategies.registry import Registry, Strategy
-from stepwell.tools.declared import declared_tools
+from stepwell.tools.kinds import declared_tools
 from stepwell_infra.cli.authoring.models import model_errors, model_warnings
 from stepwell_infra.cli.authoring.problems import Level, Problem, located
 from stepwell_infra.cli.project import enter_project

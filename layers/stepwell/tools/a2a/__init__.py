@@ -1,6 +1,7 @@
 """A remote A2A agent as a tool. It is declared without asking the agent, which may be down."""
 
 from stepwell.project.sections.network import RemoteAgent
+from stepwell.tools.invocation import Deployment
 from stepwell.tools.spec import ToolSpec
 
 LINGER_SECONDS = 2  # How long a worker watches a task before the run parks.
@@ -12,7 +13,11 @@ _MESSAGE = {
 }
 
 
-def remote_tool(name: str, agent: RemoteAgent) -> ToolSpec:
+async def tools(deployment: Deployment) -> list[ToolSpec]:
+    return [_spec(name, agent) for name, agent in deployment.project.config.a2a.items()]
+
+
+def _spec(name: str, agent: RemoteAgent) -> ToolSpec:
     return ToolSpec(
         name=f"{name}/ask",
         description=agent.description,

@@ -9,8 +9,7 @@ from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 
-from stepwell.tools.inline import within_limits
-from stepwell.tools.invocation import Invocation
+from stepwell.tools.invocation import Deployment, Invocation, run_inline
 from stepwell.tools.python import PythonTool, tools_in
 from stepwell.tools.spec import Outcome, ToolSpec
 
@@ -23,9 +22,13 @@ def specs() -> list[ToolSpec]:
     ]
 
 
+async def tools(deployment: Deployment) -> list[ToolSpec]:
+    return specs()
+
+
 async def invoke(call: Invocation) -> Outcome:
     tool = _declared_in(call.spec.settings["module"])[call.spec.name]
-    return await within_limits(call, lambda: tool.call(call.arguments, call))
+    return await run_inline(call, lambda: tool.call(call.arguments, call))
 
 
 @cache

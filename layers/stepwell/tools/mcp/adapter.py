@@ -15,9 +15,8 @@ from stepwell.errors import ToolError, Unavailable
 from stepwell.host import ToolboxLost
 from stepwell.project.variables import after_host, secrets_in
 from stepwell.text import Json
-from stepwell.tools import adapters
 from stepwell.tools.invocation import Invocation
-from stepwell.tools.mcp import elicitation
+from stepwell.tools.mcp import elicitation, servers
 from stepwell.tools.mcp.exchange import Inputs, Round
 from stepwell.tools.mcp.sampling import sample
 from stepwell.tools.spec import Outcome, Pause, ToolResult
@@ -35,7 +34,7 @@ async def invoke(call: Invocation) -> Outcome:
             return _pause(call, inputs)
         round = Round(inputs, partial(_report, call), partial(sample, call))
         try:
-            outcome = await adapters.call_tool(
+            outcome = await servers.call_tool(
                 call.host, spec, call.arguments, call, call.revision.config.mcp, round, call.scope
             )
             if isinstance(outcome, ToolResult):

@@ -1,7 +1,8 @@
 """An OpenAPI document becomes tools. An operation that cannot be one costs only itself."""
 
+import asyncio
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -10,15 +11,22 @@ from stepwell.errors import ProjectError, nearest
 from stepwell.project.config import Api
 from stepwell.project.yaml_files import read_json, read_yaml
 from stepwell.text import Json
+from stepwell.tools.invocation import Deployment, Warn
 from stepwell.tools.rest.operation import SAFE_METHODS, Operation
 from stepwell.tools.rest.reading import Reading
 from stepwell.tools.rest.schemas import follow
 from stepwell.tools.spec import ToolSpec
 
-Warn = Callable[[str], None]
-
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options")
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, StopIteration)
+
+
+async def tools(deployment: Deployment) -> list[ToolSpec]:
+    project = deployment.project
+    specs: list[ToolSpec] = []
+    for name, api in project.config.apis.items():
+        specs += await asyncio.to_thread(api_tools, project.root, name, api, deployment.warn)
+    return specs
 
 
 def api_tools(root: Path, source: str, api: Api, warn: Warn) -> list[ToolSpec]:

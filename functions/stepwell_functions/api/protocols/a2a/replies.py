@@ -15,7 +15,7 @@ from stepwell.runs.decisions import Decision
 from stepwell.runs.views import DecisionView, RunView
 from stepwell.service.runs import RunService
 from stepwell.tools.binding import plain
-from stepwell.tools.client_side import CLIENT_TOOL
+from stepwell.tools.spec import CLIENT_TOOL
 from stepwell_functions.api.auth import parse_json
 from stepwell_functions.api.protocols.a2a.errors import Code, RpcError
 from stepwell_functions.api.protocols.a2a.messages import data_of, data_part, text_of, validated

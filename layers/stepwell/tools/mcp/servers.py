@@ -1,7 +1,7 @@
-"""Lists and calls tools of every kind, wherever they run.
+"""Lists and calls the tools of a project's MCP servers.
 
-A call has three outcomes. A result: the tool ran, failed, or surely did not start. `Unavailable`:
-it did not start, so try again. `ToolboxLost`: nobody knows whether it took effect.
+A server with a URL is reached from this process. A server with a command runs in the `toolbox`
+function. The MCP SDK is slow to import, so it is imported only when a URL is first used.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from importlib import import_module
 
 from stepwell.errors import ProjectError, RunError, StepwellError, ToolError, Unavailable
-from stepwell.host import Host, Report, SecretStore, ToolboxLost, ToolRunner
+from stepwell.host import Host, SecretStore, ToolboxLost, ToolRunner
 from stepwell.project.config import McpServer
 from stepwell.project.variables import expand_all
 from stepwell.store.database import Scope
@@ -19,22 +19,12 @@ from stepwell.text import Json, clean
 from stepwell.tools.auth import authorization
 from stepwell.tools.binding import bound, bound_headers
 from stepwell.tools.context import ToolContext
-from stepwell.tools.invocation import Invocation
 from stepwell.tools.mcp.exchange import Inputs, Peer, Round
 from stepwell.tools.mcp.resources import attachment, reader
 from stepwell.tools.spec import ToolResult, ToolSpec
+from stepwell.tools.toolbox import ask_toolbox
 
-_LOAD_SECONDS = 60
-_PREDICATE_SECONDS = 10
 _SERVER_START_SECONDS = 25  # The toolbox keeps a server's deadline itself, once it is connected.
-
-
-async def python_tools(host: ToolRunner) -> list[ToolSpec]:
-    try:
-        reply = await _ask(host, {"action": "list"}, _LOAD_SECONDS)
-    except ToolboxLost as lost:
-        raise ProjectError(f"tools/ could not be loaded: {lost}") from None
-    return [ToolSpec(**spec) for spec in reply["tools"]]
 
 
 async def server_tools(
@@ -48,7 +38,7 @@ async def server_tools(
         return await client.list_tools(await _authorized(host, Peer(source, server), scope, None))
     request = {"action": "list_server", "source": source, "server": server.model_dump()}
     try:
-        reply = await _ask(host, request, server.timeout + _SERVER_START_SECONDS)
+        reply = await ask_toolbox(host, request, server.timeout + _SERVER_START_SECONDS)
     except ToolboxLost as lost:
         raise StepwellError(f"MCP server {source!r}: {lost}", code="mcp_error") from None
     return [ToolSpec(**spec) for spec in reply["tools"]]
@@ -70,27 +60,6 @@ async def server_resources(
     return dict(zip(uris, await asyncio.gather(*map(read, uris)), strict=True))
 
 
-async def needs_approval(
-    host: ToolRunner, spec: ToolSpec, arguments: Json, caller: ToolContext
-) -> bool:
-    """Never runs the tool. When in doubt, a person is asked."""
-    if spec.approval != "depends":
-        return spec.approval == "always"
-    try:
-        reply = await host.toolbox(
-            _request("approval", spec, arguments, caller), _PREDICATE_SECONDS
-        )
-    except ToolboxLost:
-        return True
-    return reply.get("approval") is not False
-
-
-async def invoke(call: Invocation) -> ToolResult:
-    result = await call_tool(call.host, call.spec, call.arguments, call, {})
-    assert isinstance(result, ToolResult), "only a server asks for input"
-    return result
-
-
 async def call_tool(
     host: Host,
     spec: ToolSpec,
@@ -100,16 +69,13 @@ async def call_tool(
     round: Round | None = None,
     scope: Scope | None = None,
 ) -> ToolResult | Inputs:
-    source, slash, _ = spec.name.partition("/")
+    """Send one request of a call. `Inputs` means that the server needs more before it finishes."""
+    source = spec.name.partition("/")[0]
+    round = round or Round()
     try:
-        if slash:
-            peer = await _peer(host, source, servers, caller, round := round or Round())
-            peer = await _authorized(host, peer, scope, caller.user, caller.run)
-            return await _call_server(
-                host, peer, spec, _bound(peer, spec, arguments, caller), round
-            )
-        reply = await _ask(host, _request("call", spec, arguments, caller), spec.timeout)
-        return ToolResult.from_json(reply["result"])
+        peer = await _peer(host, source, servers, caller, round)
+        peer = await _authorized(host, peer, scope, caller.user, caller.run)
+        return await _call_server(host, peer, spec, _bound(peer, spec, arguments, caller), round)
     except Unavailable:
         raise
     except StepwellError as error:
@@ -170,24 +136,8 @@ async def _call_server(
         return await client.call_tool(peer, spec, arguments, round)
     request = {"action": "call_server", "source": peer.source, "server": peer.server.model_dump()}
     request |= {"spec": asdict(spec), "arguments": arguments, "inputs": asdict(round.inputs)}
-    reply = await _ask(host, request, spec.timeout + _SERVER_START_SECONDS, round.report)
+    reply = await ask_toolbox(host, request, spec.timeout + _SERVER_START_SECONDS, round.report)
     return Inputs(**reply["inputs"]) if "inputs" in reply else ToolResult.from_json(reply["result"])
-
-
-def _request(action: str, spec: ToolSpec, arguments: Json, caller: ToolContext) -> Json:
-    return {"action": action, "tool": spec.name, "arguments": arguments, "caller": caller.payload()}
-
-
-async def _ask(
-    host: ToolRunner, request: Json, timeout: float, report: Report | None = None
-) -> Json:
-    match await host.toolbox(request, timeout, report):
-        case {"lost": reason}:
-            raise ToolboxLost(reason)
-        case {"error": {"code": code, "message": message}}:
-            raise (ProjectError if code == ProjectError.code else StepwellError)(message, code=code)
-        case reply:
-            return reply
 
 
 async def _expanded(host: SecretStore, source: str, server: McpServer) -> McpServer:

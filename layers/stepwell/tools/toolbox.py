@@ -1,0 +1,74 @@
+"""The adapter for a project's Python tools, which run in the separate `toolbox` function.
+
+The toolbox also hosts MCP servers that are started by a command, so `mcp/servers.py` sends its
+requests through `ask_toolbox` too.
+"""
+
+from stepwell.errors import ProjectError, StepwellError, Unavailable
+from stepwell.host import Report, ToolboxLost, ToolRunner
+from stepwell.text import Json, clean
+from stepwell.tools.context import ToolContext
+from stepwell.tools.invocation import Deployment, Invocation
+from stepwell.tools.spec import ToolResult, ToolSpec
+
+_LOAD_SECONDS = 60
+_PREDICATE_SECONDS = 10
+
+
+async def tools(deployment: Deployment) -> list[ToolSpec]:
+    return await python_tools(deployment.host)
+
+
+async def invoke(call: Invocation) -> ToolResult:
+    return await call_tool(call.host, call.spec, call.arguments, call)
+
+
+async def python_tools(host: ToolRunner) -> list[ToolSpec]:
+    try:
+        reply = await ask_toolbox(host, {"action": "list"}, _LOAD_SECONDS)
+    except ToolboxLost as lost:
+        raise ProjectError(f"tools/ could not be loaded: {lost}") from None
+    return [ToolSpec(**spec) for spec in reply["tools"]]
+
+
+async def call_tool(
+    host: ToolRunner, spec: ToolSpec, arguments: Json, caller: ToolContext
+) -> ToolResult:
+    try:
+        reply = await ask_toolbox(host, _request("call", spec, arguments, caller), spec.timeout)
+    except Unavailable:
+        raise
+    except StepwellError as error:
+        return ToolResult(clean(error.message), is_error=True)
+    return ToolResult.from_json(reply["result"])
+
+
+async def needs_approval(
+    host: ToolRunner, spec: ToolSpec, arguments: Json, caller: ToolContext
+) -> bool:
+    """Never runs the tool. When in doubt, a person is asked."""
+    if spec.approval != "depends":
+        return spec.approval == "always"
+    try:
+        reply = await host.toolbox(
+            _request("approval", spec, arguments, caller), _PREDICATE_SECONDS
+        )
+    except ToolboxLost:
+        return True
+    return reply.get("approval") is not False
+
+
+async def ask_toolbox(
+    host: ToolRunner, request: Json, timeout: float, report: Report | None = None
+) -> Json:
+    match await host.toolbox(request, timeout, report):
+        case {"lost": reason}:
+            raise ToolboxLost(reason)
+        case {"error": {"code": code, "message": message}}:
+            raise (ProjectError if code == ProjectError.code else StepwellError)(message, code=code)
+        case reply:
+            return reply
+
+
+def _request(action: str, spec: ToolSpec, arguments: Json, caller: ToolContext) -> Json:
+    return {"action": action, "tool": spec.name, "arguments": arguments, "caller": caller.payload()}
