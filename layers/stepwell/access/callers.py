@@ -1,6 +1,8 @@
-"""A caller acts in its own tenant, up to its role. Only an owner reaches any other.
+"""An authenticated caller, and the checks on what it may do.
 
-One that is bound to a user, or limited to agents, is confined, and is a member at most.
+A caller acts in its own tenant, with the rights of its role. Only an owner can act in another
+tenant. A caller that is bound to a user or limited to some agents is called confined, and its role
+is `member` at most.
 """
 
 import re
@@ -12,7 +14,8 @@ from typing import Any, Literal, get_args
 from stepwell.errors import Forbidden, RequestError
 from stepwell.store.database import NOBODY, Database
 
-Role = Literal["viewer", "member", "admin", "owner"]  # Each may do all that those before it may.
+# Each role has all the rights of the roles before it.
+Role = Literal["viewer", "member", "admin", "owner"]
 Kind = Literal["key", "token", "jwt"]
 DEFAULT_TENANT = "default"
 
@@ -30,20 +33,23 @@ def is_tenant(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Caller:
-    id: str  # Of its key or its token, or a JWT's subject.
+    id: str  # The id of the key or token, or `jwt:` and a JWT's subject.
     role: Role
     tenant: str
-    user: str | None = None  # With one, it is an end user.
-    agents: list[str] | None = None  # None for all.
-    context: dict[str, Any] = field(default_factory=dict)  # Vouched for, so tools may trust it.
+    user: str | None = None  # Set if the caller is an end user.
+    agents: list[str] | None = None  # The agents that the caller may use. None means all.
+    # The maker of the credential set these values, so tools may trust them.
+    context: dict[str, Any] = field(default_factory=dict)
     expires_at: datetime | None = None
     kind: Kind = "key"
 
     def require(self, role: Role) -> None:
+        """Raise Forbidden unless the caller has this role or a higher one."""
         if outranks(role, self.role):
             raise Forbidden(f"This needs the role {role}, and this key's is {self.role}.")
 
     def require_unconfined(self) -> None:
+        """Raise Forbidden if the caller is an end user or is limited to some agents."""
         if self.user is not None:
             raise Forbidden("This is closed to end users. It needs a key that has no user.")
         self.require_all_agents()
@@ -60,7 +66,7 @@ class Caller:
             raise Forbidden(f"agent: this key is limited to {', '.join(self.agents or [])}.")
 
     def acting_for(self, named: str | None) -> str | None:
-        """The user that a request is about, given the one that it named."""
+        """Return the user that a request acts for. An end user can name only themselves."""
         if self.user is None:
             return named
         if named and named != self.user:
@@ -68,7 +74,7 @@ class Caller:
         return self.user
 
     def context_with(self, given: dict[str, Any]) -> dict[str, Any]:
-        """What tools are told, given the context in a request."""
+        """Return the context for tools: the request's own, or an end user's credential's."""
         if self.user is None:
             return given
         if given:
@@ -79,7 +85,7 @@ class Caller:
         return self.context
 
     def acting_in(self, named: str | None) -> str:
-        """The tenant that a request is about, given the one that it named."""
+        """Return the tenant that a request acts in. Only an owner can name another tenant."""
         if named is None:
             return self.tenant
         if not is_tenant(named):
@@ -91,7 +97,7 @@ class Caller:
         return named
 
     async def locate(self, database: Database, id: str, named: str | None) -> str:
-        """The tenant in which to look for a run or a key. An owner need not name it."""
+        """Return the tenant in which to look for a run, batch or key. An owner need not name it."""
         if self.role == "owner" and named is None:
             named = await database.tenant(NOBODY).value("SELECT tenant_of(%s)", id)
             return named or self.tenant

@@ -33,7 +33,7 @@ _CREDENTIAL = re.compile(
 
 
 async def seal(host: SecretStore, tenant: str, context: Json) -> Json:
-    """A value that is sealed already stays as it is."""
+    """Encrypt each value of a context. A value that is already encrypted is left as it is."""
     due = {name: value for name, value in context.items() if _needs_sealing(name, value)}
     if not due:
         return context
@@ -42,7 +42,7 @@ async def seal(host: SecretStore, tenant: str, context: Json) -> Json:
 
 
 async def unseal(host: SecretStore, tenant: str, context: Json) -> Json:
-    """A value that was stored in the clear stays as it is."""
+    """Decrypt each value of a context. A value that is not encrypted is left as it is."""
     due = {name: value for name, value in context.items() if _is_sealed(value)}
     if not due:
         return context
@@ -51,7 +51,10 @@ async def unseal(host: SecretStore, tenant: str, context: Json) -> Json:
 
 
 def credentials_in(value: Any, name: str = "") -> Iterator[str]:
-    """The strings of an open context that their names mark as credentials, less any `Bearer`."""
+    """Yield the strings in a decrypted context whose keys suggest that they are credentials.
+
+    A leading `Bearer` or `Basic` is removed.
+    """
     match value:
         case dict():
             for key, item in value.items():
@@ -68,7 +71,7 @@ def _is_sealed(value: Any) -> bool:
 
 
 def _needs_sealing(name: str, value: Any) -> bool:
-    """The object that triggered a run stays readable, since notifications name it."""
+    """The S3 object that triggered a run is not encrypted, because notifications name it."""
     is_object = name == "s3" and isinstance(value, dict) and "uri" in value
     return not _is_sealed(value) and not (is_object and value.keys() <= _S3_OBJECT)
 

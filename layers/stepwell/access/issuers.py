@@ -1,4 +1,4 @@
-"""JWTs from the project's OIDC issuers. Only the project says which keys are trusted."""
+"""Verifies JWTs from the OIDC issuers that stepwell.yaml lists, and maps them to callers."""
 
 import re
 from datetime import UTC, datetime
@@ -12,7 +12,8 @@ from stepwell.store.database import SHARED, Database
 from stepwell.store.definitions import Definitions
 from stepwell.text import check_identifier, clean, clean_json
 
-LEEWAY_SECONDS = 30  # For an issuer whose clock is ahead. Expiry gets none.
+# Allows for an issuer whose clock is ahead. It does not extend a token's expiry.
+LEEWAY_SECONDS = 30
 
 _JWT = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]*", re.ASCII)
 _MAX_CHARACTERS = 16_384
@@ -48,6 +49,7 @@ class Issuers:
 
 
 def _peek(token: str) -> tuple[dict[str, Any], Claims]:
+    """Return the token's header and claims without verifying them."""
     import jwt
 
     try:
@@ -76,13 +78,14 @@ def _verify(token: str, key: Jwk, algorithm: str, issuer: Issuer) -> Claims:
         raise _refused("it is malformed") from None
     if not set(_audiences(claims)) & set(issuer.audience):
         raise _refused("it is for another audience")
-    if isinstance(claims.get("events"), dict):  # A logout token has a sign-in's keys and audience.
+    # A logout token has the same signing keys and audience as a sign-in token.
+    if isinstance(claims.get("events"), dict):
         raise _refused("it tells of an event, such as a logout, and is no sign-in")
     return claims
 
 
 def _audiences(claims: Claims) -> list[str]:
-    """Cognito's access tokens have no `aud`, and name their app in `client_id`."""
+    """Return the token's audiences. Cognito's access tokens have `client_id` in place of `aud`."""
     is_cognitos = claims.get("token_use") == "access" and "aud" not in claims
     return _texts(claims.get("client_id" if is_cognitos else "aud"))
 
@@ -123,7 +126,10 @@ def _expiry(claims: Claims) -> datetime:
 
 
 def _name(claims: Claims, claim: str) -> str:
-    """What can't be stored is refused, since cleaning it would name somebody else."""
+    """Return a claim that names a user or a tenant.
+
+    A name that Postgres cannot store is refused, because the cleaned name could be someone else's.
+    """
     value = _claim(claims, claim)
     name = str(value) if type(value) in (str, int) else ""
     if not 0 < len(name) <= 256 or clean(name) != name:
@@ -134,7 +140,7 @@ def _name(claims: Claims, claim: str) -> str:
 
 
 def _claim(claims: Claims, name: str) -> Any:
-    """A name may have dots of its own, as a URL has."""
+    """Return a claim. Dots lead into nested claims, unless a claim has the whole dotted name."""
     outer, _, inner = name.partition(".")
     if name not in claims and isinstance(nested := claims.get(outer), dict):
         return _claim(nested, inner)

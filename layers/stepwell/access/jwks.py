@@ -1,4 +1,4 @@
-"""An issuer's public keys. They are fetched again when stale, or when a token names a new one."""
+"""Caches an issuer's public keys, and refetches them when stale or when a token names a new one."""
 
 import asyncio
 import logging
@@ -13,15 +13,15 @@ from stepwell.project.sections.access import Issuer, check_secure
 log = logging.getLogger(__name__)
 
 FRESH_SECONDS = 600  # How long a key that its issuer has withdrawn is still trusted.
-USABLE_SECONDS = 6 * 3600  # The same, while the issuer can't be reached.
-PAUSE_SECONDS = 10  # Between fetches, so that made-up tokens can't flood the issuer.
+USABLE_SECONDS = 6 * 3600  # How long cached keys are trusted while the issuer can't be reached.
+PAUSE_SECONDS = 10  # The least time between fetches, so that forged tokens can't flood the issuer.
 _FETCH_SECONDS = 10
 
 Jwk = dict[str, Any]
 
 
 class KeySet:
-    # The wall clock goes on while a Lambda is frozen.
+    # This uses the wall clock, which keeps running while a Lambda is frozen.
     def __init__(self, issuer: Issuer, clock: Callable[[], float] = time.time) -> None:
         self._issuer = issuer
         self._clock = clock

@@ -1,4 +1,4 @@
-"""Says whose a secret is: a key, a browser's token or a JWT. Every protocol asks here."""
+"""Identifies the caller from an API key, a browser token or a JWT, for every protocol."""
 
 import hmac
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ CONFIGURED_OWNER = Caller("owner", "owner", DEFAULT_TENANT)
 
 
 class Keyring:
-    """Owners' keys that are configured, and not stored, need no database."""
+    """Checks credentials. An owner's key from the configuration is checked without the database."""
 
     def __init__(self, database: Database, owner_keys: Iterable[str]) -> None:
         self._everyone = database.tenant(NOBODY)
@@ -37,16 +37,16 @@ class Keyring:
             return await self._stored(digest, None)
         if is_jwt(secret):
             return await self._issuers.identify(secret)
-        raise _unknown()  # What has none of these forms doesn't get to wake a paused database.
+        raise _unknown()  # A secret of no known form is refused without waking a paused database.
 
     async def identify_token(self, secret: str) -> Caller:
-        """For a secret in a URL, which histories and proxies keep. Only a token may be there."""
+        """Identify a secret from a URL. Only a token is accepted, since URLs end up in logs."""
         if not secret.startswith(TOKEN_PREFIX):
             raise Unauthorized("token: only one from POST /v1/tokens may go in a URL, never a key.")
         return await self.identify(secret)
 
     async def confirm(self, caller: Caller) -> None:
-        """For a connection that lasts: raises if its caller would no longer be let in."""
+        """Raise Unauthorized if the caller of a long-lived connection has lost its access."""
         audit.called_by(caller)
         if caller.kind != "jwt" and caller != CONFIGURED_OWNER:
             await self._stored(None, caller.id)
@@ -54,7 +54,7 @@ class Keyring:
             raise Unauthorized("This JWT has expired.")
 
     def seal(self, token_id: str) -> bytes:
-        """Breaks when the configured key changes, which is how that one is revoked."""
+        """Sign a token's id with the configured owner's keys, so that changing them revokes it."""
         return hmac.digest(b"".join(self._owners), token_id.encode(), "sha256")
 
     async def _stored(self, digest: bytes | None, id: str | None) -> Caller:

@@ -1,4 +1,7 @@
-"""API keys. One is shown when it is made, and only its hash is kept."""
+"""Creates, lists, rotates and revokes API keys.
+
+A key is shown once, and only its hash is stored.
+"""
 
 import hashlib
 import secrets
@@ -103,7 +106,7 @@ async def rotate_key(
     overlap: timedelta,
     expires_at: datetime | None = None,
 ) -> NewKey:
-    """A new key on the same terms, which lasts as long. The old one works on for `overlap`."""
+    """Create a key with the same rights and lifetime. The old key keeps working for `overlap`."""
     async with scope.transaction() as tx:
         old = await _locked(tx, key_id, by)
         _check_rotatable(old)
@@ -133,7 +136,7 @@ async def ensure_owner_key(database: Database) -> str | None:
 
 
 def digest_of(secret: str) -> bytes:
-    """A key or a token is 192 random bits, so a slow hash would add nothing."""
+    """Hash a key or a token. Each has 192 random bits, so a slow hash would add no safety."""
     return hashlib.sha256(secret.encode(errors="replace")).digest()
 
 
@@ -160,6 +163,7 @@ def _check_rotatable(key: Row) -> None:
 
 
 def _renewed(key: Row) -> datetime | None:
+    """Return the expiry that gives a replacement key the same lifetime as this one."""
     expires_at: datetime | None = key["expires_at"]
     if not expires_at:
         return None

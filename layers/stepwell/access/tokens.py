@@ -1,4 +1,7 @@
-"""Tokens for browsers. One is bound to a user, and neither outlives nor outranks its maker."""
+"""Short-lived tokens for browsers.
+
+A token is bound to one user. It never lasts longer or has more rights than its maker.
+"""
 
 import secrets
 from collections.abc import Callable
@@ -62,9 +65,10 @@ async def create_token(
     *,
     context: dict[str, Any],
 ) -> NewToken:
-    """`seal` is given when the maker is the configured owner's key, which has no row.
+    """Create a token on behalf of the caller `by`.
 
-    `context` is the token's, with its values sealed.
+    Pass `seal` when the caller is the configured owner's key, which has no row for the token to
+    refer to. `context` is the token's context, already encrypted.
     """
     id, token = new_id("tok"), TOKEN_PREFIX + secrets.token_hex(24)
     maker = {"key": by.id if by.kind == "key" and not seal else None, "seal": seal and seal(id)}

@@ -1,1 +1,1 @@
-"""What agents remember."""
+"""What agents remember: sessions, summaries, facts, knowledge bases and attachments."""

@@ -1,4 +1,4 @@
-"""What a tool's result quotes from memory or knowledge, which may be deleted later."""
+"""Records which facts or passages a tool's result quotes, since they may be deleted later."""
 
 from stepwell.memory.turns import Note
 from stepwell.store.database import Scope, as_json

@@ -1,8 +1,9 @@
 """A run's scratchpad: named notes that all of its agents and branches share.
 
-Writes are only ever added, and a note is what they come to in order, so parallel ones lose nothing.
-A strategy's write counts while its step lasts, and after that only if the journal has it: what a
-step wrote just before it died is not seen by the step that does that work again.
+Writes are only appended, and a note's text is the result of applying them in order, so parallel
+writes lose nothing. A strategy's write is visible during its own step, and afterwards only if the
+journal records it. A step that redoes the work of a crashed step therefore does not see that step's
+last writes.
 """
 
 from stepwell.store.database import Scope
@@ -36,7 +37,7 @@ def check(name: str, text: str) -> None:
 async def write(
     scope: Scope, run: str, key: str, name: str, text: str, *, append: bool, in_step: bool
 ) -> dict[str, int]:
-    """Returns what a step must journal under `key` for the write to last."""
+    """Store a write. Return the value that a step must journal under `key` to make it last."""
     note = clean(name).strip(), clean(text), append
     return {"note": await scope.value(_WRITE, key, in_step, *note, run)}
 

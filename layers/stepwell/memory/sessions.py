@@ -1,4 +1,4 @@
-"""A session's history is its finished runs, read back from their journals. There is no copy.
+"""Reads sessions and their history. History is rebuilt from finished runs' journals, not copied.
 
 Every call in a turn is followed by its result, in call order, however the run ended.
 """
@@ -20,9 +20,9 @@ from stepwell.store.database import Row, Scope
 from stepwell.store.pages import Page, newest_first
 from stepwell.text import parse_json
 
-MAX_TURNS = 200  # Offered to a model, which then takes as many as fit.
-# What is loaded of a session, besides the one turn that crosses the limit. A window of two million
-# tokens is filled by 6 MB, and a journal holds more than the model is sent.
+MAX_TURNS = 200  # The most turns that are loaded. A request includes as many of them as fit.
+# The most history that is loaded, apart from the one turn that crosses the limit. About 6 MB fills
+# a window of two million tokens, and a journal holds more than the model is sent.
 MAX_HISTORY_BYTES = 16_000_000
 
 _OUTCOMES = """
@@ -60,7 +60,8 @@ _TURNS_WITHIN = f"""
     ) content ON true
     ORDER BY turn
 """
-# The oldest turns go a quarter of the limit at a time, to keep a prompt's prefix.
+# Old turns are dropped a quarter of the limit at a time, so that the prompt's prefix stays the same
+# for many turns and can be cached.
 _LATEST = _TURNS_WITHIN.format(
     wanted="ends_at > ceil((total - %(bytes)s) / (%(bytes)s / 4.0)) * (%(bytes)s / 4.0)"
 )
@@ -120,14 +121,17 @@ class MessageView(BaseModel):
 
 
 async def history(scope: Scope, user: str, session: str, after: int, through: int) -> list[Turn]:
-    """The latest of these turns. The oldest go a hundred at a time, to keep a prompt's prefix."""
+    """Return the latest turns in a range.
+
+    Old turns are dropped a hundred at a time, so that the prompt's prefix can be cached.
+    """
     step = MAX_TURNS // 2
     after += max(0, math.ceil((through - after - MAX_TURNS) / step)) * step
     return list((await _load(scope, _LATEST, user, session, after, through)).values())
 
 
 async def turns(scope: Scope, user: str, session: str, after: int, through: int) -> dict[int, Turn]:
-    """The earliest of these turns, up to MAX_HISTORY_BYTES, by their numbers."""
+    """Return the earliest turns in a range, up to MAX_HISTORY_BYTES, keyed by turn number."""
     return await _load(scope, _EARLIEST, user, session, after, through)
 
 
@@ -140,9 +144,10 @@ async def _load(
         sql, user=user, session=session, after=after, through=through, bytes=MAX_HISTORY_BYTES
     )
     turns_shown, suspect = [], False
-    retried = {run["retry_of"] for run in runs}  # A retry's turn tells all that its source did.
+    # A retry's turn includes everything that the retried run did.
+    retried = {run["retry_of"] for run in runs}
     for run in reversed([run for run in runs if run["id"] not in retried]):
-        # A provider may have refused anything that it has not since answered.
+        # After a provider's refusal, any turn since its last successful answer may be the cause.
         suspect = run["status"] != "succeeded" and (suspect or run["code"] in _REFUSALS)
         if run["input"] is not None:
             turns_shown.append((run["turn"], _for_model(run, suspect)))
@@ -150,13 +155,15 @@ async def _load(
 
 
 async def pending_calls(scope: Scope, user: str, session: str, run_id: str) -> list[Row]:
-    """What the session's other runs are still waiting for."""
+    """Return the tool calls for which the session's other runs await a decision."""
     return await scope.rows(
         """SELECT d.tool, d.arguments FROM runs r JOIN decisions d ON d.run = r.id
            WHERE r.user_id = %s AND r.session = %s AND r.turn IS NULL AND r.id <> %s
                AND d.status = 'pending'
            ORDER BY d.id""",
-        *(user, session, run_id),
+        user,
+        session,
+        run_id,
     )
 
 
@@ -175,7 +182,7 @@ async def list_sessions(
     cursor: str | None = None,
     limit: int = 50,
 ) -> Page[SessionView]:
-    """Those of batches and evals are left out, since they would bury the conversations."""
+    """List sessions, except those of batches and evals, which would bury the conversations."""
     select = f"SELECT *, nullif(user_id, '') AS user, {_TITLE} FROM sessions s"
     filters = {
         "user_id": user,
@@ -191,7 +198,7 @@ async def list_sessions(
 async def list_messages(
     scope: Scope, user: str | None, session: str, *, cursor: int = 0, limit: int = 50
 ) -> Page[MessageView]:
-    """Oldest first. A page is `limit` whole turns."""
+    """List a session's messages, oldest first. A page holds `limit` whole turns."""
     await get_session(scope, user, session)
     sql = f"{_TURNS} AND turn > %s ORDER BY turn LIMIT %s"
     runs = await scope.rows(sql, user or "", session, cursor, limit + 1)
@@ -221,6 +228,7 @@ def _transcript(run: Row) -> Iterator[Message]:
 
 
 def _for_model(run: Row, suspect: bool) -> Turn | None:
+    """Build a run's turn for a model. `suspect` means that a provider may have refused it."""
     words = _words(run, suspect)
     if not words:
         return None
@@ -254,7 +262,10 @@ def _is_answer(reply: Message, output: Any) -> bool:
 
 
 def _words(run: Row, suspect: bool) -> list[Message]:
-    """What a provider refused once is left out, or it would spoil every later turn."""
+    """Return a run's input, calls and answer.
+
+    Content that a provider may have refused is left out, or every later turn would be refused too.
+    """
     turn = list(_transcript({**run, "input": with_marks(run["input"], run["attachments"])}))
     if run["status"] == "succeeded":
         return turn

@@ -1,6 +1,7 @@
-"""A session's rolling summary. One never changes, and is kept while any run is pinned to it.
+"""A session's rolling summary, which replaces its oldest turns.
 
-Sizes are in bytes. `room` is how many of them the model has for history.
+A stored summary never changes, and is kept while any run is pinned to it. Sizes here are in bytes,
+and `room` is the number of bytes that the model has for history.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,11 +16,11 @@ from stepwell.store.holds import hold_run
 
 SUMMARY_AT_TURNS = sessions.MAX_TURNS * 3 // 4
 KEPT_TURNS = 40
-MAX_BACKLOG = 1000  # Turns. Only a session that grew with no summaries has more.
+MAX_BACKLOG = 1000  # In turns. Only a session that grew without summaries has more.
 MAX_PIECE = 100_000
 PIECES_AT_ONCE = 10  # The turns after that many are left to the next summary.
 MAX_SUMMARY = 6000
-MAX_RESULT = 2000  # Of a tool's result, for the summariser.
+MAX_RESULT = 2000  # The most characters of a tool's result that the summariser sees.
 _FRAME = 60  # What a message takes on the wire besides its text.
 
 _FORGET = """
@@ -53,6 +54,7 @@ async def summary(scope: Scope, user: str, session: str, through: int) -> str:
 
 
 def needs_summary(turns: Sequence[Sequence[Message]], room: int) -> bool:
+    """Return whether the turns are numerous or large enough to be summarised."""
     return len(turns) >= SUMMARY_AT_TURNS or sum(map(size, turns)) > room * 3 // 4
 
 
@@ -61,7 +63,7 @@ def size(turn: Sequence[Message]) -> int:
 
 
 async def backlog(scope: Scope, user: str, session: str, room: int) -> Backlog | None:
-    """None if there is room to spare, as when another summary has just been made."""
+    """Return the turns to summarise, or None if there is enough room, as after a recent summary."""
     sql = "SELECT turns, summarised FROM sessions WHERE user_id = %s AND id = %s"
     if not (row := await scope.row(sql, user, session)):
         return None
@@ -88,7 +90,7 @@ async def backlog(scope: Scope, user: str, session: str, room: int) -> Backlog |
 async def save(
     scope: Scope, run: str, user: str, session: str, after: int, through: int, text: str
 ) -> None:
-    """Does nothing unless the summary that this one took in is still the latest."""
+    """Store a summary, unless the summary that it builds on has been replaced meanwhile."""
     advance = """UPDATE sessions SET summarised = %s
                  WHERE user_id = %s AND id = %s AND summarised = %s RETURNING id"""
     insert = "INSERT INTO summaries (user_id, session, through, text) VALUES (%s, %s, %s, %s)"
@@ -100,11 +102,12 @@ async def save(
 
 
 def longest(room: int) -> int:
+    """Return the most bytes that a summary may have."""
     return min(room // 6, MAX_SUMMARY)
 
 
 def digest(summary: str, piece: str, limit: int) -> str:
-    """A summary made with no model: the old one, then how the user's latest messages began."""
+    """Make a summary without a model: the old one, plus the start of each recent user message."""
     said = [clip(line, 160) for line in piece.splitlines() if line.startswith("User: ")]
     while said and _length("\n".join(said)) >= max(limit - _length(summary), limit // 3):
         del said[0]
@@ -117,7 +120,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def _kept(turns: list[list[Message]], room: int) -> int:
-    """How many of the latest turns stay word for word."""
+    """Return how many of the latest turns are kept verbatim."""
     count = used = 0
     for turn in reversed(turns[-KEPT_TURNS:]):
         used += size(turn)
@@ -128,12 +131,12 @@ def _kept(turns: list[list[Message]], room: int) -> int:
 
 
 def _passage(turn: list[Message]) -> str:
-    """A line for each message, so that nothing a tool or a model says can pass for the user's."""
+    """Format a turn with one line for each message, so no other text can pose as the user's."""
     return "\n".join(" ".join(_line(message, MAX_RESULT).split()) for message in turn)
 
 
 def _oldest(texts: Iterable[str], limit: int) -> list[str]:
-    """As many as it takes to reach the limit."""
+    """Return texts from the start until their total size reaches the limit."""
     taken = []
     for text in texts:
         taken.append(text)
@@ -143,7 +146,7 @@ def _oldest(texts: Iterable[str], limit: int) -> list[str]:
 
 
 async def _unmarked(scope: Scope, user: str, session: str, texts: list[str]) -> list[str]:
-    """A mark means nothing without its file, and a summary comes with none. A name does."""
+    """Replace attachment markers with file names, since a summary is sent without the files."""
     ids = [id for text in texts for id in MARK.findall(text)]
     rows = await scope.rows(_FILE_NAMES, user, session, ids) if ids else []
     named = {row["id"]: f"[Attached {' '.join(row['name'].split())}]" for row in rows}
@@ -151,7 +154,10 @@ async def _unmarked(scope: Scope, user: str, session: str, texts: list[str]) -> 
 
 
 def _pieces(turns: dict[int, str], limit: int) -> Iterator[tuple[str, int | None]]:
-    """Whole turns, but for one that is too long by itself. Each piece comes with its last turn."""
+    """Pack turns into pieces of at most `limit` bytes, splitting only a turn that is too long.
+
+    Each piece is yielded with the number of its last turn, or with None if it ends within a turn.
+    """
     piece, last = b"", None
     for number, turn in turns.items():
         if piece and len(piece) + _length(turn) > limit:

@@ -1,4 +1,4 @@
-"""A turn as its model was sent it, so that later requests can begin with the same bytes.
+"""Rebuilds a turn exactly as it was sent to the model, so that prompt caching keeps working.
 
 The journal holds replies and results but no requests. So each model call that speaks to the user
 records, in its outcome's `sent`, what else its request had that the call before it did not:
@@ -42,8 +42,9 @@ class Turn:
     words: list[Message]  # The user's own words, the calls and the answer. Summaries read these.
     messages: list[Message]  # As the model was sent them, apart from the notes.
     notes: Sequence[Note] = ()
-    tools: Sequence[str] = ()  # Those on offer at its last model call.
-    quotations: Mapping[str, Note] = field(default_factory=dict)  # In results, by their calls' ids.
+    tools: Sequence[str] = ()  # The tools that were offered in the turn's last model call.
+    # What tool results quote from memory or knowledge, by call id.
+    quotations: Mapping[str, Note] = field(default_factory=dict)
 
     def sent(self) -> list[Message]:
         return with_notes(self.messages, self.notes)
@@ -59,7 +60,7 @@ class Exchange:
 
 
 def as_sent(first: Message, outcomes: Sequence[Json]) -> Exchange | None:
-    """The run's last conversation, or None if it can't stand for the whole turn."""
+    """Rebuild the run's last conversation. Return None if it does not cover the whole turn."""
     results = results_of(outcomes)
     notes: Sequence[Note] = ()
     exchange, earlier = None, list[Message]()
@@ -90,19 +91,22 @@ def results_of(outcomes: Iterable[Json]) -> dict[str, ToolMessage]:
 
 
 def with_results(reply: Reply, results: dict[str, ToolMessage]) -> list[Message]:
-    """The reply, and then a result for each of its calls."""
+    """Return the reply followed by a result for each of its calls."""
     missing = "This call was not made."
     return [reply, *(results.get(it.id) or ToolMessage(it.id, missing, True) for it in reply.calls)]
 
 
 def with_supplied(messages: Sequence[Message], after_input: Sequence[Message]) -> list[Message]:
-    """A client's messages follow the input. Models refuse to go on from an answer of their own."""
+    """Insert a client's messages after the input.
+
+    If they end with an answer, "Continue." is added, since models refuse to reply to themselves.
+    """
     unfinished = after_input and isinstance(after_input[-1], Reply) and not after_input[-1].calls
     return [*messages[:1], *after_input, *([_CONTINUE] if unfinished else []), *messages[1:]]
 
 
 def with_notes(messages: Sequence[Message], notes: Iterable[Note]) -> list[Message]:
-    """The notes go in the user's own message, since some models refuse two of those in a row."""
+    """Put the notes at the start of the user's message, as some models refuse two in a row."""
     if not (ahead := paragraphs(*(note.text for note in notes))):
         return list(messages)
     if messages and isinstance(messages[0], UserMessage):
@@ -115,7 +119,7 @@ def paragraphs(*parts: str) -> str:
 
 
 def thinking_size(messages: Iterable[Message]) -> int:
-    """The bytes of signed thinking, which goes back to the model with these messages."""
+    """Return the bytes of signed thinking that is sent back to the model with these messages."""
     return sum(len(json.dumps(it.extra)) for it in messages if isinstance(it, Reply) and it.extra)
 
 

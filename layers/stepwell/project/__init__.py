@@ -1,1 +1,1 @@
-"""What users write: settings, agents and MCP servers."""
+"""Reads and checks what users write: settings, agents, prompts, skills and Python code."""

@@ -1,4 +1,4 @@
-"""A project's Python is always read from its source, and never hides an installed module.
+"""Imports a project's Python code from its source, without ever hiding an installed module.
 
 Its folders are searched last, so tools/json.py is `tools.json` and nothing else. A process holds
 one project's code at a time.
@@ -67,7 +67,8 @@ class _Source(SourceFileLoader):
         return _pinned[path].encode("latin-1") if path in _pinned else super().get_data(path)
 
     def path_stats(self, path: str) -> Any:
-        raise OSError  # So no bytecode, which misses an edit of equal length in the same second.
+        # This disables cached bytecode, which misses an edit of equal length within one second.
+        raise OSError
 
 
 class _Importer(Loader):
@@ -109,7 +110,7 @@ class _Importer(Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         name = f"{self.folder}.{module.__name__}"
-        # In a circle of imports, somebody is handed this stand-in before it is replaced.
+        # In a circular import, another module receives this placeholder before it is replaced.
         vars(module)["__getattr__"] = lambda attribute: getattr(sys.modules[name], attribute)
         sys.modules[module.__name__] = import_module(name)
 
@@ -122,7 +123,8 @@ class _Importer(Loader):
         for name in [name for name in list(sys.modules) if name.partition(".")[0] in packages]:
             del sys.modules[name]
         for path in list(sys.path_importer_cache):
-            if f"{path}/".startswith(f"{self.root}/"):  # Thousands, too many for pathlib.
+            # There are thousands of paths, and pathlib would be too slow.
+            if f"{path}/".startswith(f"{self.root}/"):
                 del sys.path_importer_cache[path]
         invalidate_caches()
 
@@ -170,7 +172,7 @@ def _import(importer: _Importer, file: Path) -> ModuleType:
 
 
 def _import_package(init: Path) -> ModuleType:
-    """By path, because an installed package may also be called `tools`."""
+    """Import the folder by its path, because an installed package may have the same name."""
     name = init.parent.name
     spec = spec_from_file_location(name, init, loader=_Source(name, str(init)))
     assert spec and spec.loader
@@ -181,7 +183,7 @@ def _import_package(init: Path) -> ModuleType:
 
 
 def _place(importer: _Importer, file: Path, error: BaseException) -> str:
-    """The last line of the project's own code that ran."""
+    """Return the file and line where the error last passed through the project's own code."""
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno))

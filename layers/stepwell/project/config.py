@@ -1,4 +1,7 @@
-"""The shape of a project's files. These are also stored, so a field is never renamed or removed."""
+"""The models of stepwell.yaml and of agents' files.
+
+They are also stored in the database, so a field is never renamed or removed.
+"""
 
 import re
 from collections.abc import Collection
@@ -34,7 +37,7 @@ Seconds = Annotated[float, Field(gt=0, le=MAX_CALL_SECONDS)]
 
 
 def check_source(name: str) -> str:
-    """A source's name opens the patterns that choose its tools, as in `time/*`."""
+    """Validate a tool source's name, which is used in patterns such as `time/*`."""
     if not re.fullmatch(r"[^/*?\[\]]+", name):
         raise ValueError(f"a server cannot be named {name!r}. Rename it, without / * ? [ or ].")
     if name == "created":
@@ -63,7 +66,8 @@ class Price(Config):
 class Model(Named):
     parameters: dict[str, Any] = {}
     base_url: str | None = None
-    api: Literal["chat", "responses"] | None = None  # Which of OpenAI's. The table chooses if None.
+    # Which of OpenAI's APIs to call. If None, the table of known models decides.
+    api: Literal["chat", "responses"] | None = None
     secret: str | None = None
     fallbacks: list["Model"] = []
     timeout: Seconds = 300
@@ -73,12 +77,14 @@ class Model(Named):
     outage_seconds: float | None = Field(default=None, ge=0, le=7 * 24 * 3600)
     price: Price | None = None
     context_window: int | None = Field(default=None, gt=0)
-    images: bool | None = None  # Whether it takes them, where the table of models does not say.
+    # Whether the model accepts images, PDFs and audio, if the table of models does not say.
+    images: bool | None = None
     pdfs: bool | None = None
     audio: bool | None = None
 
 
 def unless_none(model: Model | None) -> Model | None:
+    """Return the model, or None if it is named `none`, which turns a feature off."""
     return None if model is None or model.name.lower() == "none" else model
 
 
@@ -96,7 +102,7 @@ class Cache(Config):
     """How long a tool's results are kept. It may be written as just the seconds."""
 
     seconds: float = Field(gt=0, le=365 * 24 * 3600)
-    shared: bool = False  # Between a tenant's users and contexts.
+    shared: bool = False  # Whether a tenant's users and contexts share the results.
 
     @model_validator(mode="before")
     @classmethod
@@ -126,7 +132,7 @@ class Source(Config):
 
 
 DEFAULT_USD = 5.0
-# None stands for DEFAULT_USD, which binds only models that have a price. "none" is no limit.
+# None means DEFAULT_USD, which applies only to models that have a price. "none" means no limit.
 UsdLimit = Annotated[float, Field(ge=0)] | Literal["none"] | None
 
 
@@ -134,7 +140,7 @@ class Limits(Config):
     steps: int = Field(default=50, gt=0)
     seconds: float = Field(default=3600, gt=0)
     usd: UsdLimit = None
-    depth: int = Field(default=8, ge=0, le=32)  # Of agents and strategies within each other.
+    depth: int = Field(default=8, ge=0, le=32)  # How deeply agents and strategies may nest.
 
     @field_validator("usd", mode="wrap")
     @classmethod
@@ -152,7 +158,10 @@ class Limits(Config):
         return None if self.usd == "none" else self.usd
 
     def stated(self) -> dict[str, Any]:
-        """The limits that were written down. Only these bind an agent in another agent's run."""
+        """Return the limits that were set explicitly.
+
+        Only these apply to an agent as a sub-agent.
+        """
         return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
 
 
@@ -165,19 +174,20 @@ class ToolSearch(Config):
 class Agent(Config):
     name: str
     description: str = ""
-    routable: bool = True  # False for one that is only named, or only works for other agents.
+    # If False, the router never picks this agent, and it runs only when it is named.
+    routable: bool = True
     instructions: str = ""
     prompt: AgentPrompt | None = None
     model: Model | None = None
     strategy: StrategyChoice = StrategyChoice(name="react")
     tools: list[str] = []
-    agents: list[str] = []  # Those that it may use as tools.
-    handoffs: list[str] = []  # Those that it may hand the conversation to.
+    agents: list[str] = []  # The agents that it may call as tools.
+    handoffs: list[str] = []  # The agents that it may hand the conversation to.
     tool_search: ToolSearch = ToolSearch()
     skills: list[str] = []
     knowledge: BaseNames = []
     resources: list[str] = []
-    guardrails: Guardrails = []  # After the project's.
+    guardrails: Guardrails = []  # These run after the project's guardrails.
     approve: list[str] = []
     approval_seconds: float = Field(default=7 * 24 * 3600, gt=0, le=365 * 24 * 3600)
     unknown_outcome: Literal["model", "person"] = "model"
@@ -205,7 +215,9 @@ class Agent(Config):
         return prompt
 
     def stored(self) -> dict[str, Any]:
-        """Defaults are left out, except for a limit that was written with its default value."""
+        """Return the agent as it is stored: without defaults, except limits that were set
+        explicitly.
+        """
         body = self.model_dump(mode="json", exclude_defaults=True)
         limits = self.limits.stated()
         return body | {"limits": limits} if limits else body
@@ -230,7 +242,7 @@ class McpServer(Config):
     required: bool = False
     roots: list[str] = []
     sampling: bool = False
-    cache: Cache | None = None  # For its read-only tools.
+    cache: Cache | None = None  # Applies only to the server's read-only tools.
     timeout: Seconds = 60
 
     @model_validator(mode="after")
@@ -294,9 +306,12 @@ def _check_cache(cache: Cache | None, bind: Bind, auth: Auth | None) -> None:
 
 
 class Routing(Config):
-    model: Model | None = None  # For unclear cases: else the project's. `none` does without.
-    margin: float = Field(default=0.12, gt=0, le=2)  # The lead in cosine that settles a case.
-    seconds: float = Field(default=30, gt=0, le=120)  # For each of the two models to answer.
+    # Decides unclear cases. It defaults to the project's model, and `none` turns it off.
+    model: Model | None = None
+    # The lead in cosine similarity at which the best agent is chosen without asking a model.
+    margin: float = Field(default=0.12, gt=0, le=2)
+    # The time limit for the embedding model, and again for the routing model.
+    seconds: float = Field(default=30, gt=0, le=120)
 
 
 class TenantAgents(Config):
@@ -314,8 +329,8 @@ class ProjectConfig(Config):
     """stepwell.yaml, with the servers of .mcp.json merged into `mcp`."""
 
     model: Model | None = None
-    models: dict[str, Model] = {}  # Others that an admin's run may pick, by these keys.
-    embedding_model: Model | None = None  # Named `none` to do without.
+    models: dict[str, Model] = {}  # Other models, which an admin's run may pick by these keys.
+    embedding_model: Model | None = None  # The name `none` turns embeddings off.
     image_model: Model | None = None
     transcription_model: Model | None = None
     attachments: Attachments = Attachments()
@@ -362,7 +377,7 @@ class ProjectConfig(Config):
     @field_validator("reply_queues")
     @classmethod
     def _with_those_in_use(cls, listed: list[str], info: ValidationInfo) -> list[str]:
-        """Every queue that results may be sent to."""
+        """Add the queues that triggers, schedules and webhooks reply to."""
         sources = [
             *info.data.get("triggers", {}).values(),
             *info.data.get("schedules", {}).values(),

@@ -1,4 +1,4 @@
-"""A project is read whole or not at all, and reading it runs none of its code."""
+"""Loads a project's folder. Any error fails the whole load, and none of its code is run."""
 
 import os
 from collections.abc import Callable, Collection, Iterator
@@ -46,9 +46,10 @@ def load_project(
     stage: str | None = None,
     attempt: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> Project:
-    """With the overrides of `stage`, or else of STEPWELL_STAGE.
+    """Load the project with the overrides of `stage`, which defaults to STEPWELL_STAGE.
 
-    Each part is read within an `attempt`. One that takes the error leaves that part out.
+    Each part is read inside `with attempt()`. To collect all errors, pass a context manager that
+    swallows them; a part that fails is then left out.
     """
     stage = stage or os.environ.get("STEPWELL_STAGE", "").strip() or None
     root = root.resolve()
@@ -83,7 +84,7 @@ def load_project(
 
 
 def check_references(project: Project, tools: Collection[str], strategies: Strategies) -> None:
-    """Raise ProjectError unless all that the agents name exists. `tools` are the Python ones."""
+    """Raise ProjectError if an agent names something that does not exist."""
     files = yaml_files(project.root, "agents")
     existing = Existing(project.config, project.agents, tools, project.skills, strategies)
     problems = [
@@ -97,7 +98,7 @@ def check_references(project: Project, tools: Collection[str], strategies: Strat
 
 
 def yaml_files(root: Path, folder: str) -> dict[str, str]:
-    """Each file's path from the root, by its stem. Editors' hidden files are not among them."""
+    """Map the stem of each YAML file in `folder` to its path from the root. Skip hidden files."""
     files: dict[str, str] = {}
     for path in sorted((root / folder).glob("*" if folder else "stepwell.*")):
         if path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith("."):
@@ -108,6 +109,7 @@ def yaml_files(root: Path, folder: str) -> dict[str, str]:
 
 
 def _completed(config: ProjectConfig, root: Path, file: str | None) -> ProjectConfig:
+    """Add the servers of .mcp.json, and the models that environment variables choose."""
     servers = mcp_json.read_servers(root)
     for name in servers:
         if name in config.mcp:

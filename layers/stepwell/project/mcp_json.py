@@ -1,4 +1,4 @@
-"""The .mcp.json that people wrote for another client works here as it is."""
+"""Reads .mcp.json, in any of the forms that other MCP clients write."""
 
 import json
 from pathlib import Path
@@ -16,8 +16,22 @@ _TYPE_KEYS = ("type", "transport", "transportType")
 _SYNONYMS = {"serverUrl": "url", "httpUrl": "url"}
 _IGNORED = {
     *_TYPE_KEYS,
-    *("alwaysAllow", "alwaysLoad", "autoApprove", "comment", "description", "dev", "disabled"),
-    *("enabled", "gallery", "icon", "name", "note", "source", "title", "trust", "version"),
+    "alwaysAllow",
+    "alwaysLoad",
+    "autoApprove",
+    "comment",
+    "description",
+    "dev",
+    "disabled",
+    "enabled",
+    "gallery",
+    "icon",
+    "name",
+    "note",
+    "source",
+    "title",
+    "trust",
+    "version",
 }
 
 
@@ -33,7 +47,7 @@ def read_servers(root: Path) -> dict[str, McpServer]:
 
 
 def with_server(root: Path, name: str, entry: dict[str, Any]) -> str:
-    """The file's text with one more server, and all else that it says."""
+    """Return the file's text with one server added and everything else kept."""
     document = (read_json(root, FILE) if (root / FILE).exists() else {}) or {"mcpServers": {}}
     if name in (entries := _unwrap(document)):
         raise ProjectError(f"{FILE}: already has an entry named {name!r}.")
@@ -99,7 +113,7 @@ def _translate(entry: dict[str, Any]) -> dict[str, Any]:
         ours["type"] = "sse"
     if ours.get("tools") == ["*"]:
         del ours["tools"]
-    # Some clients count milliseconds. So many seconds would be over the limit.
+    # Some clients give milliseconds. As seconds, 1,000 or more would be over the limit.
     if isinstance(timeout := ours.get("timeout"), int | float) and timeout >= 1000:
         ours["timeout"] = min(timeout / 1000, MAX_CALL_SECONDS)
     return ours

@@ -42,7 +42,7 @@ def agent_models(project: Project) -> list[NamedModel]:
 
 
 def settings_models(project: Project, stage: str | None) -> list[NamedModel]:
-    """The models in stepwell.yaml, with the overrides of `stage`.
+    """Return the models in stepwell.yaml, with the overrides of `stage`.
 
     The file is read again because STEPWELL_MODEL may have replaced a model in `project`, and
     that variable does not reach a deployment.

@@ -1,7 +1,19 @@
-"""Types for a strategy's parameters that name an agent, a strategy or a tool.
+"""Types for a strategy's parameters that name an agent, a tool or another strategy.
 
-Each leaves a mark in the parameters' JSON Schema. So the names can be checked wherever the
-strategy's definition is known, with none of its code loaded.
+Annotate a parameter with one of these, and a wrong name is refused before any run starts:
+
+    AgentName       the name of an agent
+    ToolName        the name of one of the running agent's own tools
+    InnerStrategy   a strategy's name, or a mapping of `name` and that strategy's parameters
+
+For example:
+
+    @strategy
+    async def second_opinion(run: Run, task: Task, expert: AgentName) -> Answer:
+        ...
+
+Each type adds the keyword `x-names` to the parameter's JSON Schema. `Known` checks the names from
+that schema alone, so a function can check them without loading the strategy's code.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -31,25 +43,32 @@ _CHOICE = {
 
 
 def marked(kind: str) -> Any:
+    """Return a pydantic field that marks its value as naming a `kind` of thing."""
     return Field(json_schema_extra={_MARK: kind})
 
 
 AgentName = Annotated[str, marked("agent")]
-ToolName = Annotated[str, marked("tool")]  # One of the agent's own.
-InnerStrategy = Annotated[StrategyChoice, WithJsonSchema(_CHOICE)]  # A name, or with parameters.
+ToolName = Annotated[str, marked("tool")]  # It must be one of the agent's own tools.
+# A name, or a name with parameters.
+InnerStrategy = Annotated[StrategyChoice, WithJsonSchema(_CHOICE)]
 
 
 @dataclass(frozen=True)
 class Known:
-    """What a choice of strategy may name. Whatever is None is not checked."""
+    """The names that a strategy's parameters may use. A field that is None is not checked."""
 
-    strategies: Mapping[str, Schema]  # Their definitions.
+    strategies: Mapping[str, Schema]  # The strategies' definitions, by name.
     agents: Collection[str] | None = None
-    tools: Collection[str] | None = None  # The patterns of the agent that is to run it.
-    shapes: Mapping[str, Any] = field(default_factory=dict)  # Types to validate, by their marks.
+    # The tool patterns of the agent that will run the strategy.
+    tools: Collection[str] | None = None
+    # For other kinds of mark, the type that a marked value must have.
+    shapes: Mapping[str, Any] = field(default_factory=dict)
 
     def problems(self, choice: StrategyChoice, at: Path = ()) -> Iterator[str]:
-        """The unknown names in a known strategy's parameters, and in those that it nests."""
+        """Yield a message for each unknown name in the parameters of `choice`, at any depth.
+
+        `choice` must name a known strategy. `at` is the key path that the messages start with.
+        """
         schema = self.strategies[choice.name]["parameters"]
         for path, kind, value in _marked(schema, choice.parameters, schema.get("$defs", {}), at):
             if kind == "strategy":
@@ -68,7 +87,8 @@ class Known:
         return None
 
     def _of_inner(self, value: Any, path: Path) -> Iterator[str]:
-        if schema_problems(_CHOICE, value):  # It is another of the forms that a union allows.
+        """Yield the problems of a strategy that is named in another strategy's parameters."""
+        if schema_problems(_CHOICE, value):  # The value matches another member of a union.
             return
         name, place = value if isinstance(value, str) else value["name"], key_path(path)
         public = [it for it in self.strategies if not it.startswith("_")]
@@ -85,6 +105,7 @@ class Known:
 
 
 def _misshapen(annotation: Any, value: Any, path: Path) -> Iterator[str]:
+    """Yield the errors from validating `value` as the type `annotation`."""
     fields: dict[str, Any] = {(key := key_path(path)): (annotation, ...)}
     shape = create_model("Shape", **fields)
     try:
@@ -94,6 +115,7 @@ def _misshapen(annotation: Any, value: Any, path: Path) -> Iterator[str]:
 
 
 def _marked(schema: Any, value: Any, defs: Schema, path: Path) -> Iterator[tuple[Path, str, Any]]:
+    """Yield the path, the kind and the value of each part of `value` that the schema marks."""
     if not isinstance(schema, dict) or value is None:
         return
     if _MARK in schema:

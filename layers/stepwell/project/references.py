@@ -1,4 +1,8 @@
-"""All that an agent names must exist, whether it was written in a file or sent to the API."""
+"""What an agent refers to: tools, skills, resources, strategies and other agents.
+
+This module checks that they exist, for agents from files and from the API alike. It also names the
+tools that an agent gets from its sub-agents and its other settings.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,15 +16,18 @@ from stepwell.project.sections.knowledge import SEARCH_KNOWLEDGE
 from stepwell.project.sections.network import REGISTERED
 from stepwell.project.skills import READ_SKILL
 
-# Each checks its parameters, and raises a StepwellError if they are wrong.
+# Maps a strategy's name to a function that raises StepwellError for invalid parameters.
 Strategies = Mapping[str, Callable[[dict[str, Any]], object]]
 
 
 @dataclass(frozen=True)
 class Existing:
+    """Everything that an agent may name."""
+
     config: ProjectConfig
     agents: Collection[str]
-    tools: Collection[str]  # All but MCP servers', which are unknown until they run.
+    # MCP servers' tools are not included, since they are unknown until the servers run.
+    tools: Collection[str]
     skills: Collection[str]
     strategies: Strategies
 
@@ -34,7 +41,7 @@ class Existing:
 
 
 def gate_problems(config: ProjectConfig, tools: Collection[str]) -> Iterator[str]:
-    """The patterns in `tenant_agents.approve` that can match no tool."""
+    """Yield a problem for each pattern in `tenant_agents.approve` that can match no tool."""
     for entry in config.tenant_agents.approve or ():
         if problem := _unknown_tool(entry, tools, source_names(config)):
             yield f"tenant_agents.approve: {problem}"
@@ -124,16 +131,13 @@ def _strategy_problems(agent: Agent, strategies: Strategies) -> Iterator[str]:
         yield f"strategy: {error.message}"
 
 
-# The agents that an agent may consult or hand over to, and their names among its tools.
-
-
 def consulted(agent: Agent) -> dict[str, str]:
-    """Its `agents`, by their tools' names."""
+    """Map the name of each `ask_` tool to the agent that it consults."""
     return {f"ask_{name}": name for name in agent.agents}
 
 
 def successors(agent: Agent) -> dict[str, str]:
-    """Its `handoffs`, by their tools' names."""
+    """Map the name of each `transfer_to_` tool to the agent that it hands over to."""
     return {f"transfer_to_{name}": name for name in agent.handoffs}
 
 
@@ -154,10 +158,8 @@ def subagent_problems(
         yield "handoffs: an agent can't hand over to itself."
 
 
-# The built-in tools that come with an agent's other settings, wherever the agent was written.
-
-
 def implied_tools(agent: Agent) -> list[str]:
+    """Return the built-in tools that come with the agent's knowledge, memory and skills."""
     return [
         *([SEARCH_KNOWLEDGE] if agent.knowledge else ()),
         *(MEMORY_TOOLS if agent.memory and agent.memory.tools else ()),

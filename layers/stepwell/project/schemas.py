@@ -12,7 +12,8 @@ from typing import Any
 
 from stepwell import isolation
 
-CHECK_SECONDS = 1.0  # Of processor time, and a second more for each:
+# A check gets CHECK_SECONDS of processor time, plus a second for each BYTES_PER_SECOND of value.
+CHECK_SECONDS = 1.0
 BYTES_PER_SECOND = 200_000
 _REPEAT_SECONDS = 0.1  # In place of CHECK_SECONDS, for a schema that has run out of time before.
 
@@ -30,7 +31,7 @@ def check_schema(schema: dict[str, Any]) -> None:
 
 
 def schema_problems(schema: dict[str, Any], value: Any) -> list[str]:
-    """What is wrong with `value`, each with its field. ValueError if the schema is at fault."""
+    """Return the errors in `value`, each with its field. Raise ValueError for a bad schema."""
     from stepwell.project.validators import problems
 
     text = json.dumps(schema)
@@ -61,7 +62,7 @@ def _check(text: str) -> None:
 
 @lru_cache(maxsize=2048)
 def _fault(text: str) -> str | None:
-    """Why the schema can't be used, or None. Even compiling a pattern can take minutes."""
+    """Return why the schema is unusable, or None. Even compiling a pattern can take minutes."""
     from stepwell.project.validators import check_text
 
     values = text.count(",") + text.count("{")

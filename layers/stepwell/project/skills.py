@@ -1,7 +1,7 @@
-"""Agent Skills (agentskills.io). A skill is the files inside its folder, and no others.
+"""Reads Agent Skills (agentskills.io). A skill consists only of the files inside its folder.
 
-Skills are written for many products, so only the front matter that Stepwell uses is parsed, and
-what bends the specification without being ambiguous loads with a warning.
+Skills are written for many products, so only the front matter that Stepwell uses is parsed. A skill
+that departs from the specification in an unambiguous way loads with a warning.
 """
 
 import os
@@ -26,16 +26,16 @@ _FRONT_MATTER = re.compile(r"\s*---[^\S\n]*\n(.*?)^---[^\S\n]*$(.*)", re.DOTALL 
 class Skill:
     description: str
     body: str
-    files: dict[str, Path]  # All but SKILL.md, by their paths inside the folder.
+    files: dict[str, Path]  # Every file except SKILL.md, by its path inside the folder.
     warnings: list[str]
 
     def contents(self) -> dict[str, str | None]:
-        """Each file's text, or None for one that a model cannot read."""
+        """Return each file's text, or None for a file that is binary or too large."""
         return {FILE: self.body} | {name: _text_of(file) for name, file in self.files.items()}
 
 
 def read_skills(root: Path) -> dict[str, Skill]:
-    """By the names of their folders."""
+    """Return the project's skills, keyed by folder name."""
     try:
         folders = [path for path in sorted(root.glob("skills/*")) if _counts(path)]
         return {folder.name: _skill(folder) for folder in folders if folder.is_dir()}
@@ -63,7 +63,7 @@ def _walk(skill: Path, folder: Path) -> Iterator[Path]:
             file = path.relative_to(skill.parents[1]).as_posix()
             raise ProjectError(f"{file}: links outside its skill's folder. Copy the file in.")
         if path.is_file():
-            path.open("rb").close()  # So that one which cannot be read is named now.
+            path.open("rb").close()  # Report an unreadable file now, while the project loads.
             yield path
         elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):
             yield from _walk(skill, path)
@@ -92,7 +92,10 @@ def _text_of(path: Path) -> str | None:
 
 
 def _field(front: str, key: str, file: str) -> str:
-    """Unquoted text is taken as it stands. YAML would refuse its `: `, and cut it at ` #`."""
+    """Read one field of the front matter.
+
+    Unquoted text is taken literally, because YAML would refuse a `: ` in it and cut it at ` #`.
+    """
     values = re.findall(rf"""^["']?{key}["']?[^\S\n]*:(.*(?:\n(?:[^\S\n].*)?$)*)""", front, re.M)
     if len(values) > 1:
         raise ProjectError(f"{file}: {key}: appears twice. Keep one.")
@@ -109,6 +112,7 @@ def _field(front: str, key: str, file: str) -> str:
 
 
 def _bends(folder: str, name: str, description: str) -> Iterator[str]:
+    """Yield a warning for each departure from the specification."""
     if name.partition(" #")[0] != folder:
         yield f"name: should be {folder!r}, like its folder. The folder's name is used."
     is_plain = folder == folder.lower() and all(word.isalnum() for word in folder.split("-"))

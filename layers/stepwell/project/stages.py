@@ -1,4 +1,4 @@
-"""A stage is stepwell.yaml with its overrides laid on top. A mistake in any stage shows in all."""
+"""Applies a stage's overrides to stepwell.yaml. Every stage is validated, whichever is chosen."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -27,7 +27,7 @@ class _File(_Stage):
 def read_stage(
     document: Document, file: str, stage: str | None, check: Check
 ) -> tuple[ProjectConfig, Aws]:
-    """With no stage, as on a laptop, nothing is overridden."""
+    """Return the settings of `stage`. If it is None, as on a laptop, nothing is overridden."""
     whole = _read(_File, document, file, check)
     common = {key: value for key, value in document.items() if key != "stages"}
     stages = {
@@ -49,7 +49,7 @@ def _read(shape: type[Shape], data: Document, file: str, check: Check, *under: s
 
 
 def _check_name(stage: str, stages: dict[str, _Stage], file: str) -> None:
-    """Once stages are listed, a typo must not deploy a new one."""
+    """Refuse an unlisted stage if any are listed, so that a typo cannot deploy a new one."""
     if stages and stage not in (known := [*stages, DEFAULT_STAGE]):
         raise ProjectError(f"{file}: stages: no stage is named {stage!r}. {nearest(stage, known)}")
     try:
@@ -60,7 +60,7 @@ def _check_name(stage: str, stages: dict[str, _Stage], file: str) -> None:
 
 
 def _overridden(common: Document, overrides: Document) -> Document:
-    """A model is replaced whole, since another model's address and key must not carry over."""
+    """Merge the overrides. A model is replaced whole, so it inherits no address or key."""
     replaced = dict.fromkeys(overrides.keys() & {"model", "embedding_model"})
     merged: Document = _merged(common | replaced, overrides)
     return merged

@@ -43,9 +43,24 @@ _CHARGE, _PRINT = "charge for", "as printed"
 _METHODS = ("get", "items", "keys", "values")
 _TESTS = ("defined", "undefined", "none", "string", "number", "mapping", "even", "odd")
 _SYNTAX = (
-    *(nodes.Output, nodes.If, nodes.For, nodes.Assign, nodes.Literal, nodes.Helper, nodes.Name),
-    *(nodes.Getattr, nodes.Getitem, nodes.Slice, nodes.CondExpr, nodes.Compare, nodes.Concat),
-    *(nodes.BinExpr, nodes.UnaryExpr, nodes.Filter, nodes.Test, nodes.Call),
+    nodes.Output,
+    nodes.If,
+    nodes.For,
+    nodes.Assign,
+    nodes.Literal,
+    nodes.Helper,
+    nodes.Name,
+    nodes.Getattr,
+    nodes.Getitem,
+    nodes.Slice,
+    nodes.CondExpr,
+    nodes.Compare,
+    nodes.Concat,
+    nodes.BinExpr,
+    nodes.UnaryExpr,
+    nodes.Filter,
+    nodes.Test,
+    nodes.Call,
 )
 _COMPUTED = (
     nodes.BinExpr,

@@ -1,7 +1,8 @@
-"""A tenant's own agent gets no more than the project allows.
+"""Restricts the agents that tenants create to what the project allows.
 
-It is stored as it was written, and confined whenever a revision is read. So it holds no model's
-address or secret, and a deploy that allows less applies to the agents that exist already.
+A tenant's agent is stored as it was written, and is restricted each time a revision is read. The
+stored agent therefore holds no model's address or secret, and a deploy that allows less also
+applies to existing agents.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -14,7 +15,8 @@ from stepwell.project.config import DEFAULT_USD, Agent, Limits, Model, ProjectCo
 from stepwell.project.references import implied_tools, with_implied_tools
 from stepwell.project.sections.network import REGISTERED
 
-TUNABLE = {"temperature": 2, "top_p": 1}  # With the most of each. Others can redirect a call.
+# The model parameters that a tenant may set, with their maximums. Others could redirect a call.
+TUNABLE = {"temperature": 2, "top_p": 1}
 _WILDCARDS = frozenset("*?[")
 
 
@@ -22,10 +24,10 @@ _WILDCARDS = frozenset("*?[")
 class TenantPolicy:
     config: ProjectConfig
     files: Mapping[str, Agent]
-    tools: Mapping[str, dict[str, Any]]  # The revision's.
+    tools: Mapping[str, dict[str, Any]]  # The revision's tool definitions.
 
     def excesses(self, agent: Agent) -> Iterator[str]:
-        """What it asks for, and would not get."""
+        """Yield a problem for each thing that the agent asks for and the project does not allow."""
         yield from self._of_model(agent)
         yield from self._of_guardrails(agent)
         for key, allowed in self._allowed_entries(agent).items():
@@ -39,7 +41,7 @@ class TenantPolicy:
                 yield f"limits.{key}: the project allows at most {most:g}."
 
     def confine(self, agent: Agent) -> Agent:
-        """The agent as it runs."""
+        """Return the agent as it will run, with the project's restrictions applied."""
         changes = {
             **self._allowed_entries(agent),
             "model": self._model(agent),
@@ -68,7 +70,11 @@ class TenantPolicy:
         return entry in offered if built_in else _covered(entry, offered)
 
     def _models(self, agent: str) -> dict[str, Model]:
-        """By name. Of two with one name, that of the file which the agent hides comes first."""
+        """Return the models on offer, by name.
+
+        If two have the same name, the model of the project's agent that this agent hides is
+        preferred.
+        """
         models: list[Model | None] = [*(self.config.tenant_agents.models or ()), self.config.model]
         if self.config.tenant_agents.models is None:
             hidden = self.files.get(agent)
@@ -97,7 +103,10 @@ class TenantPolicy:
                 yield f"model.parameters.{key}: should be a number from 0 to {TUNABLE[key]}."
 
     def _of_guardrails(self, agent: Agent) -> Iterator[str]:
-        """One that runs code or calls AWS is offered only as the project's files have it."""
+        """Check guardrails.
+
+        One that runs code or calls AWS must match one in the project's files.
+        """
         offered = self.config.guardrails + [g for it in self.files.values() for g in it.guardrails]
         for choice in agent.guardrails:
             if choice.name not in ("secrets", "personal_data") and choice not in offered:
@@ -140,7 +149,7 @@ class TenantPolicy:
 
 
 def as_tenants_see(body: dict[str, Any]) -> dict[str, Any]:
-    """A stored agent, less whatever says how its model is reached."""
+    """Return a stored agent without the settings that say how its model is reached."""
     if not (model := body.get("model")):
         return body
     tuned = {key: it for key, it in model.get("parameters", {}).items() if key in TUNABLE}
@@ -149,7 +158,7 @@ def as_tenants_see(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def _covered(entry: str, patterns: Iterable[str]) -> bool:
-    """Whether all that `entry` can match, one of the patterns matches too."""
+    """Return whether one of the patterns matches everything that `entry` can match."""
     if _WILDCARDS.isdisjoint(entry):
         return any(fnmatchcase(entry, pattern) for pattern in patterns)
     return any(

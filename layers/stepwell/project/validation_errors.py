@@ -1,4 +1,4 @@
-"""A mistake in a project file is told with the file, the key and the nearest valid name."""
+"""Errors in what users write, worded with the file, the key and the nearest valid name."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar, get_args
@@ -27,28 +27,30 @@ class TemplateProblem(Exception):
         self.problem, self.line = clean(problem), line
 
     def within(self, place: str) -> str:
+        """Return the message, prefixed with the template's location and the line."""
         line = f", line {self.line}" if self.line else ""
         return f"{place}{line}: {self.problem}{'' if self.problem.endswith(('.', '?')) else '.'}"
 
 
 def validated(shape: type[Shape], data: Any, file: str, under: Sequence[str] = ()) -> Shape:
-    """`data` as a `shape`. It was found in `file`, below the keys `under`."""
+    """Validate `data` as `shape`, or raise ProjectError naming `file` and the keys `under`."""
     try:
         return shape.model_validate(data)
     except ValidationError as invalid:
-        lines = (f"{file}: {mistake}" for mistake in describe_errors(shape, invalid, under))
+        lines = (f"{file}: {error}" for error in describe_errors(shape, invalid, under))
         raise ProjectError("\n".join(lines)) from None
 
 
 def describe_errors(
     shape: type[BaseModel], invalid: ValidationError, under: Sequence[str] = ()
 ) -> Iterator[str]:
+    """Yield each of pydantic's errors as a key path and a plain explanation."""
     for error in invalid.errors():
         yield f"{key_path([*under, *error['loc']])}: {_explain(shape, error)}"
 
 
 def _explain(shape: type[BaseModel], error: ErrorDetails) -> str:
-    """The value is never quoted, because it may be a secret."""
+    """Explain one error. The value is never quoted, because it may be a secret."""
     if error["type"] == "extra_forbidden":
         *parents, key = error["loc"]
         return f"unknown key. {nearest(str(key), _shape_at(shape, parents).model_fields)}"

@@ -1,4 +1,4 @@
-"""The work of checking a JSON Schema or a value, with no limit on it. Use `project.schemas`.
+"""Checks a JSON Schema or a value with no time limit. Call it through `project.schemas`.
 
 jsonschema is imported here at the top, so that a worker's time limit does not count loading it.
 """
@@ -75,7 +75,7 @@ def _dangling_refs(resource: Any, resolver: Any, seen: set[int]) -> Iterator[str
 
 
 def _describe(error: ValidationError | SchemaError) -> str:
-    while error.context:  # Of several allowed forms, tell what is wrong with the closest.
+    while error.context:  # Of several allowed forms, report the one that came closest.
         error = max(error.context, key=lambda form: (len(form.path), form.validator != "type"))
     message = error.message
     if len(message) > _LONGEST_PROBLEM:  # It opens with the value and ends with the rule.

@@ -34,13 +34,13 @@ def _choose(match: re.Match[str], value: str | None) -> str:
 async def secrets_in(
     texts: Iterable[str], lookup: Callable[[str], Awaitable[str | None]]
 ) -> dict[str, str]:
-    """The values that these texts take in, by name."""
+    """Return the values of the variables that these texts use, by name."""
     values = {name: await lookup(name) for text in texts for name in names_in(text)}
     return {name: value for name, value in values.items() if value}
 
 
 def after_host(url: str | None) -> str:
-    """The path and query, where a variable is likely to be a key and not an address."""
+    """Return a URL's path and query, where a variable is more likely a key than an address."""
     return re.sub(r"^(\w+://)?[^/?]*", "", url or "")
 
 

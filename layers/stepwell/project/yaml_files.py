@@ -1,4 +1,7 @@
-"""A project file is read as a mapping of plain JSON values, or refused with its name and line."""
+"""Reads and writes YAML and JSON documents, and finds the line that an error is about.
+
+A document is read as plain JSON values, or is refused with its name and line.
+"""
 
 import json
 import re
@@ -24,7 +27,8 @@ _LIKE_A_NUMBER = re.compile(r"[-+]?[0-9.][0-9._eE+-]*")
 _OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")  # YAML ends a line at these, and editors don't.
 Location = tuple[int, yaml.Node]  # A line, counted from 0, and the value that belongs to it.
 
-# As in `strategy: dag's nodes: claim reads 'x'`. Of these words, those that are no key are skipped.
+# Matches the keys that open a message such as `strategy: dag's nodes: claim reads 'x'`. Words that
+# are not keys of the document are skipped.
 _KEYS = re.compile(r"(?:(?:\S+'s )?[^\s']+: )+\w*")
 _KEY = re.compile(r"[^\s.:\[\]]+")
 _QUOTED = re.compile(r"'([^'\s]+)'")
@@ -50,7 +54,7 @@ class _Loader(yaml.SafeLoader):
 
 
 class _LoaderOfSent(_Loader):
-    """A few lines of aliases can stand for gigabytes."""
+    """Loads YAML from a request. Aliases are refused, as a few lines can expand to gigabytes."""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):
@@ -64,7 +68,7 @@ def read_yaml(root: Path, file: str) -> dict[str, Any]:
 
 
 def read_sent(data: bytes, name: str, *, is_json: bool) -> dict[str, Any]:
-    """A document that came in a request."""
+    """Read a document that came in a request."""
     parse = parse_strict_json if is_json else lambda data: yaml.load(data, _LoaderOfSent)
     return _read(lambda: data, name, parse)
 
@@ -74,7 +78,7 @@ def read_json(root: Path, file: str) -> dict[str, Any]:
 
 
 def read_value(root: Path, file: str, *, is_json: bool) -> Any:
-    """Of a file that need not be a mapping."""
+    """Read a file whose top level need not be a mapping."""
     parse = parse_strict_json if is_json else lambda data: yaml.load(data, _Loader)
     return _value((root / file).read_bytes, file, parse)
 
@@ -135,9 +139,6 @@ def _yaml_advice(error: yaml.MarkedYAMLError) -> str:
     return ""
 
 
-# Writes YAML as a person would, which reads back as the same values here and in YAML 1.1.
-
-
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -156,16 +157,17 @@ _Dumper.add_representer(str, _text)
 
 
 def as_yaml(document: dict[str, Any]) -> str:
+    """Write readable YAML that loads as the same values both here and in YAML 1.1."""
     return yaml.dump(
         document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize
     )
 
 
-# Finds the line of a YAML document that a mistake is about, by the keys that open its message.
-
-
 def with_lines(problems: list[str], data: bytes, name: str) -> list[str]:
-    """`data` has been read without error. A problem that names no key of it stays as it is."""
+    """Prefix each problem with the line of the key that its message starts with.
+
+    `data` must be valid YAML. A problem that names none of its keys is returned unchanged.
+    """
     root = yaml.compose(data, yaml.SafeLoader)
     found = [(root and _locate(root, problem), problem) for problem in problems]
     return [f"{name}, line {at[0] + 1}: {problem}" if at else problem for at, problem in found]
@@ -189,7 +191,7 @@ def _children(node: yaml.Node) -> Iterator[tuple[str, Location]]:
 
 
 def _mentions(node: yaml.Node, word: str) -> Iterator[Location]:
-    """The keys within `node` that are this word, and the values that hold it."""
+    """Yield the keys within `node` that equal this word, and the values that contain it."""
     for key, location in _children(node):
         text = location[1].value if isinstance(location[1], yaml.ScalarNode) else ""
         if word == key or re.search(rf"(?<![\w/]){re.escape(word)}(?![\w/])", text):

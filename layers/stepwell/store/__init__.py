@@ -1,1 +1,1 @@
-"""Postgres: connections and migrations."""
+"""Access to Postgres: connections, migrations, versioned definitions and the audit log."""

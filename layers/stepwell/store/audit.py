@@ -1,7 +1,9 @@
-"""Writing the audit log. An entry holds ids, names and numbers: no user's words, and no secret.
+"""Writes and reads the audit log.
 
-Each protocol's door says who is calling, once. So the code that makes a change can record it, in
-its own transaction, without being handed the caller.
+An entry holds ids, names and numbers, and never a user's text or a secret.
+
+Each protocol opens an audit `context` for a request, and the caller is noted in it once. Code that
+makes a change can then record it in its own transaction, without being passed the caller.
 """
 
 import hashlib
@@ -27,7 +29,7 @@ log = logging.getLogger(__name__)
 
 REFUSALS_PER_ACTOR = 100  # In a day.
 REFUSALS_PER_TENANT = 1000
-TOKENS_PER_USER = 100  # In a day, of those that they make themselves.
+TOKENS_PER_USER = 100  # In a day, counting the tokens that end users make for themselves.
 _REFUSALS = {401: "unauthorized", 403: "forbidden", 429: "limit"}
 _CREATED = "created/"
 _READ = """
@@ -39,7 +41,7 @@ _READ = """
 
 
 class Actor(Protocol):
-    """What the log keeps of a `Caller`."""
+    """The parts of a `Caller` that the log stores."""
 
     @property
     def id(self) -> str: ...
@@ -55,15 +57,15 @@ class Actor(Protocol):
 
 @dataclass
 class AuditContext:
-    """One request, or one message on a socket."""
+    """The caller and the refusals of one request, or of one message on a socket."""
 
     database: Database
-    via: str | None = None  # Its route, without the values in its path.
+    via: str | None = None  # The route's pattern, without the values in its path.
     caller: Actor | None = None
     refusals: list[RequestError] = field(default_factory=list)
 
     async def flush(self) -> None:
-        """A caller who is not known has no tenant, and so no log."""
+        """Write the pending refusals. An unidentified caller has no tenant, so none is written."""
         while self.refusals and (caller := self.caller):
             error, scope = self.refusals.pop(), self.database.tenant(caller.tenant)
             try:
@@ -77,6 +79,7 @@ _current: ContextVar[AuditContext | None] = ContextVar("audit_context", default=
 
 @asynccontextmanager
 async def context(database: Database, via: str | None = None) -> AsyncIterator[AuditContext]:
+    """Open the audit context of one request, and write its refusals when the request ends."""
     token = _current.set(opened := AuditContext(database, via))
     try:
         yield opened
@@ -89,22 +92,27 @@ async def context(database: Database, via: str | None = None) -> AsyncIterator[A
 
 
 def clear_context() -> None:
-    """For work in the background, whose task may have been made during somebody's request."""
+    """Forget the caller. A background task inherits the context of the request that made it."""
     _current.set(None)
 
 
 def called_at(via: str) -> None:
+    """Note the route of the current request."""
     if opened := _current.get():
         opened.via = via
 
 
 def called_by(caller: Actor) -> None:
+    """Note the caller of the current request."""
     if opened := _current.get():
         opened.caller = caller
 
 
 def notice(error: Exception) -> None:
-    """If this error is a refusal, the door records it. Its message may quote the request."""
+    """Queue the error for the log if it is a refusal.
+
+    Its message is not logged, because it may quote the request.
+    """
     if isinstance(error, RequestError) and error.status in _REFUSALS and (opened := _current.get()):
         opened.refusals.append(error)
 
@@ -112,7 +120,11 @@ def notice(error: Exception) -> None:
 async def record(
     tx: Scope, caller: Actor | None, action: str, subject: str | None, /, **details: Any
 ) -> None:
-    """With no `caller`, it is whoever is at the door. A detail named `user` is whom it is about."""
+    """Append an entry in the transaction `tx`.
+
+    If `caller` is None, the caller of the current request is used. A detail named `user` is the end
+    user whom the entry is about.
+    """
     sql = "SELECT append_audit(current_tenant(), %s::jsonb)"
     await tx.rows(sql, _entry(caller, action, subject, details))
 
@@ -120,14 +132,14 @@ async def record(
 async def refuse(
     tx: Scope, caller: Actor | None, reason: str, subject: str | None, /, **details: Any
 ) -> None:
-    """As `record`, for `refused.REASON`. These are bounded, since anyone can cause a flood."""
+    """Record `refused.REASON`. These entries have a daily cap, since any caller can cause them."""
     entry = _entry(caller, f"refused.{reason}", subject, details)
     sql = "SELECT audit_refusal(%s::jsonb, %s, %s)"
     await tx.rows(sql, entry, REFUSALS_PER_ACTOR, REFUSALS_PER_TENANT)
 
 
 async def token_created(tx: Scope, caller: Actor, id: str, /, **details: Any) -> None:
-    """These are bounded too, since an end user can make any number."""
+    """Record a new token. These entries have a daily cap, since end users can make tokens."""
     entry = _entry(caller, "token.created", id, details)
     await tx.rows("SELECT audit_token(%s::jsonb, %s)", entry, TOKENS_PER_USER)
 
@@ -143,12 +155,12 @@ async def tenant_erased(scope: Scope, deleted: dict[str, int]) -> None:
 
 
 def digest(name: str) -> str:
-    """Stands for what was erased. Whoever knows its name can still find its entry."""
+    """Return the hash that replaces an erased name. Whoever knows the name can find its entry."""
     return "sha256:" + hashlib.sha256(name.encode(errors="replace")).hexdigest()
 
 
 def safe_name(name: str) -> str:
-    """A model names a tool that it creates, and may do so in a user's words."""
+    """Hash the name of a tool that a model created, since it may contain a user's words."""
     return _CREATED + digest(name) if name.startswith(_CREATED) else name
 
 
@@ -172,7 +184,7 @@ def _entry(
     return as_json(to_jsonable_python(clean_json(entry)))
 
 
-# Reading the audit log, newest first.
+# The rest of this module reads the log.
 
 
 class AuditEntry(BaseModel):
@@ -191,7 +203,7 @@ class AuditEntry(BaseModel):
 
 @dataclass(frozen=True)
 class AuditQuery:
-    everyone: bool = False  # Every tenant's, and the deployment's own.
+    everyone: bool = False  # Whether to include every tenant's entries and the deployment's.
     action: str | None = None
     actor: str | None = None
     subject: str | None = None

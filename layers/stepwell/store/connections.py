@@ -25,7 +25,8 @@ from psycopg.rows import DictRow, dict_row
 from stepwell.errors import Unavailable
 from stepwell.redaction import remember
 
-# The server ends idle connections, since a frozen Lambda can't and any one keeps Aurora awake.
+# The server closes idle connections. A frozen Lambda cannot close its own, and a single open
+# connection keeps Aurora from pausing.
 IDLE_SECONDS = 60
 _IDLE_IN_TRANSACTION_SECONDS = 20
 _MAX_AGE_SECONDS = 3600
@@ -39,7 +40,8 @@ _ENTER_TENANT = f"""
             'idle_in_transaction_session_timeout', '{_IDLE_IN_TRANSACTION_SECONDS}s', true),
         pg_catalog.set_config('stepwell.tenant', %s, true)
 """
-# A pooler announces a process id of its own making. Its server connections are left as they are.
+# Sets idle timeouts on a direct connection only. A pooler reports a made-up process id, so behind
+# one the condition is false and its shared server connections are not changed.
 _LIMIT_IDLING_IF_DIRECT = f"""
     SELECT set_config('idle_session_timeout', '{IDLE_SECONDS}s', false),
         set_config('idle_in_transaction_session_timeout', '{_IDLE_IN_TRANSACTION_SECONDS}s', false)
@@ -50,17 +52,18 @@ _LIMIT_IDLING_IF_DIRECT = f"""
 class Connection(psycopg.AsyncConnection[DictRow]):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.is_direct = False  # It has a server session to itself, which can keep statements.
-        self.tenant: str | None = None  # Whose settings the open transaction has.
+        # True if there is no pooler, so prepared statements survive between transactions.
+        self.is_direct = False
+        self.tenant: str | None = None  # The tenant whose settings the open transaction has.
         self.notices: list[tuple[str | None, str | None]] = []  # Each one's code and message.
-        # These go by the wall clock, which goes on while a Lambda is frozen.
+        # These use the wall clock, which keeps running while a Lambda is frozen.
         self.opened_at = self.used_at = time.time()
         self._statements: set[bytes] = set()
 
     async def fetch(self, tenant: str, sql: str, values: Any) -> list[DictRow]:
-        """Runs one statement as the tenant, in one round trip.
+        """Run one statement as the tenant, in one round trip.
 
-        This drives libpq itself, as psycopg's `pipeline()` takes half as much CPU again.
+        This drives libpq directly, because psycopg's `pipeline()` takes 50% more CPU.
         """
         transformer = Transformer(self)
         statement = PostgresQuery(transformer)
@@ -106,7 +109,7 @@ class Connection(psycopg.AsyncConnection[DictRow]):
         return results
 
     def _queue(self, query: PostgresQuery) -> list[bytes | None]:
-        """Gives an item for each command queued: the name that it prepares, if it does."""
+        """Queue a query. Return an item for each command: the name that it prepares, or None."""
         # A prepared `SELECT *` would fail for good once a migration adds a column.
         if self.is_direct and b"*" not in query.query:
             name = hashlib.sha224(b"%r%b" % (query.types, query.query)).hexdigest().encode()
@@ -120,7 +123,10 @@ class Connection(psycopg.AsyncConnection[DictRow]):
         return [None]
 
     def is_reusable(self) -> bool:
-        """Costs no round trip: an idle connection has nothing to read but the server's goodbye."""
+        """Check the connection without a round trip.
+
+        An idle connection has data to read only if the server has closed it.
+        """
         now = time.time()
         if (
             self.pgconn.transaction_status != TransactionStatus.IDLE
@@ -135,15 +141,16 @@ class Connection(psycopg.AsyncConnection[DictRow]):
 
 
 class Pool:
-    """Taking a connection back awaits nothing, so no cancellation can lose one.
+    """A connection pool that is safe on Lambda.
 
-    Nor does it have background tasks, which Lambda would freeze.
+    `give_back` awaits nothing, so a cancellation cannot lose a connection. The pool has no
+    background tasks, which Lambda would freeze.
     """
 
     def __init__(self, url: Callable[[], Awaitable[str]], size: int, patience: float) -> None:
         self._url = url
         self._patience = patience
-        self._places = asyncio.Semaphore(size)
+        self._slots = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
         self._closed = False
         self.in_use = 0
@@ -151,7 +158,7 @@ class Pool:
     async def take(self) -> Connection:
         if self._closed:
             raise unavailable("its connections have been closed")
-        await self._take_place()
+        await self._acquire_slot()
         self.in_use += 1
         try:
             while self._idle:
@@ -161,11 +168,11 @@ class Pool:
                 connection.pgconn.finish()
             return await self._open()
         except BaseException:
-            self._free_place()
+            self._release_slot()
             raise
 
     def give_back(self, connection: Connection) -> None:
-        self._free_place()
+        self._release_slot()
         connection.tenant = None
         connection.used_at = time.time()
         if not self._closed and connection.is_reusable():
@@ -178,16 +185,16 @@ class Pool:
         while self._idle:
             self._idle.pop().pgconn.finish()
 
-    async def _take_place(self) -> None:
+    async def _acquire_slot(self) -> None:
         try:
-            async with asyncio.timeout(self._patience if self._places.locked() else None):
-                await self._places.acquire()
+            async with asyncio.timeout(self._patience if self._slots.locked() else None):
+                await self._slots.acquire()
         except TimeoutError:
             raise unavailable(f"no connection came free in {self._patience:g} seconds") from None
 
-    def _free_place(self) -> None:
+    def _release_slot(self) -> None:
         self.in_use -= 1
-        self._places.release()
+        self._slots.release()
 
     async def _open(self) -> Connection:
         connection = await connect(self._url, self._patience)
@@ -212,6 +219,7 @@ class _UtcLoader(Loader):
 
 
 async def connect(url: Callable[[], Awaitable[str]], patience: float) -> Connection:
+    """Open a connection, retrying for up to `patience` seconds while the database resumes."""
     deadline = time.monotonic() + patience
     while True:
         try:

@@ -1,4 +1,4 @@
-"""The only way to Postgres: as a role that row-level security binds, for one tenant at a time."""
+"""All queries go through a `Scope`, which row-level security confines to one tenant."""
 
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -22,11 +22,12 @@ from stepwell.text import clean_json
 
 T = TypeVar("T")
 Row = DictRow
-SHARED = "*"  # The tenant of the project's files. Every tenant reads its definitions.
-NOBODY = ""  # Sees no tenant's rows; for routines that filter for themselves.
+SHARED = "*"  # The tenant that owns the project's definitions. Every tenant can read them.
+NOBODY = ""  # A tenant that sees no rows. It is used to call routines that do their own filtering.
 
 
 def as_json(value: Any) -> Json | None:
+    """Wrap a value as a JSON parameter, without characters that Postgres cannot store."""
     return None if value is None else Json(value, _dumps)
 
 
@@ -35,6 +36,8 @@ def _dumps(value: Any) -> str:
 
 
 class Database:
+    """A process's connection pool. Call `tenant` to get a scope in which to run queries."""
+
     def __init__(self, url: Callable[[], Awaitable[str]], settings: Settings) -> None:
         self._url = url
         self._settings = settings
@@ -50,14 +53,20 @@ class Database:
         return Scope(self, name)
 
     def batcher(self, tenant: str, sql: str) -> Batcher:
-        """The same one, for as long as anybody is on it."""
+        """Return the batcher that this tenant and statement share.
+
+        It lives while it has callers.
+        """
         if not (batcher := self._batchers.get(key := (tenant, sql))):
             batcher = self._batchers[key] = Batcher(partial(_answers, self.tenant(tenant), sql))
         return batcher
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
-        """For `Scope`. Only the statements that go through its `fetch` are bound to a tenant."""
+        """Lend a connection to a `Scope`.
+
+        Only statements sent with `fetch` are bound to a tenant.
+        """
         try:
             connection = await self.pool.take()
             try:
@@ -70,9 +79,9 @@ class Database:
             raise unavailable(error) from error
 
     async def as_owner(self) -> Connection:
-        """A connection with the URL's own privileges, for migrations.
+        """Open a connection with the full privileges of the database URL, for migrations.
 
-        It may lead through a pooler, so use SET LOCAL in a transaction, and never SET.
+        The connection may go through a pooler, so use SET LOCAL in a transaction, and never SET.
         """
         return await connect(self._url, self._settings.database_seconds)
 
@@ -89,7 +98,10 @@ class Transaction:
 
 @dataclass(frozen=True)
 class Scope:
-    """One tenant's view. Each statement commits by itself, unless this came from `transaction`."""
+    """Runs queries as one tenant.
+
+    Each statement commits by itself, unless the scope came from `transaction`.
+    """
 
     database: Database
     name: str
@@ -102,26 +114,30 @@ class Scope:
             return await connection.fetch(self.name, sql, named or values)
 
     async def row(self, sql: str, *values: Any, **named: Any) -> Row | None:
+        """Return the first row, or None if there is none."""
         rows = await self.rows(sql, *values, **named)
         return rows[0] if rows else None
 
     async def value(self, sql: str, *values: Any, **named: Any) -> Any:
+        """Return the first column of the first row, or None if there is no row."""
         row = await self.row(sql, *values, **named)
         return row and next(iter(row.values()))
 
     async def with_retry(self, sql: str, *values: Any) -> list[Row]:
+        """Like `rows`, but retry if the connection breaks. The statement must be safe to repeat."""
         return await with_retry(partial(self.rows, sql, *values))
 
     async def batched(self, sql: str, **request: Any) -> Any:
-        """One statement for all in this tenant who ask at about the same time.
+        """Send this request in one statement with the tenant's other concurrent requests.
 
-        It takes their requests as a JSON array, and gives a value for each, in order.
+        `sql` takes the requests as a JSON array, and returns one value for each, in order.
         """
         assert not self.within, "it commits with the others"
         return await self.database.batcher(self.name, sql).submit(request)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator["Scope"]:
+        """Yield a scope whose statements commit together. A nested call makes a savepoint."""
         if self.within:
             async with _savepoint(self._open_transaction()):
                 yield self
@@ -162,7 +178,7 @@ async def _savepoint(transaction: Transaction) -> AsyncIterator[None]:
 
 
 async def with_retry(ask: Callable[[], Awaitable[T]]) -> T:
-    """For a statement that is safe to repeat: outlasts a connection that breaks under it."""
+    """Call `ask` up to three times if the connection breaks. It must be safe to repeat."""
     for _ in range(2):
         with suppress(Unavailable):
             return await ask()

@@ -1,7 +1,10 @@
-"""Versioned definitions. A revision never changes, so it is read once and then cached.
+"""Versioned definitions: the project's settings, agents, tools, strategies, skills and prompts.
 
-A tenant's own definition hides the project's of that kind and name, whichever is the newer, until
-the tenant removes it. Each of the two counts its own versions.
+A revision is the set of definitions at one moment. It never changes, so it is read once and then
+cached.
+
+A tenant's own definition hides the project's definition of the same kind and name, even a newer
+one, until the tenant removes it. The tenant and the project number their versions separately.
 """
 
 import json
@@ -40,6 +43,8 @@ _LATEST = "SELECT coalesce(max(revision), 0) FROM definitions"
 
 @dataclass(frozen=True)
 class Revision:
+    """The definitions that one tenant sees at one revision number."""
+
     tenant: str
     number: int
     config: ProjectConfig
@@ -49,8 +54,10 @@ class Revision:
     strategies: Mapping[str, dict[str, Any]]
     skills: Mapping[str, dict[str, Any]]
     prompts: Prompts
-    file_agents: Mapping[str, Agent] = field(default_factory=dict)  # Hidden ones too.
-    own_agents: Mapping[str, Agent] = field(default_factory=dict)  # The tenant's, as written.
+    # The project's agents, including those that the tenant's own agents hide.
+    file_agents: Mapping[str, Agent] = field(default_factory=dict)
+    # The tenant's own agents as they were written, before `TenantPolicy` restricts them.
+    own_agents: Mapping[str, Agent] = field(default_factory=dict)
     limits: SharedLimits = field(default_factory=SharedLimits)  # With the tenant's overrides.
 
     @property
@@ -59,11 +66,14 @@ class Revision:
 
     @property
     def public_strategies(self) -> dict[str, dict[str, Any]]:
-        """A name that starts with `_` is Stepwell's own, and is for no caller to pick."""
+        """The strategies that a caller may pick. Names that start with `_` are internal."""
         return {name: body for name, body in self.strategies.items() if not name.startswith("_")}
 
     def limited_to(self, agents: list[str] | None) -> "Revision":
-        """As a run sees it whose caller may use only these agents. None is all of them."""
+        """Return this revision with only the agents that a caller may use.
+
+        None means all of them.
+        """
         if agents is None:
             return self
         kept = {name: agent for name, agent in self.agents.items() if name in agents}
@@ -78,6 +88,8 @@ class Revision:
 
 
 class Definitions:
+    """Reads revisions, and caches the most recently read."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._cache: dict[tuple[str, int], Revision] = {}
@@ -144,27 +156,30 @@ async def propose(tx: Scope, kind: str, name: str, body: Any) -> None:
 
 
 async def lock(tx: Scope) -> None:
-    """Keeps others from publishing until this transaction ends."""
+    """Keep other transactions from publishing until this one ends."""
     await tx.rows("SELECT pg_advisory_xact_lock(hashtext('stepwell.definitions'))")
 
 
 async def versions(scope: Scope, kind: str, name: str) -> list[Row]:
-    """The `version`, `body`, `draft` and `created_at` of each of the tenant's own, newest first."""
+    """Return the `version`, `body`, `draft` and `created_at` of the tenant's rows, newest first."""
     return await scope.rows(
         """SELECT version, body, draft, created_at FROM definitions
            WHERE tenant = %s AND kind = %s AND name = %s ORDER BY version DESC""",
-        *(scope.name, kind, name),
+        scope.name,
+        kind,
+        name,
     )
 
 
 async def locked_revision(tx: Scope) -> Revision:
-    """The latest, which it stays until this transaction ends."""
+    """Return the latest revision, and keep it the latest until this transaction ends."""
     await lock(tx)
     return await _read(tx, await tx.value(_LATEST))
 
 
 async def _read(scope: Scope, number: int) -> Revision:
-    rows = await scope.rows(_AS_OF, number)  # The tenant's come after those that they hide.
+    # A tenant's row comes after the project's row that it hides.
+    rows = await scope.rows(_AS_OF, number)
 
     def of(kind: str, column: str = "body") -> dict[str, Any]:
         return {row["name"]: row[column] for row in rows if row["kind"] == kind}
@@ -173,12 +188,12 @@ async def _read(scope: Scope, number: int) -> Revision:
     if not config.tenant_agents.most:
         rows = [row for row in rows if row["kind"] != "agent" or row["tenant"] == SHARED]
     files, own = _agents(rows, shared=True), _agents(rows, shared=False)
-    allowance = TenantPolicy(config, files, of("tool"))
+    policy = TenantPolicy(config, files, of("tool"))
     return Revision(
         tenant=scope.name,
         number=number,
         config=config,
-        agents=files | {name: allowance.confine(agent) for name, agent in own.items()},
+        agents=files | {name: policy.confine(agent) for name, agent in own.items()},
         file_agents=files,
         own_agents=own,
         limits=config.limits.overridden(of("limits").get("limits", {})),

@@ -1,4 +1,4 @@
-"""Ids sort by age, so that a list pages by id and new rows land at the end of an index."""
+"""Ids sort by creation time, so lists can page by id and new rows go at the end of an index."""
 
 import base64
 import secrets

@@ -24,7 +24,7 @@ _PREPARE = """
 
 
 async def migrate(owner: Connection) -> list[str]:
-    """Returns the names of the migrations that were new."""
+    """Apply new migrations and replace all routines. Return the new migrations' names."""
     try:
         async with owner.transaction():
             await owner.execute(_PREPARE)

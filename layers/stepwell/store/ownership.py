@@ -27,7 +27,7 @@ class DatabaseInUse(Conflict):
 
 @asynccontextmanager
 async def locked_host(owner: Connection) -> AsyncIterator[Row]:
-    """Give the row in a transaction that keeps other hosts from taking it.
+    """Yield the `host` row, in a transaction that keeps other hosts from changing it.
 
     The database is migrated only if it lacks the table, so a host that is refused changes nothing.
     """
@@ -46,12 +46,12 @@ async def locked_host(owner: Connection) -> AsyncIterator[Row]:
 async def take(
     owner: Connection, *, kind: str, id: str, machine: str | None = None, folder: str | None = None
 ) -> None:
-    """Call this inside `locked_host`."""
+    """Record this host as the database's user. Call this inside `locked_host`."""
     await owner.execute(_TAKE, [kind, id, machine, folder])
 
 
 async def send_heartbeat(owner: Connection, id: str) -> bool:
-    """Return False if another host has taken the database."""
+    """Record that this host is alive. Return False if another host has taken the database."""
     sql = "UPDATE stepwell.host SET seen_at = clock_timestamp() WHERE id = %s"
     return (await owner.execute(sql, [id])).rowcount == 1
 
@@ -61,6 +61,7 @@ async def release(owner: Connection, id: str) -> None:
 
 
 def in_use(host: Row) -> DatabaseInUse:
+    """Return the error that names the host which is using the database."""
     if host["kind"] == "deployment":
         return DatabaseInUse(
             f"This database belongs to the deployment {host['id']}, and two hosts cannot share a "

@@ -1,4 +1,4 @@
-"""Lists, a page at a time."""
+"""Pagination of lists by cursor."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,9 +28,10 @@ async def newest_first(
     cursor: str | None,
     limit: int,
 ) -> Page[View]:
-    """`filters` maps a column to the value that it must have, or to None for any.
+    """Return one page of `select`, in descending order of the column `by`.
 
-    In place of a column there may be a whole test, with one `%s`.
+    `filters` maps a column to the value that it must have. A value of None matches anything. A key
+    may also be a whole condition that contains one `%s`.
     """
     tests = {it if "%s" in it else f"{it} = %s": value for it, value in filters.items()}
     tests[f"{by} < %s"] = cursor

@@ -1,4 +1,4 @@
-"""A tenant's own prompts. Every change is a new version, and no deploy touches them."""
+"""Stores a tenant's own prompts. Every change is a new version, and deploys leave them alone."""
 
 import asyncio
 from collections.abc import Iterator, Mapping
@@ -37,16 +37,17 @@ def as_definitions(prompts: Prompts) -> Bodies:
 
 
 async def check_sent(revision: Revision, prompt: Prompt) -> None:
+    """Raise RequestError if a prompt that was sent to the API is invalid."""
     try:
         await asyncio.to_thread(
             check, prompt, revision.prompts, revision.agents, revision.strategies
         )
-    except TemplateProblem as flaw:
-        raise RequestError(flaw.within(prompt.id), code="invalid_prompt") from None
+    except TemplateProblem as error:
+        raise RequestError(error.within(prompt.id), code="invalid_prompt") from None
 
 
 async def outdated(database: Database, deployed: Definitions) -> list[str]:
-    """A warning for each tenant's live prompt that would be refused if it were sent today."""
+    """Return a warning for each tenant's live prompt that the deployed project would refuse."""
     rows = await database.tenant(NOBODY).rows("SELECT tenants_with_prompts() AS tenant")
     return [it for row in rows for it in _warnings(await deployed.latest(row["tenant"]))]
 
@@ -55,15 +56,15 @@ def _warnings(revision: Revision) -> Iterator[str]:
     for prompt in [it for it in revision.prompts.by_id.values() if it.origin == "tenant"]:
         try:
             check(prompt, revision.prompts, revision.agents, revision.strategies)
-        except TemplateProblem as flaw:
-            problem = flaw.within(f"The tenant {revision.tenant}'s prompt {prompt.id}")
+        except TemplateProblem as error:
+            problem = error.within(f"The tenant {revision.tenant}'s prompt {prompt.id}")
             yield f"{problem} Mend or remove it with `stepwell prompts`."
 
 
 async def put(
     scope: Scope, revision: Revision, id: str, template: str, *, draft: bool = False
 ) -> PromptVersion:
-    """A template that has not changed keeps its version."""
+    """Store a template, live or as a draft. An unchanged template keeps its version."""
     await check_sent(revision, Prompt(id, template, "tenant"))
     async with scope.transaction() as tx:
         if draft:
@@ -86,7 +87,7 @@ async def remove(scope: Scope, revision: Revision, id: str) -> Prompt:
 
 
 async def history(scope: Scope, id: str, version: int | None = None) -> list[PromptVersion]:
-    """The tenant's, the project's and the built-in versions, newest first."""
+    """Return the tenant's, the project's and the built-in versions of a prompt, newest first."""
     ids = [id, BUILTIN + id.rpartition("/")[2]]
     return [
         PromptVersion(
@@ -108,4 +109,5 @@ async def stored(scope: Scope, id: str, version: int, origin: Origin = "tenant")
 
 
 async def pinned(scope: Scope, versions: Mapping[str, int] | None) -> list[Prompt]:
+    """Load the versions of a tenant's prompts that a run is pinned to."""
     return [await stored(scope, id, version) for id, version in (versions or {}).items()]

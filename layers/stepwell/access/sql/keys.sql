@@ -1,10 +1,11 @@
--- A key is what names the tenant, and an owner has them all, so these see past row-level security.
+-- The tenant is not known until its key is found, and an owner may act in every tenant. These
+-- routines therefore bypass row-level security.
 
 CREATE OR REPLACE FUNCTION is_live(k keys) RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT k.revoked_at IS NULL AND coalesce(k.expires_at > now(), true)
 $$;
 
--- At most one write a minute, which nobody waits for.
+-- Records that a key was used. It writes at most once a minute, and never waits for a lock.
 CREATE OR REPLACE FUNCTION note_use(p_key text) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
     UPDATE keys SET last_used_at = now() WHERE id = (
@@ -14,7 +15,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
     )
 $$;
 
--- The live key or token with this digest or this id.
+-- Returns the live key or token that has this digest or this id.
 CREATE OR REPLACE FUNCTION use_credential(p_digest bytea, p_id text)
 RETURNS TABLE (id text, kind text, tenant text, role text, user_id text, agents text[],
                context json, expires_at timestamptz, seal bytea)
@@ -27,13 +28,6 @@ LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
         least(t.expires_at, k.expires_at), t.seal
     FROM browser_tokens t LEFT JOIN keys k ON k.id = t.key
     WHERE (t.digest = p_digest OR t.id = p_id) AND t.expires_at > now() AND is_live(k)
-$$;
-
--- For a release that knows of no users or agents, and so must not be given a key that has them.
-CREATE OR REPLACE FUNCTION find_key(p_digest bytea) RETURNS TABLE (id text, tenant text, role text)
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
-    SELECT k.id, k.tenant, k.role FROM keys k
-    WHERE k.digest = p_digest AND is_live(k) AND k.user_id IS NULL AND k.agents IS NULL
 $$;
 
 CREATE OR REPLACE FUNCTION has_owner_key() RETURNS boolean

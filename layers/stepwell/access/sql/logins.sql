@@ -1,4 +1,5 @@
--- A provider's redirect has no key. Its state names the tenant, so this sees past row-level security.
+-- Returns the pending OAuth login that has this state, and uses the state up. A provider's redirect
+-- carries no API key, so the tenant is unknown and this bypasses row-level security.
 
 CREATE OR REPLACE FUNCTION take_login(p_state bytea)
 RETURNS TABLE (tenant text, id text, source text, user_id text, sealed bytea)

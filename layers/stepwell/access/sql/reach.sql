@@ -5,7 +5,8 @@ LANGUAGE sql STABLE AS $$
         OR coalesce(ARRAY[r.agent, coalesce(r.handed_to, r.agent)] <@ p_agents, false)
 $$;
 
--- Runs share their session's history and files, so one that is out of reach closes it all.
+-- Whether such a caller may use the session. Runs share their session's history and files, so the
+-- caller must be allowed to see every run in it.
 CREATE OR REPLACE FUNCTION session_within_reach(p_user text, p_session text, p_agents text[])
 RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT NOT EXISTS (

@@ -1,0 +1,1 @@
+"""Files that come with a run's input, or that its tools produce."""

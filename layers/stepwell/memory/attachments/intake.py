@@ -1,7 +1,8 @@
-"""Attachments on their way in. What a request carries is checked before its run exists.
+"""Checks a request's attachments, and later fetches and reads them.
 
-Fetching and reading take time and libraries, so they are left to `route`. It keeps each result
-as it comes, so another attempt does only the rest.
+`accept` runs before the run is created. Fetching and reading are slow and need large libraries, so
+the `route` function does them with `read_all`. Each file's result is stored as it is ready, so a
+retry reads only the remaining files.
 """
 
 import base64
@@ -19,7 +20,7 @@ from stepwell.project.sections.attachments import MAX_BYTES, NewAttachment, spli
 from stepwell.store.database import Row, Scope
 from stepwell.text import Json
 
-MAX_PROCESSOR_SECONDS = 40  # For one document, which is then refused.
+MAX_PROCESSOR_SECONDS = 40  # The limit for reading one document. A slower one is refused.
 
 _UNREAD = """
     SELECT a.id, a.name, a.media_type, a.data, a.source, r.user_id,
@@ -38,14 +39,18 @@ def uploads_in(tenant: str) -> str:
 
 
 def uploads_of(tenant: str, user: str | None) -> str:
-    """Where uploads wait. A name is hashed, since it may be `..` or longer than a key can be."""
+    """Return the prefix of a user's uploads. The name is hashed, as it may be `..` or too long."""
     return f"{uploads_in(tenant)}{hashlib.sha256((user or '').encode()).hexdigest()}/"
 
 
 def accept(
     given: Sequence[NewAttachment], config: ProjectConfig, tenant: str, *, vouched: bool = False
 ) -> list[File]:
-    """`vouched` is for an S3 trigger, whose prefix is for no caller to name."""
+    """Check the attachments of a request, and return them as files to store.
+
+    `vouched` skips the check of S3 prefixes. An S3 trigger sets it, because its objects may lie
+    under a prefix that callers cannot name.
+    """
     for it in given:
         if it.s3 and not vouched and not config.attachments.allows(it.s3, tenant):
             raise refused(f"{it.s3} is not under a prefix of attachments.s3 in stepwell.yaml.")
@@ -56,7 +61,7 @@ def accept(
 
 
 async def read_all(host: FileStore, scope: Scope, run: str) -> None:
-    """Raises RequestError, naming the first file that no model could use."""
+    """Fetch and read a run's unread files. Raise RequestError for the first unusable one."""
     while row := await scope.row(_UNREAD, run):
         data = row["data"] or await _fetch(host, scope.name, row)
         found = await _examine(row["name"], data, row["media_type"])
@@ -89,7 +94,7 @@ async def _fetch(host: FileStore, tenant: str, row: Row) -> bytes:
 
 
 async def _from_s3(host: FileStore, row: Row) -> bytes | None:
-    """It is listed first, so that a huge object is never downloaded."""
+    """Download an object. Its size is checked first, so a huge object is never downloaded."""
     bucket, key = split_s3(row["source"])
     if not (found := await host.list_s3(bucket, key)) or found[0]["key"] != key:
         return None

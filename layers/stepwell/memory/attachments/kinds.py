@@ -1,4 +1,7 @@
-"""What an attachment is. Providers refuse a wrong label, so its bytes speak before its name."""
+"""Detects an attachment's media type.
+
+Providers refuse a file with the wrong type, so the file's bytes take priority over its name.
+"""
 
 import re
 
@@ -17,7 +20,7 @@ _SIGNATURES = {
     "audio/mp4": rb"....ftypM4A ",
     PDF: rb"%PDF-",
 }
-# These hold video as well, so the sender must say that it is sound.
+# These containers can also hold video, so the name or the claimed type must say audio.
 _CONTAINERS = {"audio/webm": rb"\x1a\x45\xdf\xa3", "audio/mp4": rb"....ftyp"}
 _TAKEN = (
     "an image (PNG, JPEG, GIF, WebP), audio (WAV, MP3, Ogg, FLAC, M4A, WebM) or a document "

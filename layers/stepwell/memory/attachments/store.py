@@ -1,4 +1,7 @@
-"""An attachment is stored once, goes with its run, and is only seen within that run's session."""
+"""Stores and loads attachments.
+
+An attachment is stored once, is deleted with its run, and is visible only in that run's session.
+"""
 
 import base64
 import math
@@ -15,7 +18,7 @@ from stepwell.store.database import Row, Scope
 from stepwell.store.ids import new_id
 
 _IN_SESSION = "attachments a JOIN runs r ON r.id = a.run AND r.user_id = %s AND r.session = %s"
-# Of documents that have text, only a PDF can go to a model as the file itself.
+# A document with text is sent to a model as text. Only a PDF can also be sent as a file.
 _FILE = "CASE WHEN a.text IS NULL OR a.pages IS NOT NULL THEN a.data END"
 
 
@@ -52,11 +55,12 @@ async def fetch(scope: Scope, run: str, id: str) -> File:
 
 
 async def recordings(scope: Scope, user: str | None, session: str) -> list[Row]:
-    """The `id`, `run` and `name` of the session's audio, newest first."""
+    """Return the `id`, `run` and `name` of the session's audio files, newest first."""
     return await scope.rows(
         f"""SELECT a.id, a.run, a.name FROM {_IN_SESSION}
             WHERE starts_with(a.media_type, 'audio/') AND a.data IS NOT NULL ORDER BY a.id DESC""",
-        *(user or "", session),
+        user or "",
+        session,
     )
 
 
@@ -68,7 +72,11 @@ async def for_model(
     history: Iterable[Iterable[Message]],
     tools: Collection[str],
 ) -> list[Attachment]:
-    """A turn's own, then the latest of earlier turns, up to what one run may bring."""
+    """Return the attachments to send to a model.
+
+    The current turn's come first, then the most recent from earlier turns, up to the limits of one
+    run.
+    """
     turns = [*map(marked, history), own]
     if not any(turns):
         return []
@@ -76,7 +84,8 @@ async def for_model(
     rows = await scope.rows(
         f"""SELECT a.id, coalesce(length({_FILE}), 0) AS size FROM {_IN_SESSION}
             WHERE a.id = ANY(%s::text[]) AND NOT a.unread""",
-        *(*whose, list(chain(*turns))),
+        *whose,
+        list(chain(*turns)),
     )
     sizes = {row["id"]: row["size"] for row in rows}
     shown = latest(turns, sizes, count=MAX_ATTACHMENTS, size=math.inf)
@@ -88,7 +97,9 @@ async def for_model(
             FROM {_IN_SESSION}
             JOIN unnest(%s::text[]) WITH ORDINALITY AS wanted (id, place) ON wanted.id = a.id
             ORDER BY place""",
-        *(as_files, *whose, ids),
+        as_files,
+        *whose,
+        ids,
     )
     return [_attachment(row, row["id"] in own, "transcribe" in tools) for row in rows]
 

@@ -1,4 +1,4 @@
-"""Sections cut to what a small embedding model reads. No chunk spans two pages or headings.
+"""Cuts sections into chunks that fit a small embedding model. No chunk spans two sections.
 
 Sizes are in bytes of UTF-8, which follow tokens across scripts far better than characters do.
 """
@@ -39,7 +39,7 @@ def _pieces(text: str, size: int, depth: int) -> Iterator[str]:
 
 
 def _packed(pieces: Iterable[str], size: int) -> Iterator[str]:
-    """Each starts with the end of the last, so that a thought cut in two is whole in one."""
+    """Join pieces into chunks. Each overlaps the one before, so that a cut loses no context."""
     held: deque[str] = deque()
     used = 0
     for piece in pieces:

@@ -1,4 +1,4 @@
-"""What a worker process makes of a file: an attachment's text, or a knowledge base's passages.
+"""The functions that a worker process runs to read an attachment or a knowledge document.
 
 Every new worker imports this module, so it imports nothing but the readers.
 """

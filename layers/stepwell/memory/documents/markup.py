@@ -1,4 +1,4 @@
-"""HTML as Markdown, without the searches that make markdownify quadratic on lists and tables."""
+"""Converts HTML to Markdown, avoiding markdownify's quadratic time on lists and tables."""
 
 from collections import Counter
 from collections.abc import Iterable

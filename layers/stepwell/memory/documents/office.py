@@ -1,4 +1,4 @@
-"""Word's documents: paragraphs and tables in their order, under their headings."""
+"""Reads a Word document's paragraphs and tables in order, under their headings."""
 
 import io
 import re
@@ -11,15 +11,16 @@ from stepwell.memory.documents.records import labelled
 from stepwell.memory.documents.sections import Section, Unreadable
 
 MAX_UNPACKED_BYTES = 200_000_000
-MAX_XML_BYTES = 40_000_000  # It is parsed whole.
+MAX_XML_BYTES = 40_000_000  # The XML is parsed all at once.
 MAX_TAGS = 2_000_000  # Each takes over 100 bytes once it is parsed, however short it is.
 
-_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # What holds both a .doc and an encrypted .docx.
+_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # The signature of both a .doc and an encrypted .docx.
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _LIBXML_NO_MEMORY = 2
 _WRAPPERS = (f"{_W}sdt", f"{_W}sdtContent", f"{_W}customXml")
 _HEADING = re.compile(r"heading (\d)", re.IGNORECASE)
-# Unlike `Paragraph.text`, this has tracked insertions and form fields. A text box is saved twice.
+# Unlike `Paragraph.text`, this includes tracked insertions and form fields. It skips `Fallback`,
+# where Word saves a second copy of each text box.
 _RUNS = ".//w:r[not(ancestor::w:del | ancestor::w:moveFrom | ancestor::*[local-name()='Fallback'])]"
 
 
@@ -37,7 +38,7 @@ def docx(data: bytes) -> Iterator[Section]:
 
 
 def _check(data: bytes) -> None:
-    """zipfile never unpacks more than a member's stated size, so the sizes can be trusted."""
+    """Refuse an encrypted, old or oversized file. zipfile never unpacks past a stated size."""
     if data.startswith(_COMPOUND_FILE):
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise Unreadable("encrypted", "is protected by a password. Save a copy without one.")
@@ -83,5 +84,5 @@ def _cell(cell: Any) -> tuple[str, int]:
 
 
 def _spread(row: Iterable[tuple[str, int]]) -> list[str]:
-    """A merged cell takes all its columns, so that those after it keep their names."""
+    """Pad a merged cell to its full width, so that later cells stay under their own headers."""
     return [text if column == 0 else "" for text, span in row for column in range(span)]

@@ -1,4 +1,4 @@
-"""A PDF, a page at a time. A small file can describe endless work, so the work is counted."""
+"""Reads a PDF one page at a time. The work is capped, since a small file can ask for any amount."""
 
 import io
 import logging
@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from pypdf import PageObject, PdfReader
 
 MAX_PAGES = 10_000
-MAX_PAGE_BYTES = 10_000_000  # Of drawing instructions, unpacked.
-FREE_WORK = 20_000_000  # Bytes of instructions for any file, and for each of its own bytes:
+MAX_PAGE_BYTES = 10_000_000  # The most unpacked drawing instructions that one page may have.
+# A file may run FREE_WORK bytes of instructions, plus WORK_PER_BYTE for each byte of its size.
+FREE_WORK = 20_000_000
 WORK_PER_BYTE = 50
-_OPERATION_BYTES = 10  # Counted apart, since a form's instructions run each time that it is drawn.
+# Each operation is also charged, since a form's instructions run every time it is drawn.
+_OPERATION_BYTES = 10
 
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 
@@ -59,7 +61,7 @@ class _Work:
         size = 0 if contents is None else len(contents.get_data())
         self._spend(size if size <= MAX_PAGE_BYTES else self._left + 1)
         text = page.extract_text(visitor_operand_before=lambda *_: self._spend(_OPERATION_BYTES))
-        self._spend(len(text))  # Also raises again what pypdf caught inside a form.
+        self._spend(len(text))  # This raises again if pypdf swallowed the error inside a form.
         return text
 
     def _spend(self, amount: int) -> None:

@@ -1,4 +1,4 @@
-"""Text, Markdown and HTML. The first two are read a line at a time."""
+"""Reads plain text, Markdown and HTML. Text and Markdown are read one line at a time."""
 
 import io
 import json
@@ -18,7 +18,7 @@ _UNSEEN = ["script", "style", "noscript", "template", "svg", "nav", "head"]
 
 
 def lines(data: bytes) -> Iterator[str]:
-    """With any byte order mark gone, and every kind of line end as a line feed."""
+    """Yield the decoded lines, without a byte order mark and with line feeds as line ends."""
     for line in io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)):
         if "\x00" in line:
             raise Unreadable("corrupt", "holds binary data, not text.")
@@ -47,7 +47,7 @@ def html(data: bytes) -> Iterator[Section]:
 
 
 def under_headings(blocks: Iterable[Block]) -> Iterator[Section]:
-    """A heading with nothing under it becomes text, so that no word is lost."""
+    """Group blocks into sections. A heading with nothing under it is kept as text."""
     outline, text = Outline(), ""
     bare: Block | None = None
     for level, words in blocks:
@@ -64,7 +64,10 @@ def under_headings(blocks: Iterable[Block]) -> Iterator[Section]:
 
 
 def _blocks(source: Iterable[str]) -> Iterator[Block]:
-    """Holds back a paragraph's first line, since the next may underline it."""
+    """Parse Markdown lines.
+
+    A paragraph's first line is held back in case the next underlines it.
+    """
     held, fence, fresh = "", "", True
     for line in source:
         if held and (rule := _UNDERLINE.fullmatch(line)):

@@ -1,4 +1,4 @@
-"""A file's bytes as sections of text. Whatever the bytes, reading ends, in text or `Unreadable`.
+"""Reads a file's bytes into sections of text, or raises `Unreadable`.
 
 Each format's library loads on first use, so any function may import this. A small file can
 ask for any amount of work, so callers read through `stepwell.isolation`.
@@ -37,7 +37,10 @@ _KNOWN = "Markdown, text, HTML, PDF, DOCX, CSV, JSON or JSON Lines"
 
 
 def type_of(name: str, media_type: str | None = None) -> str | None:
-    """None if there is no reader. The name comes first: Windows labels a CSV file as Excel's."""
+    """Return a readable file's media type, or None.
+
+    The name takes priority over `media_type`, because Windows labels CSV files as Excel files.
+    """
     if by_name := _BY_SUFFIX.get(PurePosixPath(name.strip()).suffix.lower()):
         return by_name
     label = (media_type or "").partition(";")[0].strip().lower()
@@ -47,7 +50,10 @@ def type_of(name: str, media_type: str | None = None) -> str | None:
 def read(
     name: str, data: bytes, media_type: str | None = None, *, first_page: int = 1
 ) -> Iterator[Section]:
-    """Lazy, so `Unreadable` may come after some sections have. `first_page` resumes a PDF."""
+    """Yield a file's sections. `first_page` resumes a PDF.
+
+    Reading is lazy, so `Unreadable` may be raised after some sections have been yielded.
+    """
     try:
         yield from _bounded(_sections(name, data, media_type, first_page), first_page > 1)
     except Unreadable as error:

@@ -1,4 +1,4 @@
-"""CSV and JSON. A record is one line that names its fields, so that it makes sense by itself."""
+"""Reads CSV and JSON. Each record becomes one line with its field names, so it can stand alone."""
 
 import csv
 import json
@@ -12,7 +12,7 @@ from stepwell.memory.documents.prose import lines
 from stepwell.memory.documents.sections import Section, Unreadable
 
 MAX_JSON_BYTES = 20_000_000  # A JSON file is parsed whole.
-GROUP_CHARACTERS = 700  # Records that are cited together. About one chunk.
+GROUP_CHARACTERS = 700  # The size of a group of records that is cited together: about one chunk.
 MAX_LABEL_CHARACTERS = 200  # A label is repeated for each value. A longer name is given once.
 _TOP_LINES = 50
 
@@ -24,7 +24,8 @@ def csv_rows(data: bytes) -> Iterator[Section]:
 def csv_cells(data: bytes, *, strict: bool = False) -> Iterator[list[str]]:
     source = lines(data)
     top = list(islice(source, _TOP_LINES))
-    if top and (hint := re.fullmatch(r"sep=(.)\n", top[0], re.IGNORECASE)):  # Excel's own.
+    # Excel writes this line.
+    if top and (hint := re.fullmatch(r"sep=(.)\n", top[0], re.IGNORECASE)):
         delimiter, top = hint[1], top[1:]
     else:
         delimiter = max(";\t,|", key=lambda mark: _agreement(top, mark))
@@ -33,7 +34,7 @@ def csv_cells(data: bytes, *, strict: bool = False) -> Iterator[list[str]]:
 
 
 def labelled(rows: Iterable[Sequence[str]]) -> Iterator[tuple[int, str]]:
-    """Each row under the header's names, with its number as a spreadsheet shows it.
+    """Yield each row's spreadsheet number, and its cells labelled with the header's names.
 
     A row above the header with one cell filled is a title.
     """
@@ -54,7 +55,7 @@ def labelled(rows: Iterable[Sequence[str]]) -> Iterator[tuple[int, str]]:
 
 
 def _agreement(top: list[str], delimiter: str) -> tuple[int, int]:
-    """How many rows this delimiter cuts to one width, and that width."""
+    """Score a delimiter: return how many rows it splits into the same width, and that width."""
     rows = _closed(csv.reader(top, delimiter=delimiter, skipinitialspace=True))
     widths = Counter(len(row) for row in rows if len(row) > 1)
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
@@ -88,8 +89,8 @@ def json_lines(data: bytes) -> Iterator[Section]:
 
 
 def json_entries(data: bytes) -> Iterator[tuple[int, Any]]:
-    """Each line's number, and its value or else a ValueError that says what is wrong with it."""
-    from stepwell.project.yaml_files import parse_strict_json  # It brings YAML.
+    """Yield each line's number with its value, or with a ValueError if the line is invalid."""
+    from stepwell.project.yaml_files import parse_strict_json  # Imported late, since it loads YAML.
 
     for number, line in enumerate(lines(data), 1):
         if line.strip():
@@ -104,6 +105,7 @@ def json_entries(data: bytes) -> Iterator[tuple[int, Any]]:
 
 
 def _closed(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    """Yield the rows, and raise a CSV error as `Unreadable`."""
     try:
         yield from rows
     except csv.Error as error:

@@ -1,4 +1,4 @@
-"""What a document is read into: passages of text, each of which knows where it stands."""
+"""The result of reading a document: sections of text, each with its page or heading."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,11 +12,11 @@ Status = Literal["scanned", "encrypted", "corrupt", "unsupported", "empty"]
 class Section:
     text: str
     page: int | None = None  # From 1.
-    heading: str | None = None  # With those above it: "Returns > Damaged goods".
+    heading: str | None = None  # The path of headings, such as "Returns > Damaged goods".
 
 
 class Unreadable(Exception):
-    """Its message names the file, the cause and the fix, and is safe to show."""
+    """A file cannot be read. The message names the file, cause and fix, and is safe to show."""
 
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(message)
@@ -33,7 +33,7 @@ def too_costly(name: str, limit: Exception) -> Unreadable:
 
 
 class Outline:
-    """The headings that the text being read stands under."""
+    """Tracks the headings above the current position in a document."""
 
     def __init__(self) -> None:
         self._titles: dict[int, str] = {}

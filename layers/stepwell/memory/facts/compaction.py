@@ -1,6 +1,6 @@
-"""Which facts may be compressed: old ones that an agent learned, in a place that holds many.
+"""Selects facts to compress: old ones that an agent learned, in a namespace that holds many.
 
-Only one user's are ever joined, so that erasing a user leaves none of their words in a summary.
+Only facts from the same user are merged, so erasing a user leaves none of their words in a summary.
 """
 
 from stepwell.memory.facts.scopes import Namespace
@@ -21,6 +21,7 @@ _DUE = f"""
 
 
 async def next_to_review(scope: Scope, namespace: Namespace, memory: Memory) -> Fact | None:
+    """Return the fact that is most overdue for compression, if the namespace has too many."""
     most, days = memory.compress_above, memory.compress_after_days
     if not most or not await scope.value(_HAS_MORE_THAN, namespace.shelf, most):
         return None
@@ -31,14 +32,14 @@ async def next_to_review(scope: Scope, namespace: Namespace, memory: Memory) -> 
 
 
 async def mark_reviewed(scope: Scope, fact: Fact) -> None:
-    """So that a fact which joins no other is not paid for after every run."""
+    """Postpone the fact's next review, so that it does not cost a model call after every run."""
     await scope.rows("UPDATE facts SET reviewed_at = now() WHERE id = %s", fact.id)
 
 
 async def compressible(
     scope: Scope, namespace: Namespace, memory: Memory, ids: list[str]
 ) -> list[Fact]:
-    """Those of `ids` that are, in the same order."""
+    """Return the facts among `ids` that may be compressed, in the order of `ids`."""
     values = namespace.shelf, namespace.user or "", memory.compress_after_days, ids
     facts = await facts_where(scope, f"{_COMPRESSIBLE} AND id = ANY(%s)", *values)
     return sorted(facts, key=lambda fact: ids.index(fact.id))

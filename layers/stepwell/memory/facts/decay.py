@@ -1,4 +1,7 @@
-"""Forgetting. No timer does it: whoever next uses a tenant's memory deletes what has run out."""
+"""Deletes facts that have expired or faded.
+
+It runs when a tenant's memory is used, not on a timer.
+"""
 
 from collections.abc import Sequence
 
@@ -10,7 +13,7 @@ _SWEEP = """
         LIMIT 200 FOR UPDATE SKIP LOCKED
     ))
 """
-# A fact that is locked is being used or changed this very moment, and nothing is gained by waiting.
+# A locked fact is being used or changed right now, so it is skipped and not waited for.
 _REINFORCE = """
     UPDATE facts SET uses = uses + 1,
         fades_at = now() + decay_days * (1 + ln(uses + 2)) * interval '1 day'
@@ -25,6 +28,6 @@ async def sweep(scope: Scope) -> None:
 
 
 async def reinforce(scope: Scope, ids: Sequence[str], run: str | None = None) -> None:
-    """Each starts to fade anew, and more slowly the more that it has been used."""
+    """Restart the decay of these facts. The more often a fact is used, the slower it fades."""
     if ids:
         await scope.rows(_REINFORCE, list(ids), run)

@@ -1,4 +1,7 @@
-"""Where facts are kept. A run with no user has no place of its own, so strangers share nothing."""
+"""The namespaces of facts: one for each user, one for each agent and one for the tenant.
+
+A run without a user has no user namespace, so anonymous callers share no personal facts.
+"""
 
 from dataclasses import dataclass
 
@@ -9,21 +12,24 @@ from stepwell.project.sections.agent import MemoryScope
 @dataclass(frozen=True)
 class Namespace:
     scope: MemoryScope
-    user: str | None = None  # In a shared scope, whoever is speaking.
+    user: str | None = None  # In the agent or tenant scope, this is the user who is speaking.
     agent: str | None = None
 
     @property
     def shelf(self) -> str:
+        """The namespace's key, as it is stored in the `shelf` columns."""
         owner = {"user": self.user, "agent": self.agent, "tenant": ""}[self.scope]
         return f"facts:{self.scope}:{owner}"
 
 
 def readable(agent: Agent, user: str | None) -> list[Namespace]:
+    """Return the namespaces from which this agent recalls facts for this user."""
     shared = [Namespace("agent", agent=agent.name), Namespace("tenant")]
     return [Namespace("user", user), *shared] if user else shared
 
 
 def writable(agent: Agent, user: str | None) -> Namespace | None:
+    """Return the namespace in which this agent stores facts for this user, if there is one."""
     if not agent.memory or (agent.memory.scope == "user" and not user):
         return None
     return Namespace(agent.memory.scope, user or None, agent.name)

@@ -1,4 +1,4 @@
-"""Searching facts. A search that lacked its embedder says so, lest memory seem empty."""
+"""Searches facts. A search that could not use vectors is marked partial, as it may miss facts."""
 
 import asyncio
 import json
@@ -24,14 +24,16 @@ STORING_SECONDS = 5  # How long a new fact waits for its vector, before it is st
 @dataclass(frozen=True)
 class Found:
     facts: list[Fact]  # Best first.
-    relevant: list[str]  # The ids of those that bear on the query, and are not merely the nearest.
-    unrelated: list[str]  # Of those that surely do not. Without vectors there is no telling.
+    # The ids of the facts that are relevant to the query, and not merely the nearest.
+    relevant: list[str]
+    # The ids of the facts that are certainly irrelevant. Only vectors can show that.
+    unrelated: list[str]
     partial: bool  # The query or some facts had no vector, so only their words were compared.
 
 
 @dataclass(frozen=True)
 class Index:
-    """A tenant's facts, with the means to embed from the function at hand."""
+    """Searches a tenant's facts. `embed` is the calling function's way to embed text."""
 
     scope: Scope
     host: Host
@@ -39,7 +41,10 @@ class Index:
     embed: Embed
 
     async def embedding(self, text: str) -> Embedding | None:
-        """For a fact that is to be stored. One that gets none here is embedded before a search."""
+        """Embed a fact that is about to be stored.
+
+        On a timeout return None; it is embedded later.
+        """
         try:
             async with asyncio.timeout(STORING_SECONDS):
                 return await embed_query(self.revision.embedding_model, text, self.host, self.embed)
@@ -47,7 +52,7 @@ class Index:
             return None
 
     async def catch_up(self) -> None:
-        """Call this after committing a change, for whatever was stored without its vector."""
+        """Queue the indexing of facts that lack a vector. Call this after committing a change."""
         await index_soon(self.host, self.revision)
 
     async def search(self, namespaces: Sequence[Namespace], query: str, limit: int) -> Found:
@@ -76,7 +81,9 @@ class Index:
         )
 
     async def nearest(self, namespaces: Sequence[Namespace], query: str, limit: int) -> Found:
-        """As `search`, made up to `limit` with the newest: words alone miss every paraphrase."""
+        """Like `search`, but fill up to `limit` with the newest facts, as keywords miss
+        paraphrases.
+        """
         found = await self.search(namespaces, query, limit)
         facts = found.facts
         for namespace in namespaces:
@@ -90,6 +97,9 @@ class Index:
 
 
 def quotation(fact: Fact) -> Json:
-    """For a model. The text is a JSON string, so it can't close its quotes or start a line."""
+    """Format a fact for a model.
+
+    The text is JSON, so it cannot close its quotes or start a line.
+    """
     quoted = json.dumps(fact.text, ensure_ascii=False)
     return {"scope": fact.scope, "date": f"{fact.updated_at:%Y-%m-%d}", "quoted": quoted}

@@ -1,4 +1,4 @@
-"""Changes to one place's facts. They take turns under a lock, and each is safe to repeat."""
+"""Changes the facts of one namespace. Changes are made under a lock, and are safe to repeat."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ _REWORD = """
 
 @dataclass(frozen=True)
 class Source:
-    """Where a fact comes from, and with that how long it lasts."""
+    """Where a fact comes from, and how long it lasts."""
 
     origin: Origin
     run: str | None = None
@@ -69,6 +69,8 @@ class Source:
 
 @dataclass(frozen=True)
 class FactWriter:
+    """Changes one namespace's facts within a transaction. Get one from `lock`."""
+
     tx: Scope
     namespace: Namespace
 
@@ -78,14 +80,17 @@ class FactWriter:
         return cls(tx, namespace)
 
     async def holding(self, text: str) -> Fact | None:
-        """The fact that says this, by itself or within a summary."""
+        """Return the fact that has this text, whether it is active or has been summarized."""
         test = "shelf = %s AND digest = %s AND status <> 'superseded'"
         return next(
             iter(await facts_where(self.tx, test, self.namespace.shelf, digest(text))), None
         )
 
     async def add(self, text: str, embedding: Embedding | None, source: Source) -> Fact:
-        """A duplicate is merged into the fact that is there, which then lasts as long as either."""
+        """Store a fact.
+
+        A duplicate is merged into the existing fact, which gets the later expiry.
+        """
         await self.tx.rows(_SWEEP_TWIN, self.namespace.shelf, digest(text))
         if twin := await self.holding(text):
             if source.origin == "api" and twin.origin != "api":
@@ -99,6 +104,7 @@ class FactWriter:
         return await get_fact(self.tx, id)
 
     async def confirm(self, fact: Fact, source: Source) -> Fact:
+        """Reinforce a fact that was stated again, and extend its lifetime."""
         if source.origin == "api" or not fact.is_protected:
             await self.tx.rows(_OUTLAST, id=fact.id, **vars(source))
         await decay.reinforce(self.tx, [fact.successor or fact.id])
@@ -112,7 +118,10 @@ class FactWriter:
         await self.tx.rows(_RETIRE, "summarized", summary.id, [part.id for part in parts])
 
     async def reword(self, fact: Fact, text: str, embedding: Embedding | None) -> None:
-        """From now on it is a person's word: it does not fade, nor stand for other facts."""
+        """Apply a person's edit.
+
+        The fact then does not fade, and is not a summary of other facts.
+        """
         await self.tx.rows(_SWEEP_TWIN, self.namespace.shelf, digest(text))
         self._check_editable(fact, await self.holding(text))
         await self._take_out_of_summary(fact)
@@ -137,12 +146,13 @@ class FactWriter:
             raise Conflict(f"{twin.id} says that already. Delete one.", code="memory_exists")
 
     async def _take_out_of_summary(self, fact: Fact) -> None:
-        """Or the summary would go on saying what the fact no longer does."""
+        """Dissolve any summary of this fact, since it would keep the fact's old content."""
         sql = "SELECT successor FROM facts WHERE id = %s AND status = 'summarized'"
         if summary := await self.tx.value(sql, fact.id):
             await self._dissolve(summary)
 
     async def _dissolve(self, summary: str) -> None:
+        """Delete a summary, and make the facts that it replaced active again."""
         for part in await facts_where(self.tx, "successor = %s AND status = 'summarized'", summary):
             await self.tx.rows(_RESTORE, await self._index(part.text, None), part.id)
         await self.tx.rows("DELETE FROM facts WHERE id = %s", summary)

@@ -1,4 +1,4 @@
-"""A fact's text: one short line, in words that its source used."""
+"""Normalizes and checks the text of a fact, which is one short line."""
 
 import hashlib
 import re
@@ -11,7 +11,8 @@ from stepwell.memory.search.terms import terms_of
 from stepwell.text import clean
 
 MAX_CHARACTERS = 2000
-_FRAMING = frozenset(terms_of("name named called user also"))  # "I'm Bo" is "My name is Bo".
+# A fact may add these words to its source's, as when "I'm Bo" becomes "My name is Bo".
+_FRAMING = frozenset(terms_of("name named called user also"))
 
 
 def one_line(text: str) -> str:
@@ -28,12 +29,15 @@ FactText = Annotated[str, Field(max_length=MAX_CHARACTERS), AfterValidator(_stat
 
 
 def digest(text: str) -> bytes:
-    """Alike for texts that differ only in case, spacing or a full stop."""
+    """Hash a fact's text, ignoring case, spacing and final punctuation."""
     plain = one_line(unicodedata.normalize("NFKC", text).casefold())
     return hashlib.sha256(re.sub(r"[.!。 ]+$", "", plain).encode()).digest()
 
 
 def is_drawn_from(text: str, source: str) -> bool:
-    """A model that invents a fact, or copies one from its examples, brings words of its own."""
+    """Return whether every term of `text` is in `source`.
+
+    A fact that a model invented, or copied from its examples, has terms that the source lacks.
+    """
     terms = set(terms_of(text)) - _FRAMING
     return bool(terms) and terms <= set(terms_of(source))

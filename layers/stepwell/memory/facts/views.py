@@ -1,4 +1,4 @@
-"""Facts as callers see them. One that has expired or faded is never shown, deleted yet or not."""
+"""Reads facts. An expired or faded fact is never returned, even before it is deleted."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -47,7 +47,7 @@ class Fact(BaseModel):
 
     @property
     def is_protected(self) -> bool:
-        """What an admin has put before everyone is not for a conversation to change."""
+        """Whether this is a shared fact from the API, which a conversation may not change."""
         return self.origin == "api" and self.scope != "user"
 
 
@@ -77,7 +77,7 @@ async def list_facts(
 
 
 async def unpacked(scope: Scope, facts: Sequence[Fact]) -> list[Fact]:
-    """With each summary replaced by the facts that it stands for."""
+    """Return the facts, with each summary replaced by the facts that it summarizes."""
     found = []
     for fact in facts:
         test = "successor = %s AND status = 'summarized' ORDER BY id"

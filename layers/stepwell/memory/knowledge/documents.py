@@ -1,7 +1,8 @@
-"""A document is searchable in one version, its `live` one, while the next is its `draft`.
+"""Stores the documents of knowledge bases.
 
-A base is the documents that have its name: the project's, which every tenant reads, and the
-tenant's own.
+A document's `live` version is searchable while its next version, the `draft`, is being read. A base
+has no row of its own. It consists of the documents that carry its name: the project's, which every
+tenant reads, and the tenant's own.
 """
 
 import re
@@ -69,14 +70,14 @@ class BaseView(BaseModel):
 @dataclass(frozen=True)
 class Version:
     origin: Origin
-    stamp: str  # Differs if the content may.
-    file: str  # A key of the host's, or an s3:// URL.
+    stamp: str  # A value that changes whenever the content may have changed.
+    file: str  # A key in the host's file store, or an s3:// URL.
     size: int | None = None
     media_type: str | None = None
 
 
 def check_name(name: str) -> str:
-    """One spelling for each name, since macOS writes accents apart from their letters."""
+    """Validate a document's name and return it in NFC, since macOS decomposes accents."""
     if clean(name) != name:
         raise RequestError("A document's name must not contain a NUL or half of a surrogate pair.")
     name = unicodedata.normalize("NFC", name)
@@ -96,7 +97,7 @@ def new_file() -> str:
 
 
 async def submit(host: FileStore, scope: Scope, base: str, name: str, version: Version) -> None:
-    """Make this the draft, in place of any other. Nothing reads it before `wake`."""
+    """Make this version the document's only draft. Call `wake` afterwards to have it read."""
     async with scope.transaction() as tx:
         [old] = await tx.rows(_ENSURE, new_id("doc"), base, name)
         await drop_version(tx, old["id"], old["draft"])
@@ -106,6 +107,7 @@ async def submit(host: FileStore, scope: Scope, base: str, name: str, version: V
 
 
 async def wake(host: Scheduler, tenant: str, delay: float = 0) -> None:
+    """Queue the job that reads the tenant's pending documents."""
     await host.enqueue(IngestJob(job="ingest", tenant=tenant), delay)
 
 
@@ -121,7 +123,7 @@ async def discard(host: FileStore, file: str | None) -> None:
 async def is_current(
     scope: Scope, base: str, name: str, stamp: str, media_type: str | None
 ) -> bool:
-    """Whether this content has been submitted already. One that failed gets another try."""
+    """Return whether this content has been submitted already, and has not failed."""
     sql = """SELECT true FROM documents WHERE tenant = %s AND base = %s AND name = %s AND stamp = %s
              AND media_type IS NOT DISTINCT FROM %s AND status <> 'failed'"""
     return bool(await scope.value(sql, scope.name, base, name, stamp, media_type))
@@ -148,7 +150,10 @@ async def page_of(
         f"""SELECT {_COLUMNS} FROM documents
             WHERE base = %s AND name > %s AND status = coalesce(%s, status)
             ORDER BY name LIMIT %s""",
-        *(base, after, status, limit + 1),
+        base,
+        after,
+        status,
+        limit + 1,
     )
     last = rows[limit - 1]["name"] if len(rows) > limit else None
     return Page([DocumentView.model_validate(row) for row in rows[:limit]], last)
@@ -170,11 +175,13 @@ async def check_known(scope: Scope, base: str) -> None:
 
 
 async def delete(host: FileStore, scope: Scope, base: str, names: list[str] | None = None) -> int:
-    """The tenant's own documents of these names, or else all of them. Returns how many."""
+    """Delete the tenant's documents with these names, or all in the base. Return the count."""
     gone = await scope.rows(
         """DELETE FROM documents WHERE tenant = %s AND base = %s
            AND coalesce(name = ANY(%s::text[]), true) RETURNING file""",
-        *(scope.name, base, names),
+        scope.name,
+        base,
+        names,
     )
     for row in gone:
         await discard(host, row["file"])

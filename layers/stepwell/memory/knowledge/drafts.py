@@ -1,4 +1,4 @@
-"""A draft's passages gather on a shelf that nobody searches, and go live in one transaction.
+"""Builds a document's next version on a shelf that is not searched, and publishes it atomically.
 
 Every write checks the lease, so a worker that was overtaken, or whose document was replaced or
 deleted, changes nothing.
@@ -61,7 +61,7 @@ _RELEASE = """
 
 
 class Overtaken(Exception):
-    """The draft is no longer this worker's."""
+    """This worker has lost its lease on the draft."""
 
 
 @dataclass
@@ -76,11 +76,11 @@ class Draft:
     media_type: str | None
     live_sha256: str | None
     lease: str
-    attempts: int  # In a row with no progress, counting this one.
-    error: str | None  # The last attempt's.
+    attempts: int  # Consecutive attempts without progress, including this one.
+    error: str | None  # The error of the previous attempt.
 
     async def bookmark(self) -> tuple[int, int, int]:
-        """The last page that was reached, its stored passages, and those of all pages."""
+        """Return the last page reached, the passages stored for it, and the total stored."""
         row = await self.scope.row(_BOOKMARK, self.id, self.version)
         return (row["page"], row["stored"], row["total"]) if row else (1, 0, 0)
 
@@ -94,6 +94,7 @@ class Draft:
             await tx.rows("UPDATE documents SET attempts = 0 WHERE id = %s", self.id)
 
     async def go_live(self, sha256: str) -> None:
+        """Replace the live version with this draft, in one transaction."""
         async with self._held() as tx:
             old = await tx.value("SELECT live FROM documents WHERE id = %s", self.id)
             await drop_version(tx, self.id, old)
@@ -102,12 +103,13 @@ class Draft:
             await tx.rows(_SETTLE, "ready", None, self.size, self.id)
 
     async def drop(self, status: str, error: str | None = None) -> None:
-        """The live version, if there is one, stands."""
+        """Discard the draft and set the document's status. Any live version stays searchable."""
         async with self._held() as tx:
             await drop_version(tx, self.id, self.version)
             await tx.rows(_SETTLE, status, error, self.size, self.id)
 
     async def release(self, delay: float = 0, error: str | None = None) -> None:
+        """Give up the lease, so that the draft can be claimed again after `delay` seconds."""
         await self.scope.rows(_RELEASE, delay, error, self.id, self.lease)
 
     @property
@@ -124,11 +126,16 @@ class Draft:
 
 
 async def claim(scope: Scope, seconds: float) -> Draft | None:
+    """Lease the tenant's next pending draft for `seconds`, unless enough are being read already."""
     row = await scope.row(_CLAIM, new_id("lease"), seconds)
     return Draft(scope, **row) if row else None
 
 
 async def next_due(scope: Scope) -> float | None:
-    """Seconds until a job is needed, if any is. A worker that lives takes the rest itself."""
+    """Return the seconds until another job is needed, or None if nothing is pending.
+
+    While a worker holds a lease, it reads the other drafts itself, so a job is needed only when
+    that lease expires.
+    """
     seconds: float | None = await scope.value(_NEXT_DUE)
     return seconds

@@ -1,7 +1,7 @@
 """The job that reads a tenant's pending documents, a batch of passages at a time.
 
-What is left to do is read from the tables, so a job may be killed or repeated. While anything is
-pending, a job leaves one successor.
+The remaining work is read from the tables, so a job may be killed or repeated. While any document
+is pending, a job queues one more job before it ends.
 """
 
 import asyncio
@@ -31,16 +31,16 @@ log = logging.getLogger(__name__)
 
 MAX_PASSAGES = 20_000  # Going live is one transaction, and must fit in the time that is left.
 MAX_ATTEMPTS = 5
-BATCH_SECONDS = 20  # Of processor time, to read the next batch of passages.
+BATCH_SECONDS = 20  # The processor time allowed for reading one batch of passages.
 RETRY_SECONDS = 1.0  # Doubled at each attempt.
-WORKING_SHARE = 0.5  # Of the function's time, after which no batch is begun.
+WORKING_SHARE = 0.5  # No batch is started after this share of the function's time.
 _LEAST_SECONDS = 90  # With less than this left, the work goes to a fresh invocation.
 _EMBEDDING_SHARE = 0.3
 _DIED = "its reader kept running out of time or memory. Split the file."
 
 
 async def ingest(host: Host, scope: Scope, revision: Revision, seconds: float) -> None:
-    """`seconds` is how long the function has left."""
+    """Read pending documents. `seconds` is the time that the function has left."""
     if seconds < _LEAST_SECONDS:
         await documents.wake(host, scope.name)
         return
@@ -85,7 +85,7 @@ class _Reader:
         await documents.discard(self.host, draft.file)
 
     async def _read(self, draft: Draft) -> bool:
-        """Whether the draft is settled. If not, the time is up."""
+        """Read the draft. Return False if time ran out before it was published or dropped."""
         if draft.attempts > MAX_ATTEMPTS:
             await draft.drop("failed", f"{draft.name} was not read: {draft.error or _DIED}")
         elif (data := await self._fetch(draft)) is None:
@@ -109,7 +109,7 @@ class _Reader:
         return data
 
     async def _store(self, draft: Draft, data: bytes) -> bool:
-        """Goes on from where the last attempt stopped. False if the time ran out."""
+        """Store passages from where the last attempt stopped. Return False if time ran out."""
         page, stored, total = await draft.bookmark()
         source = draft.name, data, draft.media_type, page, stored
         batches = isolation.batches(read_passages, *source, size=BATCH, seconds=BATCH_SECONDS)
@@ -125,7 +125,7 @@ class _Reader:
         return True
 
     async def _embed(self, batch: list[Section]) -> list[Embedding | None] | None:
-        """If the model fails, words find the passages until the index's own job has vectors."""
+        """Embed a batch. If the model fails, the indexing job adds the vectors later."""
         if not (model := self.model):
             return None
         try:

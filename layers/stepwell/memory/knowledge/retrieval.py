@@ -1,4 +1,4 @@
-"""Searching bases. Every passage that is found says where it stands."""
+"""Searches knowledge bases, and returns passages with their citations."""
 
 import asyncio
 import time
@@ -23,7 +23,8 @@ READING_SECONDS = 30  # How long a run's search waits for new documents to be re
 _MOST_AWAITED = 20  # A search does not wait for more documents than this.
 _POLL_SECONDS = 0.25
 
-# Documents that no search can see yet. One that is being replaced has its last version meanwhile.
+# Finds documents that have no searchable version yet. A document that is being replaced is not
+# among them, since its previous version is still live.
 _UNREAD = """
     SELECT id FROM documents WHERE base = ANY(%s) AND status = 'pending' AND live IS NULL
         AND tenant = ANY(ARRAY[current_tenant(), '*'])
@@ -53,11 +54,12 @@ class Found:
 
 
 def shelf_of(base: str) -> str:
+    """Return the name under which the search index keeps this base's passages."""
     return f"knowledge/{base}"
 
 
 def indexed_text(chunk: Section) -> str:
-    """A heading often holds the very words that a question has."""
+    """Return a chunk's text with its heading, which often has the words that a question uses."""
     return f"{chunk.heading}\n{chunk.text}" if chunk.heading else chunk.text
 
 
@@ -69,7 +71,7 @@ class Searcher:
     embed: Embed
 
     async def search(self, bases: Sequence[str], query: str, limit: int) -> list[Passage]:
-        """Search the bases as they stand, however far their indexing has got."""
+        """Search the bases at once, without waiting for their indexing to finish."""
         model = self.revision.embedding_model
         embedding = await embed_query(model, query, self.host, self.embed)
         return await self._rank(bases, query, embedding, limit, relevant_only=False)
@@ -117,7 +119,7 @@ class Searcher:
         return [_passage(hit, places[hit.id]) for hit in hits if hit.id in places]
 
     async def event(self, bases: Sequence[str], found: Found) -> dict[str, Any]:
-        """The data of `knowledge.retrieved`."""
+        """Return the data of the `knowledge.retrieved` event."""
         silent = [base for base in bases if all(it.base != base for it in found.passages)]
         empty = [base for base in silent if not await documents.is_known(self.scope, base)]
         sources = [passage.model_dump() for passage in found.passages]

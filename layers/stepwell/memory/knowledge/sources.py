@@ -1,4 +1,4 @@
-"""The shared documents mirror the project's folders and S3 prefixes. Only changes are submitted."""
+"""Keeps the shared documents in sync with the project's knowledge folders and S3 prefixes."""
 
 import hashlib
 from collections.abc import Iterator
@@ -23,7 +23,10 @@ _PENDING = "SELECT true FROM documents WHERE tenant = '*' AND status = 'pending'
 
 
 async def sync_project(host: Host, shared: Scope, project: Project) -> list[str]:
-    """Returns warnings. A prefix that can't be listed keeps the documents that it had."""
+    """Submit changed documents, delete removed ones, and return warnings.
+
+    A base whose S3 prefix cannot be listed keeps the documents that it had.
+    """
     prefixes = project.config.knowledge
     folders = base_folders(project.root, prefixes)
     warnings = list(_oversights(project, [*folders, *prefixes]))
@@ -47,7 +50,7 @@ async def is_pending(shared: Scope) -> bool:
 
 
 async def complaints(shared: Scope) -> list[str]:
-    """Why each shared document that could not be read was not."""
+    """Return an error message for each shared document that could not be read."""
     sql = """SELECT base, error FROM documents
              WHERE tenant = '*' AND status NOT IN ('pending', 'ready') ORDER BY base, name"""
     return [f"{FOLDER}/{row['base']}: {row['error']}" for row in await shared.rows(sql)]
@@ -74,9 +77,10 @@ async def _sync_folder(host: FileStore, shared: Scope, base: str, folder: Path) 
     for path, file in documents_in(folder).items():
         try:
             size = file.stat().st_size
-            data = file.read_bytes() if size <= MAX_BYTES else b""  # Its size alone will fail it.
+            # An oversized file is refused for its size, so its bytes are not needed.
+            data = file.read_bytes() if size <= MAX_BYTES else b""
         except OSError as error:
-            mirror.if_changed(path, "")  # It is still there, so its last version stands.
+            mirror.if_changed(path, "")  # The file still exists, so keep its previous version.
             mirror.warn(f"{path} can't be read: {error.strerror}.")
             continue
         stamp = f"{size}:{hashlib.sha256(data).hexdigest()}"
@@ -87,7 +91,7 @@ async def _sync_folder(host: FileStore, shared: Scope, base: str, folder: Path) 
 
 
 class _Mirror:
-    """One pass over a base's source. What the pass does not come to is deleted at its end."""
+    """One pass over a base's source. `finish` deletes the documents that the pass did not see."""
 
     def __init__(
         self, host: FileStore, shared: Scope, base: str, held: dict[str, str | None]
@@ -103,7 +107,7 @@ class _Mirror:
         return _Mirror(host, shared, base, {row["name"]: row["stamp"] for row in rows})
 
     def if_changed(self, path: str, stamp: str) -> str | None:
-        """The document's name, if it has to be read."""
+        """Mark a document as seen. Return its name if it is new or changed, and otherwise None."""
         try:
             name = documents.check_name(path)
         except RequestError as error:
@@ -120,6 +124,7 @@ class _Mirror:
 
 
 def _oversights(project: Project, bases: list[str]) -> Iterator[str]:
+    """Yield warnings about files outside any base, and about agents that name a missing base."""
     for name in stray_files(project.root):
         yield f"{FOLDER}/{name} is in no base. Move it to a folder, such as {FOLDER}/handbook/."
     for agent in project.agents.values():

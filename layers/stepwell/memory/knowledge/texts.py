@@ -1,4 +1,4 @@
-"""A document's text, put together from its live passages: the file itself is not kept."""
+"""Rebuilds a document's text from its live passages, since the original file is not kept."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
@@ -23,7 +23,7 @@ _PASSAGES = """
 
 
 async def readable(scope: Scope, after: tuple[str, str], limit: int) -> list[tuple[str, str]]:
-    """The bases and names of documents that have text."""
+    """Return the base and name of each document that has text."""
     return [(row["base"], row["name"]) for row in await scope.rows(_READABLE, *after, limit)]
 
 
@@ -43,7 +43,7 @@ def _sections(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def joined(passages: Sequence[str]) -> str:
-    """Without the end of each passage that the next one repeats."""
+    """Join consecutive passages, without repeating the text where they overlap."""
     pieces = [passages[0]]
     for last, text in pairwise(passages):
         sizes = range(min(OVERLAP_BYTES, len(text)), _LEAST_OVERLAP - 1, -1)

@@ -1,4 +1,4 @@
-"""Gives passages a model's vectors, in place of whatever they had."""
+"""Embeds the passages that have no vector from the current model, and stores the vectors."""
 
 import logging
 import time
@@ -53,7 +53,7 @@ _FILL = """
 
 
 async def stale(scope: Scope, model: Model) -> list[Row]:
-    """A batch of the tenant's passages that this model has not seen."""
+    """Return a batch of the tenant's passages that this model has not embedded."""
     limits = {"characters": _EMBEDDED_CHARACTERS, "most": BATCH}
     return await scope.rows(_STALE_ANYWHERE, model=digest(model), **limits)
 

@@ -1,7 +1,8 @@
-"""Decides which vectors go in the HNSW graph: those of large shelves, and no others.
+"""Decides which vectors go in the HNSW graph: only those of large shelves.
 
-A small shelf would be lost in a graph of everyone's vectors, and is quick to search exactly. So is
-whatever has not been placed yet, which is why a search is right however far this has got.
+A small shelf is quick to search exactly, and a graph of all tenants' vectors would miss many of its
+passages. Vectors that have not been placed yet are also searched exactly, so results are correct
+while placing is under way.
 """
 
 from stepwell.store.database import Scope
@@ -36,7 +37,12 @@ async def has_unplaced(scope: Scope, model: str) -> bool:
 
 
 async def place_some(scope: Scope, model: str) -> bool:
-    """False if there were none to place. A shelf's new ones go last, as they mark it unfinished."""
+    """Decide for one batch of vectors whether they go in the graph.
+
+    Return False if none was left.
+
+    A shelf's new vectors are placed last, because they are what marks the shelf as unfinished.
+    """
     if not (unplaced := await scope.row(_UNPLACED, model)):
         return False
     large = bool(await scope.value(_IS_LARGE, unplaced["shelf"], EXACT))

@@ -24,12 +24,12 @@ from stepwell.store.definitions import Definitions, Revision
 
 log = logging.getLogger(__name__)
 
-JOB_SECONDS = 40  # Then it starts no more pieces, and hands the rest to another job.
-PIECE_SECONDS = 90  # The two together are within `upkeep`'s timeout.
+JOB_SECONDS = 40  # After this time, a job starts no more batches and queues another job.
+PIECE_SECONDS = 90  # The limit for one batch. With JOB_SECONDS it fits within `upkeep`'s timeout.
 RETRY_SECONDS, _LONGEST_WAIT = 2, 900
-_MAX_FAILURES = 100  # About a day's worth. The next new passage, or deploy, starts it again.
-# A wrong key or a spent daily quota is tried seldom, so that the database can pause in between.
-# Each such wait counts as several failures, which makes about two days' worth.
+_MAX_FAILURES = 100  # About a day of retries. The next new passage or deploy restarts indexing.
+# After a wrong key or an exhausted daily quota, retries are rare so that the database can pause
+# between them. Each such wait counts as several failures, so retries end after about two days.
 LASTING_FAILURE_WAIT = 2 * 3600
 _LASTING_FAILURE_COUNTS = 4
 
@@ -43,13 +43,13 @@ _LEASE = """
 
 
 async def index_soon(host: Scheduler, revision: Revision) -> None:
-    """Call this after committing new passages, whether or not they came with vectors."""
+    """Queue indexing. Call this after committing new passages, with or without vectors."""
     if revision.embedding_model:
         await host.enqueue(_job(revision.tenant))
 
 
 async def index_all(database: Database, host: Scheduler, revision: Revision) -> None:
-    """At each deploy, and so whenever the local host starts: the model may be another."""
+    """Queue indexing for every tenant that needs it, as a deploy may have changed the model."""
     if model := revision.embedding_model:
         sql = "SELECT restart_indexing(%s) AS tenant"
         for row in await database.tenant(NOBODY).rows(sql, digest(model)):
@@ -106,7 +106,7 @@ class _Indexer:
         return bool(await self.scope.value(_LEASE, self.job["id"], seconds))
 
     async def _model(self) -> Model | None:
-        """Read for each piece, so that a job from before a deploy does not undo its successor."""
+        """Return the current model. It is read for each batch, in case a deploy has changed it."""
         return (await self.definitions.latest(self.scope.name)).embedding_model
 
     async def _do_a_piece(self) -> bool:
@@ -116,7 +116,10 @@ class _Indexer:
         return placed or await self._embed_some(model)
 
     async def _embed_some(self, model: Model) -> bool:
-        """Returns whether anything was stored. A failure is raised after what came is stored."""
+        """Embed one batch, and return whether any vector was stored.
+
+        If part of the batch fails, the other vectors are stored before the error is raised.
+        """
         rows = await stale(self.scope, model)
         if not rows:
             return False
@@ -130,7 +133,7 @@ class _Indexer:
         return progressed
 
     async def _finish(self) -> None:
-        """Looks again after letting go, since a job that found the lease taken has left."""
+        """Release the lease, and check again for work whose own job found the lease taken."""
         await self.scope.rows("DELETE FROM indexing_leases WHERE holder = %s", self.job["id"])
         if not (model := await self._model()):
             return

@@ -1,6 +1,7 @@
-"""Puts passages on shelves. Their words find them at once, and `indexing` does the rest.
+"""Adds passages to the search index.
 
-A passage's text never changes. It goes with the row that owns it, by the trigger `drop_passage`.
+A new passage can be found by keywords at once, and `indexer` adds any missing vector. A passage's
+text never changes. The trigger `drop_passage` deletes it with the row that owns it.
 """
 
 import hashlib
@@ -39,7 +40,7 @@ _MOVE = """
 
 @dataclass(frozen=True)
 class Embedding:
-    """A vector never travels without its model, so that two models' are never compared."""
+    """A vector and its model, so that vectors from different models are never compared."""
 
     model: Model
     vector: Vector
@@ -51,25 +52,25 @@ async def add(
     texts: Sequence[str],
     embeddings: Sequence[Embedding | None] | None = None,
 ) -> list[int]:
-    """The new passages' ids, in order. Once they are committed, call `indexing.index_soon`."""
+    """Add passages and return their ids in order. After the commit, call `indexer.index_soon`."""
     given: Sequence[Embedding | None] = embeddings or [None] * len(texts)
     rows = [_row(clean(text), embedding) for text, embedding in zip(texts, given, strict=True)]
     return [row["id"] for row in await scope.rows(_ADD, rows=as_json(rows), shelf=shelf)]
 
 
 async def move(scope: Scope, source: str, target: str) -> None:
-    """All of one shelf's passages to another. Once committed, call `indexing.index_soon`."""
+    """Move all passages to another shelf. After the commit, call `indexer.index_soon`."""
     await scope.rows(_MOVE, source=source, target=target)
 
 
 def digest(model: Model) -> str:
-    """Changes with whatever may change the model's vectors."""
+    """Return a hash of every setting that can change the model's vectors."""
     identity = json.dumps([model.name, model.base_url, model.parameters], sort_keys=True)
     return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
 
 def literal(vector: Vector) -> str:
-    """As pgvector reads it. Five digits are all that half precision holds."""
+    """Format a vector for pgvector. Half precision holds no more than five digits."""
     return f"[{','.join([f'{number:.5g}' for number in vector[:_DIMENSIONS]])}]"
 
 

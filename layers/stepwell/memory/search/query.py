@@ -1,7 +1,7 @@
-"""Ranks shelves' passages by words and meaning together, in one statement.
+"""Hybrid search: ranks passages by keywords and by vector similarity, in one statement.
 
-Scores are blended, not ranks, since ranks forget how far ahead an exact match is. A passage or a
-query that has no vector is compared by its words.
+The two scores are blended, and not the two ranks, because ranks hide how far ahead an exact match
+is. A passage or a query that has no vector is compared by keywords alone.
 """
 
 import logging
@@ -19,11 +19,12 @@ from stepwell.text import clean
 
 log = logging.getLogger(__name__)
 
-MIN_SIMILARITY = 0.2  # MiniLM puts a question's short answer at about 0.25, and strangers near 0.
+# MiniLM scores a question's short answer at about 0.25, and unrelated text near 0.
+MIN_SIMILARITY = 0.2
 MIN_OVERLAP = 0.3
-WORDS_WEIGHT = 0.4  # Meaning has the rest.
+WORDS_WEIGHT = 0.4  # Vector similarity has the rest of the weight.
 _LENGTH_PENALTY = 0.15
-_CANDIDATES = 20  # By each of words and meaning.
+_CANDIDATES = 20  # The number of candidates from keywords, and again from vectors.
 _QUERY_END = 1000  # Characters that are read at each end of a long query.
 
 _SEARCH = """
@@ -42,7 +43,7 @@ class Hit:
     overlap: float  # The share of the query's terms that it has, from 0 to 1. Rare ones count more.
 
     def is_relevant(self, min_similarity: float = MIN_SIMILARITY) -> bool:
-        """Something is always nearest, so even the best hit may have no bearing on the query."""
+        """Return whether the hit is close enough to matter. Even the best hit may be unrelated."""
         close = self.similarity is not None and self.similarity >= min_similarity
         return close or self.overlap >= MIN_OVERLAP
 
@@ -50,9 +51,10 @@ class Hit:
 async def search(
     scope: Scope, shelves: Sequence[str], query: str, embedding: Embedding | None, limit: int
 ) -> list[Hit]:
-    """Best first, and of equals the newest. With no embedding, each shares a term with `query`.
+    """Return the best hits first, and the newest first among equals.
 
-    A shelf holds the tenant's passages, and those that the project put on a shelf of that name.
+    Without an embedding, every hit shares a term with `query`. Each shelf is searched both in the
+    tenant's passages and in the project's.
     """
     terms = emphases(_abridged(query))
     if not shelves or limit < 1 or not (terms or embedding):
@@ -68,7 +70,7 @@ async def search(
 async def embed_query(
     model: Model | None, query: str, host: ModelAccess, embed: Embed
 ) -> Embedding | None:
-    """None if there is no model, or it fails after its retries. Then only words are compared."""
+    """Embed a query. Return None if there is no model, or if it still fails after retries."""
     if not model or not query.strip():
         return None
     try:
@@ -85,7 +87,7 @@ def _abridged(query: str) -> str:
 
 
 def _hit(row: Row, usual_length: float) -> Hit:
-    """A passage that has no vector yet is judged by its words alone, and not marked down."""
+    """Score a row. A passage without a vector is scored by keywords alone, with no penalty."""
     similarity = row["similarity"]
     words = row["overlap"] * (usual_length / max(1, row["length"])) ** _LENGTH_PENALTY
     meaning = words if similarity is None else similarity

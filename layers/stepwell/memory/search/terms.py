@@ -1,6 +1,6 @@
-"""The terms of a passage or a query: its words, and its codes however they are punctuated.
+"""Extracts the search terms of a passage or a query: words, and codes such as `INV-2041`.
 
-Passages' terms are stored, so a text must go on giving the terms that it gives today.
+Passages' terms are stored, so a change here must not alter the terms that any text produces.
 """
 
 import re
@@ -8,7 +8,8 @@ import unicodedata
 
 from stepwell.memory.search import words
 
-CODE_EMPHASIS = 3.0  # Against 1 for a word: whoever types an order number means that order.
+# A word weighs 1. A code weighs more, since an order number means that exact order.
+CODE_EMPHASIS = 3.0
 _QUERY_TERMS = 48
 _LONGEST = 64
 
@@ -20,12 +21,12 @@ _COMPOUND = re.compile(r"[a-z0-9]+(?:[-\u2010-\u2015\u2212_./#][a-z0-9]+)*")
 _SPACED = re.compile(r"\b([A-Z]{1,4}) (?=\d{3})")  # As in `INV 2041`.
 _PIECE = re.compile(r"[a-z]+|[0-9]+")
 _CODE = re.compile(r"(?=.*\d).{4}")
-_IDEOGRAPH = re.compile("[\u3400-\u9fff]")  # One alone is often a word.
-_NAME = re.compile(r"\b(?:Will|US|IT)\b")  # In lower case, these are filler.
+_IDEOGRAPH = re.compile("[\u3400-\u9fff]")  # A single ideograph is often a word.
+_NAME = re.compile(r"\b(?:Will|US|IT)\b")  # In lower case, these are stop words.
 
 
 def terms_of(text: str) -> list[str]:
-    """Each once, in no order that matters."""
+    """Return the text's distinct terms. Their order has no meaning."""
     plain = unicodedata.normalize("NFKC", text).translate(_UNACCENTED)
     names = map(str.lower, _NAME.findall(plain))
     found = [*words.terms(plain), *_codes(plain), *names, *_IDEOGRAPH.findall(plain)]
@@ -33,7 +34,7 @@ def terms_of(text: str) -> list[str]:
 
 
 def emphases(query: str) -> dict[str, float]:
-    """The terms to look for. Of too many, the codes are kept, and then the longest words."""
+    """Return a query's terms and weights. If there are too many, keep codes, then long words."""
     weights = {term: CODE_EMPHASIS if _CODE.match(term) else 1.0 for term in terms_of(query)}
     kept = sorted(weights, key=lambda term: (-weights[term], -len(term)))[:_QUERY_TERMS]
     return {term: weights[term] for term in kept}

@@ -1,4 +1,4 @@
-"""Text as the terms that keyword search compares. A text and a query are read the same way."""
+"""Splits text into stemmed words for keyword search. Passages and queries are split alike."""
 
 import re
 import unicodedata
@@ -21,7 +21,7 @@ _IGNORED = frozenset(_FILLER.split())
 
 
 def spaced(name: str) -> str:
-    """`crm/getHTTPStatus_v2` as `crm get HTTP Status v2`."""
+    """Split a name into words: `crm/getHTTPStatus_v2` becomes `crm get HTTP Status v2`."""
     return " ".join(_WORD.findall(_CAMEL.sub(" ", name)))
 
 
@@ -35,7 +35,8 @@ def _terms_of(word: str) -> tuple[str, ...]:
     if len(pieces := _UNSPACED.split(word)) > 1:
         pairs = (pair for piece in pieces[1::2] for pair in _pairs(piece))
         return (*pairs, *(term for piece in pieces[::2] if piece for term in _terms_of(piece)))
-    parts = dict.fromkeys([*_CAMEL.split(word), word])  # Whole too, so `github` finds `GitHub`.
+    # The whole word is kept too, so that `github` finds `GitHub`.
+    parts = dict.fromkeys([*_CAMEL.split(word), word])
     return tuple(_stem(part) for part in map(str.casefold, parts) if part not in _IGNORED)
 
 

@@ -43,7 +43,8 @@ BEGIN
     END LOOP;
 END $$;
 
--- A deploy may have mended what a job is waiting out, so it ends every lease.
+-- Returns the tenants that have passages to index. It ends every lease, because a deploy may have
+-- fixed the failure that a job is waiting to retry.
 CREATE OR REPLACE FUNCTION restart_indexing(p_model text) RETURNS SETOF text
 LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
     DELETE FROM indexing_leases;

@@ -1,4 +1,5 @@
--- An event from a tool, unless its call has been closed meanwhile: `run.finished` is always last.
+-- Emits a tool's event, unless its call has been closed meanwhile. This keeps `run.finished` the
+-- last event of a run.
 CREATE OR REPLACE FUNCTION emit_for_call(p_run text, p_key text, p_type text, p_data json)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,5 +1,6 @@
--- Row-level security would hide the full-text index, so search_passages sees past it and filters
--- for itself. The routines before it run with its rights when it calls them, and else with none.
+-- Row-level security would keep Postgres from using the full-text index, so search_passages
+-- bypasses it and filters by tenant itself. The other routines here have its rights only when it
+-- calls them.
 
 CREATE OR REPLACE FUNCTION readable_tenants() RETURNS text[] LANGUAGE sql STABLE AS $$
     SELECT array_remove(ARRAY[current_tenant()], '*') || '*'::text
@@ -24,8 +25,9 @@ BEGIN
     RETURN v_found;
 END $$;
 
--- Whatever is not in the graph is compared one by one. So is the rest, if the graph gives too few.
--- A shelf's rows lie one to a page, where a bitmap saves no read and costs more than the distances.
+-- Returns the nearest passages. Vectors outside the graph are compared exactly, and so are those in
+-- it if the graph returns too few. Bitmap scans are off because a shelf's rows are spread one to a
+-- page, where a bitmap saves no reads and costs more than computing the distances.
 CREATE OR REPLACE FUNCTION nearest_passages(
     p_shelves text[], p_model text, p_vector halfvec, p_limit integer
 ) RETURNS bigint[] LANGUAGE plpgsql STRICT SET enable_bitmapscan = off AS $$
@@ -62,7 +64,7 @@ BEGIN
     );
 END $$;
 
--- Some of the passages on each shelf that have all these terms.
+-- Returns up to p_limit passages from each shelf that have all of these terms.
 CREATE OR REPLACE FUNCTION passages_with(p_shelves text[], p_terms text[], p_limit integer)
 RETURNS SETOF bigint LANGUAGE sql STABLE AS $$
     SELECT found.id FROM unnest(readable_tenants()) reader, unnest(p_shelves) wanted, LATERAL (
@@ -72,9 +74,10 @@ RETURNS SETOF bigint LANGUAGE sql STABLE AS $$
     ) found
 $$;
 
--- The best by words and the best by meaning, each measured both ways. `overlap` is the share of
--- the query's weight that a passage has, where a term weighs its emphasis times BM25's rarity.
--- Counting stops at 150 holders and 1,000 passages, so the cost does not grow with a shelf.
+-- Returns the best passages by keywords and the best by vector, each with both scores. `overlap` is
+-- the share of the query's weight that a passage has, where a term's weight is its emphasis times
+-- its BM25 rarity. Counting stops at 150 passages for a term and 1,000 in all, so the cost does not
+-- grow with the size of a shelf.
 CREATE OR REPLACE FUNCTION search_passages(
     p_shelves text[], p_terms text[], p_emphases float8[], p_model text, p_vector halfvec,
     p_limit integer

@@ -1,1 +1,1 @@
-"""The prompt registry: versioned templates, Stepwell's own among them."""
+"""The prompt registry: versioned templates, including Stepwell's built-in prompts."""

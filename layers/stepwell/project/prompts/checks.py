@@ -1,4 +1,4 @@
-"""A prompt is refused when it is written, if it can be seen that a run would fail on it."""
+"""Checks a prompt when it is saved, so that errors are found before a run uses it."""
 
 from collections.abc import Collection, Iterator, Mapping
 
@@ -13,7 +13,7 @@ from stepwell.project.validation_errors import TemplateProblem
 def check(
     prompt: Prompt, others: Prompts, agents: Mapping[str, Agent], strategies: Collection[str]
 ) -> None:
-    """Raises Flaw unless it can take its place among the `others`."""
+    """Raise TemplateProblem unless the prompt is valid alongside the `others`."""
     _check_place(prompt, agents, strategies)
     if len(prompt.template) > MAX_CHARACTERS:
         raise TemplateProblem(f"it is over {MAX_CHARACTERS:,} characters long")
@@ -25,6 +25,7 @@ def check(
 
 
 def _check_place(prompt: Prompt, agents: Collection[str], strategies: Collection[str]) -> None:
+    """Check that the agent or strategy in the prompt's id exists."""
     match prompt.id.rpartition("/")[0].split("/", 1):
         case ["agents", agent] if agent not in agents:
             raise TemplateProblem(f"no agent is named {agent!r}. {nearest(agent, agents)}")
@@ -37,7 +38,10 @@ def _check_place(prompt: Prompt, agents: Collection[str], strategies: Collection
 def _uses(
     prompt: Prompt, prompts: Prompts, agents: Mapping[str, Agent]
 ) -> Iterator[tuple[Collection[str], str]]:
-    """The variables of each known use. What a project's strategy passes is not known."""
+    """Yield the variables that each known use of the prompt provides, with advice for errors.
+
+    The variables that a project's own strategy passes are not known, so they are not checked.
+    """
     if original := prompts.by_id.get(BUILTIN + prompt.name):
         yield original.variables(), ""
     for agent in agents.values():

@@ -1,4 +1,4 @@
-"""A project's `prompts/` folder. It is read whole or not at all, and no file is passed over."""
+"""Reads a project's `prompts/` folder. An invalid or misplaced file fails the whole load."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from difflib import get_close_matches
@@ -22,7 +22,7 @@ def read_prompts(
     strategies: Collection[str],
     warn: Callable[[str], None],
 ) -> Prompts:
-    """The project's prompts, with the built-in ones."""
+    """Return the project's prompts together with the built-in ones."""
     files = _files(root)
     own = {
         file: Prompt(id, read_template(root / file, file), "project") for id, file in files.items()
@@ -33,8 +33,8 @@ def read_prompts(
     for file, prompt in own.items():
         try:
             check(prompt, prompts, agents, strategies)
-        except TemplateProblem as flaw:
-            problems.append(flaw.within(file))
+        except TemplateProblem as error:
+            problems.append(error.within(file))
         for doubt in doubts(prompt.name, prompt.template, used):
             warn(f"{file}: {doubt}")
     if problems:
@@ -55,7 +55,7 @@ def read_template(path: Path, shown: str) -> str:
 
 
 def _files(root: Path) -> dict[str, str]:
-    """Each file's path from the root, by its prompt's id."""
+    """Map each prompt's id to its file's path from the root."""
     files: dict[str, str] = {}
     for path in _walk(root / "prompts"):
         file = path.relative_to(root).as_posix()
@@ -85,6 +85,7 @@ def _id(file: str) -> str:
 
 
 def _unmet(prompts: Prompts, agents: Mapping[str, Agent]) -> Iterator[str]:
+    """Yield a problem for each agent whose `prompt` is missing or has a built-in's name."""
     for agent in agents.values():
         if not agent.prompt:
             continue
@@ -96,7 +97,7 @@ def _unmet(prompts: Prompts, agents: Mapping[str, Agent]) -> Iterator[str]:
 
 
 def doubts(name: str, template: str, used: Collection[str]) -> Iterator[str]:
-    """What is allowed, but was probably not meant. The `used` names are known to be right."""
+    """Yield warnings about likely slips. Names in `used` are known to be intended."""
     if not template.strip():
         yield "is empty, so the model is told nothing in its place."
     names = [prompt.name for prompt in built_in()]

@@ -21,7 +21,7 @@ class Prompt:
     id: str
     template: str
     origin: Origin
-    version: int = 0  # Until it is stored.
+    version: int = 0  # Zero until the prompt is stored.
 
     @property
     def name(self) -> str:
@@ -39,7 +39,7 @@ class Prompt:
         return clean(text).strip()  # A template can spell a NUL, which Postgres cannot hold.
 
     def variables(self) -> dict[str, int]:
-        """What it must be given, each with the line where it is first read."""
+        """Return the variables that the prompt needs, each with the line where it is first read."""
         if self._is_plain:
             return {}
         from stepwell.project.template_sandbox import prompt_variables
@@ -58,6 +58,6 @@ def prompt_id(name: str, agent: str = "", strategy: str = "") -> str:
 
 
 def candidates(name: str, agent: str = "", strategy: str = "") -> list[str]:
-    """The ids that may stand for `name`, the narrowest first."""
+    """Return the ids under which to look for the prompt `name`, the most specific first."""
     ids = [prompt_id(name, agent, strategy), prompt_id(name, "", strategy), name, BUILTIN + name]
     return list(dict.fromkeys(ids))

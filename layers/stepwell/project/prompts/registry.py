@@ -1,4 +1,4 @@
-"""The prompts of one revision. Variables are only ever data: no value is read as a template."""
+"""Finds and renders the prompts of one revision. A variable is never evaluated as a template."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -14,12 +14,12 @@ BUILT_IN = Path(__file__).parent / "builtin"
 
 class Prompts:
     def __init__(self, prompts: Iterable[Prompt] = ()) -> None:
-        # A revision lacks the built-in prompts of later releases, whose code may yet run it.
+        # A revision may be run by a later release, so that release's built-in prompts are added.
         self.by_id = {prompt.id: prompt for prompt in (*built_in(), *prompts)}
         self.used: dict[str, dict[str, Any]] = {}
 
     def for_run(self, pinned: Iterable[Prompt] = ()) -> "Prompts":
-        """A copy, whose `used` is one run's alone."""
+        """Return a copy with the `pinned` versions, whose `used` records the prompts of one run."""
         return Prompts([*self.by_id.values(), *pinned])
 
     def find(self, name: str, agent: str = "", strategy: str = "") -> Prompt | None:
@@ -38,9 +38,9 @@ class Prompts:
         self.used[prompt.id] = {"origin": prompt.origin, "version": prompt.version}
         try:
             return prompt.render(variables)
-        except TemplateProblem as flaw:
+        except TemplateProblem as error:
             place = f"The prompt {prompt.id} ({prompt.origin}, version {prompt.version})"
-            raise RunError(flaw.within(place), code="prompt_failed") from None
+            raise RunError(error.within(place), code="prompt_failed") from None
 
 
 @cache

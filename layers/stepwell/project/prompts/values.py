@@ -1,4 +1,7 @@
-"""Templates that give JSON values. As in a prompt, a variable is never read as a template."""
+"""Templates that produce JSON values, for workflows.
+
+A variable is never evaluated as a template.
+"""
 
 import json
 import re
@@ -14,12 +17,15 @@ _ONE_EXPRESSION = re.compile(r"\{\{-?((?:(?!\{\{).)*?)-?\}\}", re.DOTALL)
 
 
 def expression(source: str) -> str:
-    """As a template, whether or not it was written in braces."""
+    """Return an expression as a template, adding braces if it was written without them."""
     return source if _ONE_EXPRESSION.fullmatch(source.strip()) else f"{{{{ {source} }}}}"
 
 
 def fill(template: Any, variables: Mapping[str, Any]) -> Any:
-    """Fills in every string within it. One that is a single `{{ … }}` keeps its value's type."""
+    """Render every string in a JSON value.
+
+    A string that is one `{{ … }}` keeps its value's type.
+    """
     match template:
         case dict():
             return {key: fill(part, variables) for key, part in template.items()}
@@ -33,7 +39,7 @@ def fill(template: Any, variables: Mapping[str, Any]) -> Any:
 
 
 def names_in(template: Any) -> set[str]:
-    """The variables that it reads. Raises Flaw unless it compiles."""
+    """Return the variables that a JSON template reads. Raise TemplateProblem if it is invalid."""
     if isinstance(template, str):
         return set(_variables(template))
     parts = list(template.values()) if isinstance(template, dict) else template

@@ -1,4 +1,4 @@
-"""`access` in stepwell.yaml: whose JWTs are trusted, and what an end user may do."""
+"""`access` and `limits` in stepwell.yaml: trusted JWT issuers, end users' rights, and quotas."""
 
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
@@ -8,8 +8,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from stepwell.project.sections.strict import Config, Word
 
-JwtRole = Literal["viewer", "member", "admin"]  # An owner has every tenant, so it takes a key.
-# Never HMAC's: an issuer's keys are public, so anyone could sign with them.
+# A JWT cannot make an owner, since an owner can act in every tenant.
+JwtRole = Literal["viewer", "member", "admin"]
+# HMAC algorithms are excluded: an issuer's keys are public, so anyone could sign with them.
 Algorithm = Literal[
     "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"
 ]
@@ -37,17 +38,19 @@ class Claims(Config):
     user: str = "sub"
     tenant: str | None = None
     role: str | None = None  # Its value, or its values, are looked up in `roles`.
-    context: dict[str, str] = {}  # An end user's, for tools: each key's claim.
+    # Maps each key of an end user's context to the claim that holds its value.
+    context: dict[str, str] = {}
 
 
 class Issuer(Config):
-    url: SecureUrl  # Exactly its tokens' `iss`.
+    url: SecureUrl  # This must equal the `iss` claim of the issuer's tokens.
     audience: Annotated[list[Word], BeforeValidator(_listed), Field(min_length=1)]
-    jwks_url: SecureUrl | None = None  # For one that has no discovery document.
+    jwks_url: SecureUrl | None = None  # Needed only if the issuer has no discovery document.
     algorithms: Annotated[list[Algorithm], Field(min_length=1)] = ["RS256", "ES256"]
-    tenant: Word | None = None  # Of all who sign in there.
+    tenant: Word | None = None  # The tenant of everyone who signs in with this issuer.
     claims: Claims = Claims()
-    roles: dict[Word, JwtRole] = {}  # Staff, who see the whole tenant, by the role claim's values.
+    # Maps values of the role claim to roles. A caller with a role sees the whole tenant.
+    roles: dict[Word, JwtRole] = {}
     end_users: bool = True  # Whether everyone else gets in, as an end user.
 
     @model_validator(mode="after")
@@ -60,7 +63,8 @@ class Issuer(Config):
 
 
 class Access(Config):
-    end_users_approve: bool | list[str] = False  # Or patterns of the tools that they may approve.
+    # True, or patterns of the tools whose calls end users may approve.
+    end_users_approve: bool | list[str] = False
     end_users_instruct: bool = False  # Whether their `instructions` join the system prompt.
     issuers: list[Issuer] = []
 
@@ -83,7 +87,8 @@ class Quota(Config):
     """None is no limit."""
 
     requests_per_minute: int | None = Field(default=None, gt=0, le=_MOST)
-    runs: int | None = Field(default=None, gt=0, le=_MOST)  # Running at once.
+    # The most runs that may be running at once.
+    runs: int | None = Field(default=None, gt=0, le=_MOST)
     usd_per_run: float | None = Field(default=None, ge=0)
     usd_per_day: float | None = Field(default=None, ge=0)
     usd_per_month: float | None = Field(default=None, ge=0)
@@ -94,6 +99,7 @@ class SharedLimits(Config):
     user: Quota = Quota()  # For each of its users.
 
     def overridden(self, own: dict[str, dict[str, float | None]]) -> "SharedLimits":
+        """Return these limits with a tenant's own overrides applied."""
         merged = {
             holder: quota | own.get(holder, {}) for holder, quota in self.model_dump().items()
         }

@@ -1,4 +1,4 @@
-"""An agent's `history` settings."""
+"""The `history`, `memory`, `guardrails` and `prompt` settings of an agent."""
 
 import re
 from collections.abc import Mapping
@@ -26,20 +26,23 @@ INSTRUCTIONS = "instructions"  # The prompt that takes the place of one agent's 
 
 
 class History(Config):
-    summary: bool = True  # Without one, the oldest turns are just left out.
-    tokens: int | None = Field(default=None, ge=500, le=100_000_000)  # If less than the window.
+    summary: bool = True  # If False, the oldest turns are dropped without being summarised.
+    # A cap on history, which applies if it is below the model's context window.
+    tokens: int | None = Field(default=None, ge=500, le=100_000_000)
 
 
 # An agent's `memory`: `true`, or a mapping of these settings.
 
 
 class Memory(Config):
-    scope: MemoryScope = "user"  # Where it writes. Any other shares one user's words with the rest.
+    # Where facts are stored. Any scope but `user` shares one user's facts with other users.
+    scope: MemoryScope = "user"
     extract: bool = True
-    recall: int = Field(default=5, ge=0, le=50)  # Facts put before each turn.
+    recall: int = Field(default=5, ge=0, le=50)  # How many facts are recalled for each turn.
     tools: bool = True
     expire_days: float | None = Field(default=None, gt=0, le=_CENTURY)
-    decay_days: float = Field(default=365, ge=0, le=_CENTURY)  # 0 is never, and so below.
+    # Zero turns decay off, as it turns compression off in `compress_above`.
+    decay_days: float = Field(default=365, ge=0, le=_CENTURY)
     compress_above: int = Field(default=100, ge=0)
     compress_after_days: float = Field(default=30, ge=0, le=_CENTURY)
 
@@ -109,7 +112,7 @@ class GuardrailChoice(Config):
 Guardrails = Annotated[list[GuardrailChoice], _LISTED, Field(max_length=20)]
 
 
-# An agent's `prompt`. It sees nothing of a request that the agent's file does not reveal.
+# An agent's `prompt`. The template sees only the parts of a request that `reveal` lists.
 
 
 def check_prompt_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""A file that comes with a run's input, as a request or a schedule names it."""
+"""Attachments as a request or a schedule gives them, and `attachments` in stepwell.yaml."""
 
 import base64
 import re
@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from stepwell.project.sections.strict import Config
 
 MAX_ATTACHMENTS = 20
-MAX_BYTES = 20_000_000  # For one run's, together.
+MAX_BYTES = 20_000_000  # The limit for all of one run's attachments together.
 
 _S3 = re.compile(r"s3://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])(?:/(.*))?", re.DOTALL)
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,")
@@ -17,7 +17,7 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def split_s3(uri: str) -> tuple[str, str]:
-    """The bucket and the key."""
+    """Return the bucket and the key of an s3:// URI."""
     if not (found := _S3.fullmatch(uri)):
         raise ValueError("should be like s3://BUCKET/KEY")
     return found[1], found[2] or ""
@@ -52,7 +52,10 @@ class NewAttachment(Config):
     @field_validator("data")
     @classmethod
     def _is_base64(cls, data: str | None) -> str | None:
-        """Takes what `base64`, a browser's FileReader and a URL-safe encoder each write."""
+        """Normalize base64.
+
+        Line breaks, a data URL's prefix and the URL-safe alphabet are accepted.
+        """
         if data is None:
             return None
         start = url.end() if (url := _DATA_URL.match(data)) else 0
@@ -84,7 +87,7 @@ LastingAttachments = Annotated[NewAttachments, AfterValidator(_lasting)]
 
 
 def _keeps_tenants_apart(prefix: str) -> str:
-    """Or the tenant `a` could name the objects of `ab`."""
+    """Require a slash after `{tenant}`, or the tenant `a` could name the objects of `ab`."""
     prefix += "/" if prefix.endswith("{tenant}") else ""
     if re.search(r"\{tenant\}[^/]", prefix):
         raise ValueError("must have a / after {tenant}")
@@ -94,7 +97,7 @@ def _keeps_tenants_apart(prefix: str) -> str:
 class Attachments(Config):
     """`attachments` in stepwell.yaml."""
 
-    # Prefixes that a run may name objects under. `{tenant}` is its own.
+    # The prefixes under which a run may name objects. `{tenant}` stands for the run's tenant.
     s3: list[Annotated[S3Uri, AfterValidator(_keeps_tenants_apart)]] = []
 
     def allows(self, uri: str, tenant: str) -> bool:

@@ -1,4 +1,7 @@
-"""The `auth:` of an MCP server or an API. Its strings may hold `${NAME}`, expanded at use."""
+"""The `auth` and `bind` settings of an MCP server or an API.
+
+Strings in `auth` may contain `${NAME}`, which is expanded when they are used.
+"""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -22,7 +25,7 @@ def _check_url(url: str) -> str:
 
 
 def _split(scopes: Any) -> Any:
-    """Providers' manuals write them in one string."""
+    """Accept scopes as one space-separated string, as providers' manuals write them."""
     return scopes.split() if isinstance(scopes, str) else scopes
 
 
@@ -60,7 +63,11 @@ class Auth(Config):
         return self
 
     def _needs(self) -> list[tuple[str, tuple[str, ...]]]:
-        """A server names its own issuer, so it would otherwise choose where a secret is sent."""
+        """Return pairs of a setting and the settings of which it requires one.
+
+        A client id requires an issuer or a token URL. Otherwise the server, which names its own
+        issuer, would choose where the client's secret is sent.
+        """
         needs = [
             ("sigv4", ("service",)),
             ("client_credentials", ("client_id",)),

@@ -52,7 +52,7 @@ class KnowledgeSource(Config):
 
 
 def is_litter(path: str) -> bool:
-    """What editors and file managers leave beside documents."""
+    """Return whether a path is hidden, or is a file that editors and file managers leave behind."""
     return any(map(_LITTER.fullmatch, path.split("/")))
 
 
@@ -69,7 +69,7 @@ def base_folders(root: Path, sources: Mapping[str, KnowledgeSource]) -> dict[str
 
 
 def stray_files(root: Path) -> list[str]:
-    """Those that are in no base's folder."""
+    """Return the files directly in `knowledge/`, which belong to no base."""
     files = (path.name for path in _children(root / FOLDER) if path.is_file())
     return [name for name in files if not name.lower().startswith("readme")]
 

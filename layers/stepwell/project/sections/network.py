@@ -1,4 +1,7 @@
-"""Settings that say what tools may reach outside the deployment. Only the operator writes them."""
+"""Settings for what tools may reach outside the deployment, which only the operator writes.
+
+They are `network`, `registered`, `web_search`, `sql` and `a2a` in stepwell.yaml.
+"""
 
 import re
 from ipaddress import ip_network
@@ -96,14 +99,17 @@ class Sql(Config):
 
 
 class RemoteAgent(Config):
-    description: str = Field(min_length=1)  # The operator's words: a card's are a stranger's.
-    url: Url | None = None  # Of its card, or of the place that has the well-known one.
-    endpoint: Url | None = None  # Its JSON-RPC address, to do without the card.
+    # The operator writes this, because the text of a remote agent's card is untrusted.
+    description: str = Field(min_length=1)
+    # The URL of the agent's card, or of the site that has its well-known card.
+    url: Url | None = None
+    endpoint: Url | None = None  # The agent's JSON-RPC address, for use without a card.
     headers: dict[HeaderName, Word] = {}
     auth: Auth | None = None
     bind: Bind = Bind()  # Its `arguments` go in a message's metadata.
     keep_context: bool = True  # Whether a session's calls are one conversation there.
-    idempotent: bool = False  # Whether it takes a message only once, however often it is sent.
+    # Whether the agent handles a message only once, however often it is sent.
+    idempotent: bool = False
     timeout: float = Field(default=60, gt=0, le=240)  # For one request.
     wait_seconds: float = Field(default=24 * 3600, gt=0, le=30 * 24 * 3600)
 

@@ -1,4 +1,7 @@
-"""`channels` say who can be reached, and only stepwell.yaml has them. `notify` can but name one."""
+"""The `channels` and `notify` settings.
+
+A channel is a destination, and only stepwell.yaml can define one. A `notify` rule names a channel.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -12,8 +15,17 @@ from stepwell.project.sections.strict import Config, Word
 from stepwell.project.templates import check_plain, check_template
 
 NOTICE_NAMES = (
-    *("status", "name", "agent", "date", "input", "output", "error", "file"),
-    *("run", "decision", "batch"),
+    "status",
+    "name",
+    "agent",
+    "date",
+    "input",
+    "output",
+    "error",
+    "file",
+    "run",
+    "decision",
+    "batch",
 )
 
 Occasion = Literal["succeeded", "failed", "cancelled", "decision"]
@@ -54,7 +66,7 @@ class Channel(Config):
     email: Addresses | None = None
     sender: Address | None = None
     sns: Annotated[str, AfterValidator(_check_topic)] | None = None
-    # Those whose own agents, schedules and batches may name it.
+    # The tenants whose own agents, schedules and batches may use this channel.
     tenants: Annotated[list[Word], BeforeValidator(listed)] = ["default"]
 
     @model_validator(mode="after")
@@ -94,7 +106,10 @@ Notify = Annotated[list[Rule], Field(max_length=10), BeforeValidator(listed)]
 def unknown_channels(
     rules: list[Rule], channels: Mapping[str, Channel], tenant: str | None = None
 ) -> Iterator[str]:
-    """`tenant` wrote these rules. None means that the project's files did."""
+    """Yield a problem for each rule whose channel is missing or is closed to `tenant`.
+
+    `tenant` is the tenant that wrote the rules, or None if they are in the project's files.
+    """
     names = [name for name, it in channels.items() if tenant is None or tenant in it.tenants]
     whose = "in stepwell.yaml" if tenant is None else "that this tenant may use"
     for rule in rules:

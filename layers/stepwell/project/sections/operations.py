@@ -1,4 +1,4 @@
-"""`retention` in stepwell.yaml: how long things are kept. What has no period is kept for good."""
+"""`retention` and `tracing` in stepwell.yaml. Data with no retention period is kept forever."""
 
 import os
 from datetime import timedelta
@@ -31,7 +31,7 @@ class Tracing(Config):
     endpoint: Url | None = None  # OTLP over HTTP, without /v1/traces.
     headers: dict[str, Word] = {}
     service: Word | None = None
-    content: bool | None = None  # Whether spans hold what was said.
+    content: bool | None = None  # Whether spans include the content of messages.
     sample: float = Field(default=1, ge=0, le=1)
 
     @property

@@ -1,4 +1,4 @@
-"""What every part of a project's files has in common. A key that is not known is a mistake."""
+"""The base class of all settings, which refuses unknown keys."""
 
 import json
 from typing import Annotated, Any
@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, fie
 
 
 def _spell(value: Any) -> Any:
-    """People write `8080` and `true` unquoted. A float is refused: 3.10 would become 3.1."""
+    """Accept an unquoted `8080` or `true` as text. A float is refused, as 3.10 would become 3.1."""
     return json.dumps(value) if isinstance(value, int) else value
 
 
@@ -20,7 +20,7 @@ class Config(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
-        """A key with nothing after it has its default, and `true` is not the number 1."""
+        """Give an empty key its default, and refuse a boolean where a number is expected."""
         field = cls.model_fields[info.field_name or ""]
         if value is None and not field.is_required():
             return field.get_default()

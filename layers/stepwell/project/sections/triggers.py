@@ -1,4 +1,7 @@
-"""What starts runs unasked: `triggers` and `schedules` in stepwell.yaml. These are stored too."""
+"""`triggers` and `schedules` in stepwell.yaml, and the names of S3 triggers' result files.
+
+These models are stored in the database, so a field is never renamed or removed.
+"""
 
 import re
 from collections.abc import Collection
@@ -23,7 +26,8 @@ from stepwell.project.sections.strict import Config, Word
 from stepwell.project.templates import check_template
 from stepwell.timetable import Cron, Rule, Timetable, read_rate, read_time, zone_name
 
-FOLDER = "buckets"  # Of a project, where the local host keeps what stands in for them.
+# The project's folder in which the local host keeps its stand-ins for S3 buckets.
+FOLDER = "buckets"
 MESSAGE_NAMES = ("text", "message", "attributes", "id", "group", "sns", "s3", "event")
 FIRING_NAMES = ("schedule", "date", "time", "last_result", "last_time")
 
@@ -51,7 +55,7 @@ class Inbox(Config):
     prefix: Prefix
     suffix: Annotated[list[Suffix], BeforeValidator(listed)] = Field(default=[], max_length=50)
     create: bool = False  # Whether the stack makes the bucket.
-    results: Prefix | None = None  # Else each is beside its source.
+    results: Prefix | None = None  # By default, each result is written beside its source.
     write_results: bool = True
 
     @model_validator(mode="before")
@@ -69,7 +73,7 @@ class Inbox(Config):
         return split_s3(self.prefix)[0]
 
     def takes(self, uri: str) -> bool:
-        """Never a result, whichever trigger or batch wrote it, nor the marker of a folder."""
+        """Return whether this object starts a run. Result files and folder markers never do."""
         if not uri.startswith(self.prefix) or is_result(uri) or uri.endswith(("/", "_$folder$")):
             return False
         return uri.lower().endswith(tuple(self.suffix) or "")
@@ -80,7 +84,7 @@ class Inbox(Config):
 
 
 def check_name(name: str) -> str:
-    """It becomes part of a queue's or an AWS schedule's name."""
+    """Validate a trigger's name, which becomes part of a queue's or an AWS schedule's name."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise ValueError("a name is 1 to 64 letters, digits, - or _, led by a letter or digit")
     return name
@@ -99,6 +103,8 @@ def _check_queue(arn: str) -> str:
 
 
 def using(names: Collection[str]) -> AfterValidator:
+    """Return a validator for a template that may read only these variables."""
+
     def check(source: str) -> str:
         if not source.strip():
             raise ValueError("must not be blank")
@@ -117,7 +123,7 @@ OfFiring = Annotated[Word, using(FIRING_NAMES)]
 class Trigger(Config):
     """A queue, and how its messages become runs."""
 
-    queue: QueueArn | None = None  # One that exists. Else the stack makes one.
+    queue: QueueArn | None = None  # An existing queue. By default, the stack creates one.
     fifo: bool = False
     events: dict[str, Any] | None = Field(default=None, min_length=1)  # An EventBridge pattern.
     bus: str | None = None
@@ -229,7 +235,7 @@ def is_result(name: str) -> bool:
 
 
 def check_relative(name: str) -> str:
-    """A name that stays under whatever folder it is put in."""
+    """Refuse a name that could escape the folder that it is put in."""
     if {"", ".", ".."} & set(name.replace("\\", "/").split("/")):
         problem = f"The name {name!r} has an empty part, . or .., so its result has no safe place."
         raise RequestError(problem, code="unsafe_name")

@@ -19,7 +19,7 @@ def _listed(value: Any) -> Any:
 
 
 def as_template(condition: str) -> str:
-    """It renders to nothing unless the condition holds. People write one with or without braces."""
+    """Turn a condition, with or without braces, into a template that is empty unless it holds."""
     expression = condition.strip()
     if expression.startswith("{{") and expression.endswith("}}"):
         expression = expression[2:-2]

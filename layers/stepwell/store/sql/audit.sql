@@ -1,7 +1,8 @@
--- All that can be done to the audit log besides appending. An erasure's entry is an argument of
--- the routine that erases, so that neither commits without the other.
+-- These routines are the only way to read or delete audit entries. A routine that erases takes the
+-- erasure's own entry as an argument, so that the two commit together.
 
--- Appends a refusal, unless it is a repeat or one too many. Those of over 90 days make room.
+-- Appends a refusal, unless it repeats one from the same minute or exceeds a daily cap. Also
+-- deletes a few refusals that are over 90 days old.
 CREATE OR REPLACE FUNCTION audit_refusal(p_entry jsonb, p_per_actor integer, p_per_tenant integer)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -15,7 +16,7 @@ BEGIN
         RETURN;
     END IF;
 
-    -- Each of a user's tokens is an actor, and they may make any number.
+    -- A user can make any number of tokens, so all of them count as one actor here.
     SELECT count(*) >= p_per_tenant OR p_per_actor <= count(*) FILTER (
         WHERE actor = e.actor OR (e.by_user AND by_user AND user_id = e.user_id)
     )
@@ -40,7 +41,8 @@ CREATE OR REPLACE FUNCTION append_audit(p_tenant text, p_entry jsonb) RETURNS vo
     )
 $$;
 
--- Appends a token's making, unless an end user has made too many. Those of over 90 days make room.
+-- Appends the creation of a token, unless an end user has exceeded the daily cap. Also deletes a
+-- few token entries that are over 90 days old.
 CREATE OR REPLACE FUNCTION audit_token(p_entry jsonb, p_per_user integer) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -66,7 +68,7 @@ BEGIN
     );
 END $$;
 
--- The user's entries stay, without what names them.
+-- Keeps an erased user's entries, but removes the values that identify the user.
 CREATE OR REPLACE FUNCTION audit_user_erased(p_user text, p_entry jsonb) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
     UPDATE audit SET
@@ -78,7 +80,8 @@ LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
     SELECT append_audit(current_tenant(), p_entry || '{"action": "user.erased"}');
 $$;
 
--- An owner's key is every tenant's and outlives this one, so its entries pass to the deployment.
+-- Deletes an erased tenant's entries. An owner's key works in every tenant and outlives this one,
+-- so the entries about such keys move to the deployment's log.
 CREATE OR REPLACE FUNCTION audit_tenant_erased(p_entry jsonb) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
     UPDATE audit SET tenant = '*'
@@ -89,7 +92,8 @@ LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
     );
 $$;
 
--- An owner has every tenant, so this sees past row-level security. A NULL matches anything.
+-- An owner may read every tenant's entries, so this bypasses row-level security. A filter that is
+-- NULL matches anything.
 CREATE OR REPLACE FUNCTION read_audit(
     p_everyone boolean, p_action text, p_actor text, p_subject text, p_user text,
     p_since timestamptz, p_until timestamptz, p_before text, p_limit integer
@@ -108,7 +112,7 @@ BEGIN
     ORDER BY id DESC LIMIT p_limit;
 END $$;
 
--- Whose key or token this was, though it no longer works.
+-- Identifies an expired or revoked key or token, so that its refusal can be logged.
 CREATE OR REPLACE FUNCTION lapsed_credential(p_digest bytea, p_id text)
 RETURNS TABLE (id text, kind text, tenant text, role text, user_id text)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
