@@ -1,35 +1,35 @@
-"""Advances a run by one wave.
+"""The `step` function, which advances a run until it needs a tool call or has to stop.
 
-Takes a ticket, and returns it with `next` ("step" or "stop"), the `calls` to make first, and
-`history`: an estimate, on the high side, of the events that this execution has used.
+The state machine sends a ticket. The reply is that ticket with three more fields: `next` ("step" or
+"stop"), the `calls` to make first, and `history`, a high estimate of the events that this execution
+has used. If the ticket is marked `undecided`, its input is checked and its agent is chosen first.
 
-It also embeds for the other functions: given texts to `embed` and a `model`, it returns the fields
-of `Embedded`. And it does the media tools' jobs, and first picks the agent for a ticket that is
-`undecided`.
+Other functions send requests that name their type in `request`. See `step_requests`.
 """
 
 import os
 
-from stepwell.models.embeddings import embed_batch
-from stepwell.project.config import Model
 from stepwell.routing import input_checks
 from stepwell.runs import lifecycle
 from stepwell.runs.lifecycle import unless_deleted
 from stepwell.text import Json
-from stepwell.tools.builtin.media_jobs import make_media
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged, logger, ticket_in
+from stepwell_functions.step_requests import embedding, media, untyped
 
 EVENTS_PER_STEP = 15
 EVENTS_PER_CALL = 12
-MAX_CALLS_PER_STEP = 200  # The rest wait for the next, so that no wave can fill the history.
+# Further calls wait for the next step, so that one step cannot fill the execution's history.
+MAX_CALLS_PER_STEP = 200
+
+_REQUESTS = {"embed": embedding.answer, "media": media.answer}
 
 
 @logged
 async def handle(runtime: Runtime, event: Json, context: Context) -> Json:
-    if "media" in event:
-        return await make_media(runtime.host, runtime.database, event)
-    if "embed" in event:
-        return vars(await embed_batch(Model(**event["model"]), event["embed"], runtime.host))
+    if "request" in event:
+        return await _REQUESTS[event["request"]](runtime, event)
+    if "epoch" not in event:  # Every ticket has an epoch.
+        return await untyped.answer(runtime, event)
     async with unless_deleted(runtime, event["tenant"], event["run"]):
         return await _step(runtime, event, context)
     return {**ticket_in(event), "next": "stop", "calls": [], "history": 0}

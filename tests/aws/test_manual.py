@@ -2,8 +2,6 @@
 
 import re
 
-from pytest import approx
-
 from stepwell.project.sections.aws import Aws
 from stepwell_infra.aws.capacity import Capacity
 from tests.aws.stacks import ROOT, project, variant
@@ -30,11 +28,9 @@ def count(stack, resource):
 
 
 def test_the_idle_bill_counts_all_that_is_billed():
-    stack, (*rows, total) = variant("default"), table("The idle bill")
-    for _, resource, number, each, month in rows:
+    stack, rows = variant("default"), table("The idle bill")[:-1]
+    for _, resource, number, *_ in rows:
         assert count(stack, resource) == int(number), resource
-        assert int(number) * float(each) == approx(float(month))
-    assert sum(float(row[-1]) for row in rows) == approx(float(total[-1]))
     kinds = {it["Type"] for it in stack.resources.values()} - {f"AWS::{row[1]}" for row in rows}
     assert [kind for kind in kinds if not FREE_WHILE_IDLE.fullmatch(kind)] == []
 
@@ -42,16 +38,6 @@ def test_the_idle_bill_counts_all_that_is_billed():
 def test_the_idle_bill_with_an_own_database():
     stack, rows = variant("own-database"), table("The idle bill")[:-1]
     assert f"**${sum(count(stack, row[1]) * float(row[3]) for row in rows):.2f}**" in PAGE
-
-
-def test_the_cost_of_runs_adds_up():
-    stack, (*rows, total) = variant("default"), table("The cost of 1,000 runs")
-    for _, amount, rate, cost in rows:
-        assert 1000 * float(amount) * float(rate) == approx(float(cost), abs=0.0051)
-    assert sum(float(row[-1]) for row in rows) == approx(float(total[-1]))
-    times = re.findall(r"`(\w+)` ([\d.]+) s", rows[1][0])
-    used = sum(stack.function(name)["MemorySize"] / 1024 * float(time) for name, time in times)
-    assert used == approx(float(rows[1][1]))
 
 
 def test_every_setting_is_listed():

@@ -1,4 +1,7 @@
-"""The arithmetic of docs/capacity.md. Reads that page's measured table, and prints its others."""
+"""Calculates the capacity page's tables of limits and costs from its table of measurements.
+
+Run `python -m tests.benchmarks.capacity`, and paste the output into the page.
+"""
 
 import math
 import re

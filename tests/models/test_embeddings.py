@@ -133,6 +133,18 @@ async def test_on_aws_other_functions_ask_step(server, monkeypatch):
     assert len(server.requests) <= 1 + 10 + embeddings.CONCURRENT_REQUESTS
 
 
+async def test_step_answers_the_released_functions_as_they_expect(server):
+    async def ask(model, texts):
+        event = {"embed": texts, "model": model.model_dump(mode="json", exclude_defaults=True)}
+        context = SimpleNamespace(function_name="step", aws_request_id="1")
+        return await step.handle(SimpleNamespace(host=Host()), event, context)
+
+    assert await ask(server.model, ["umbrella"]) == {"vectors": [RAIN]}
+    server.quota = 1
+    refused = await ask(server.titan, ["umbrella"] * 8)
+    assert refused.keys() == {"error", "code"} and refused["code"] == "model_rate_limited"
+
+
 def test_the_variable_replaces_the_projects_model(tmp_path, monkeypatch):
     settings = "embedding_model: {name: openai/a, secret: A_KEY}"
     root = write(tmp_path, {"stepwell.yaml": settings, "agents/a.yaml": ""})

@@ -14,7 +14,7 @@ from stepwell_functions.aws.services import new_client
 
 
 def ask_step(model: Json, texts: Sequence[str]) -> Json:
-    payload = json.dumps({"embed": list(texts), "model": model}).encode()
+    payload = json.dumps({"request": "embed", "embed": list(texts), "model": model}).encode()
     try:
         reply = _client().invoke(FunctionName=os.environ["STEPWELL_STEP"], Payload=payload)
         body = json.load(reply["Payload"])

@@ -14,7 +14,7 @@ from stepwell_functions.aws.services import new_client
 
 
 def hand_to_step(job: Json) -> Json:
-    payload = json.dumps(job).encode()
+    payload = json.dumps({**job, "request": "media"}).encode()
     try:
         reply = _client().invoke(FunctionName=os.environ["STEPWELL_STEP"], Payload=payload)
         body: Json = json.load(reply["Payload"])

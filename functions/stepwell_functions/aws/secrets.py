@@ -1,25 +1,42 @@
-"""Secrets Manager. A changed value reaches a warm function within a minute."""
+"""Reads secrets from Secrets Manager. A changed value reaches a warm function within a minute."""
 
 import json
 import os
-import time
 from collections.abc import Iterator, Mapping
+
+from aws_lambda_powertools.utilities.parameters import BaseProvider, GetParameterError
 
 from stepwell.redaction import remember, remember_fields, remember_variables
 from stepwell_functions.aws.services import call_now
 
 FRESH_SECONDS = 60
-_cache: dict[str, tuple[float, str]] = {}
+
+
+class _Secrets(BaseProvider):
+    """A Powertools provider, which caches. `_get` is the documented method for one to implement.
+
+    Powertools' own `SecretsProvider` would not register values for redaction or translate errors.
+    """
+
+    def _get(self, name: str, **sdk_options: object) -> str:
+        value: str = call_now("secretsmanager", "get_secret_value", SecretId=name)["SecretString"]
+        (remember_fields if value.startswith("{") else remember)(value)
+        return value
+
+    def _get_multiple(self, path: str, **sdk_options: object) -> dict[str, str]:
+        raise NotImplementedError("Secrets are read one at a time.")
+
+
+_secrets = _Secrets()
 
 
 def read_secret(variable: str, *, fresh: bool = False) -> str:
-    """The value of the secret whose ARN is in this environment variable."""
-    arn = os.environ[variable]
-    if fresh or arn not in _cache or time.time() - _cache[arn][0] > FRESH_SECONDS:
-        value = call_now("secretsmanager", "get_secret_value", SecretId=arn)["SecretString"]
-        _cache[arn] = time.time(), value
-        (remember_fields if value.startswith("{") else remember)(value)
-    return _cache[arn][1]
+    """Return the secret whose ARN is in this environment variable. `fresh` bypasses the cache."""
+    try:
+        return str(_secrets.get(os.environ[variable], max_age=FRESH_SECONDS, force_fetch=fresh))
+    except GetParameterError as error:
+        # Powertools wraps every failure. Callers need the `AwsError`, which is retried.
+        raise error.__context__ or error from None
 
 
 class ProjectSecrets(Mapping[str, str]):

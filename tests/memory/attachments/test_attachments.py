@@ -1,5 +1,6 @@
 import base64
 import json
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -12,6 +13,7 @@ from stepwell.models import media
 from stepwell.project.sections.attachments import Attachments
 from stepwell.testing import Call, Say, harness
 from stepwell.testing.model import Fail
+from stepwell_functions import step
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer
 from tests.memory.documents.samples import PNG, WAV, pdf, word_of
@@ -233,6 +235,20 @@ async def test_images_made_at_once_share_the_budget(app, monkeypatch):
     unpriced = {"name": "openai/gpt-image-1", "fallbacks": [{"name": "openai/homemade"}]}
     reply = await app.host.make_media(drawing(run, unpriced, 100))
     assert "The price of openai/homemade is not known" in reply["error"]
+
+
+@pytest.mark.parametrize("sender", ["current", "released"])
+async def test_step_draws_for_the_current_tool_and_the_released_one(app, provider, sender):
+    app.model.script("Hello.")
+    run = await app.run("Go", agent="studio")
+    job = drawing(run, {"name": "openai/gpt-image-1", "base_url": provider.url}, "none")
+    if sender == "current":
+        job["request"] = "media"
+    else:
+        del job["call"]
+    context = SimpleNamespace(function_name="step", aws_request_id="1")
+    reply = await step.handle(app.host.runtime, job, context)
+    assert reply["result"].startswith("Made dot.png.")
 
 
 def drawing(run, model, limit):

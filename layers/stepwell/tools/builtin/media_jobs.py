@@ -48,7 +48,7 @@ class _Order:
     run: str
     model: Model
     limit: UsdLimit
-    call: str  # The key of the tool call.
+    call: str | None  # The key of the tool call.
 
     async def buy(self, make: Callable[[], Awaitable[Made]], most: Pricing) -> Made:
         """Under a limit the worst case is charged first, so that calls made at once share it."""
