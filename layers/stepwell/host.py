@@ -162,7 +162,7 @@ class Notifier(Protocol):
         """Return the URL at which a browser reaches the API, for use in links."""
 
 
-class SocketGateway(Protocol):
+class SocketSender(Protocol):
     """Reaches the clients that are connected by WebSocket."""
 
     async def socket_url(self) -> str:
@@ -178,7 +178,7 @@ class SocketGateway(Protocol):
         """Deliver the job to `websocket` at least once, without waiting for it to finish."""
 
 
-class Host(Scheduler, FileStore, ToolRunner, ModelAccess, Notifier, SocketGateway, Protocol):
+class Host(Scheduler, FileStore, ToolRunner, ModelAccess, Notifier, SocketSender, Protocol):
     """All the ports together. A tool adapter receives one as `call.host`.
 
     Example:

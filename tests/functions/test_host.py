@@ -6,8 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from stepwell.errors import Unavailable
+from stepwell.redaction import redact
 from stepwell_functions import upkeep
 from stepwell_functions.aws.host import AwsHost
+from stepwell_functions.aws.secrets import read_secret
 from stepwell_infra.local.executions import LocalContext
 
 ARN = "arn:aws:sqs:us-east-1:000000000000:"
@@ -124,3 +126,20 @@ async def test_a_fifo_reply_queue_gets_a_result_once(aws, host):
     await host.publish(RUN, f"{aws.url}/000000000000/replies.fifo")
     sent = aws.requests[-1].body
     assert sent["MessageGroupId"] == sent["MessageDeduplicationId"] == "run_1"
+
+
+async def test_a_secret_is_cached_until_a_fresh_one_is_asked_for(aws, monkeypatch):
+    monkeypatch.setenv("STEPWELL_TOKEN_KEY_SECRET", "key")
+    aws.secrets["key"] = "first-0123456789"
+    assert await AwsHost().token_key() == "first-0123456789"
+    aws.secrets["key"] = "second-0123456789"
+    assert await AwsHost().token_key() == "first-0123456789"
+    assert read_secret("STEPWELL_TOKEN_KEY_SECRET", fresh=True) == "second-0123456789"
+    assert redact("second-0123456789") == "[secret]"
+
+
+async def test_a_secret_that_aws_refuses_is_unavailable(aws, monkeypatch):
+    monkeypatch.setenv("STEPWELL_TOKEN_KEY_SECRET", "key")
+    monkeypatch.setattr(aws, "answer", lambda _: (400, {"__type": "AccessDeniedException"}, {}))
+    with pytest.raises(Unavailable, match="AccessDeniedException"):
+        await AwsHost().token_key()

@@ -73,7 +73,7 @@ class _Listener(logging.Handler):
         fields = vars(record)
         if "reason" in fields:
             self._report["notes"].append(f"Message {fields['message_id']}: {fields['reason']}")
-        elif record.name.startswith("stepwell.triggers."):
+        elif record.name.startswith("stepwell.service.triggers."):
             if "run" in fields and fields["run"] not in self._report["runs"]:
                 self._report["runs"].append(fields["run"])
             if record.msg != "Run started":

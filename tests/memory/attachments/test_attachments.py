@@ -238,17 +238,21 @@ async def test_images_made_at_once_share_the_budget(app, monkeypatch):
 
 
 @pytest.mark.parametrize("sender", ["current", "released"])
-async def test_step_draws_for_the_current_tool_and_the_released_one(app, provider, sender):
+async def test_step_draws_for_the_current_tool_and_the_released_one(
+    app, provider, sender, monkeypatch
+):
+    monkeypatch.setenv("MEDIA_KEY", "key-0123456789")
     app.model.script("Hello.")
     run = await app.run("Go", agent="studio")
-    job = drawing(run, {"name": "openai/gpt-image-1", "base_url": provider.url}, "none")
+    model = {"name": "openai/gpt-image-1", "base_url": provider.url, "secret": "MEDIA_KEY"}
+    job = drawing(run, model, "none")
     if sender == "current":
         job["request"] = "media"
     else:
         del job["call"]
     context = SimpleNamespace(function_name="step", aws_request_id="1")
     reply = await step.handle(app.host.runtime, job, context)
-    assert reply["result"].startswith("Made dot.png.")
+    assert reply.get("result", "").startswith("Made dot.png."), reply
 
 
 def drawing(run, model, limit):

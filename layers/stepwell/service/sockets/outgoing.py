@@ -5,7 +5,7 @@ import logging
 from dataclasses import dataclass
 
 from stepwell.errors import RequestError, TooManyRequests, Unavailable
-from stepwell.host import SocketGateway
+from stepwell.host import SocketSender
 from stepwell.runs.events import Event
 from stepwell.store import audit
 from stepwell.store.ids import new_id
@@ -21,7 +21,7 @@ _PART = 15_000  # Quoting ASCII JSON again can double it, and no more.
 class Line:
     """The way to one client. Sending raises `SocketGone` if it has left."""
 
-    host: SocketGateway
+    host: SocketSender
     socket: str
 
     async def send(self, message: Json) -> None:

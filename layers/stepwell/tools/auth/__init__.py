@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from stepwell.access.callers import DEFAULT_TENANT
 from stepwell.errors import ProjectError
-from stepwell.host import SecretStore
+from stepwell.host import Host, SecretStore
 from stepwell.project.sections.auth import Auth
 from stepwell.project.validation_errors import validated
 from stepwell.project.variables import expand_all
@@ -21,7 +21,7 @@ async def authorization(
     auth: Auth | None,
     source: str,
     url: str,
-    host: SecretStore,
+    host: Host,
     scope: Scope,
     user: str | None,
     *,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import BaseModel, Field
 
 from stepwell.errors import NotFound
-from stepwell.host import SecretStore
+from stepwell.host import Host
 from stepwell.project.sections.auth import Auth
 from stepwell.store.database import NOBODY, Database, Scope
 from stepwell.store.ids import new_id
@@ -55,7 +55,7 @@ async def record(vault: "Vault", id: str, state: str, auth: Auth, url: str) -> N
     )
 
 
-async def take(database: Database, host: SecretStore, state: str) -> Attempt | None:
+async def take(database: Database, host: Host, state: str) -> Attempt | None:
     """The login that this state names, unless it has expired or has been taken before."""
     found = await database.tenant(NOBODY).row("SELECT * FROM take_login(%s)", _digest(state))
     if not found:

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from mcp.client.oauth import StoreKey
 
-from stepwell.host import SecretStore
+from stepwell.host import Host, SecretStore
 from stepwell.redaction import remember_fields
 from stepwell.store.database import Scope
 from stepwell.tools.auth.holders import while_held
@@ -51,7 +51,7 @@ class Vault:
     stays open while a token endpoint answers, and the lock of a worker that died runs out.
     """
 
-    host: SecretStore
+    host: Host
     scope: Scope
     source: str
     user: str | None

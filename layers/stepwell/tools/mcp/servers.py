@@ -91,7 +91,7 @@ async def close_servers() -> None:
 
 
 async def _peer(
-    host: SecretStore,
+    host: Host,
     source: str,
     servers: Mapping[str, McpServer],
     caller: ToolContext,
@@ -108,7 +108,7 @@ async def _peer(
 
 
 async def _authorized(
-    host: SecretStore, peer: Peer, scope: Scope | None, user: str | None, run: str | None = None
+    host: Host, peer: Peer, scope: Scope | None, user: str | None, run: str | None = None
 ) -> Peer:
     if not peer.server.auth:
         return peer
