@@ -1,8 +1,8 @@
-"""At deploy: migrations, then the project's definitions and schedules.
+"""The `migrate` function, which applies migrations and then publishes the project.
 
-Takes the `default_model` and `default_embedding_model`, for a project that names none, and perhaps
-`only` "schema" or "definitions". Returns `warnings`.
-On AWS it takes CloudFormation's event.
+The event holds `default_model` and `default_embedding_model`, for a project that names none. It may
+set `only` to "schema" or "definitions". The reply holds `warnings`. On AWS the event comes from
+CloudFormation, and `aws/deployment.py` translates it.
 """
 
 from stepwell.delivery import notice_sender as notifications
@@ -44,7 +44,8 @@ async def handle(runtime: Runtime, event: Json, context: Context) -> Json:
     project = load_project(runtime.project)
     warnings = [warning for skill in project.skills.values() for warning in skill.warnings]
     definitions = await _definitions(runtime, project, event, warnings.append)
-    await notifications.sync(runtime, project.config)  # Before any run can need them.
+    # Channels must exist before a run can use them.
+    await notifications.sync(runtime, project.config)
     revision = await publish(runtime.database.tenant(SHARED), definitions)
     logger.info("Published", revision=revision)
     published = await runtime.definitions.at(SHARED, revision)

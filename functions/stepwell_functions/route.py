@@ -1,4 +1,7 @@
-"""Picks the agent. Takes a ticket and returns it, marked `undecided` if `step` is to pick."""
+"""The `route` function, which chooses a run's agent.
+
+It takes a ticket and returns it. The ticket is marked `undecided` if `step` must make the choice.
+"""
 
 from stepwell.routing.router import route
 from stepwell.runs.lifecycle import unless_deleted

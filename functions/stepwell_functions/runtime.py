@@ -1,8 +1,8 @@
-"""How a handler is run.
+"""The runtime that every handler shares, and the wrapper that adapts a handler to Lambda.
 
-Each is an async function of the platform, an event and Lambda's context. The local host awaits it
-directly. On Lambda, `lambda_handler` gives it the usual signature, and a loop and a platform that
-last as long as the process.
+A handler is an async function of a `Runtime`, an event and Lambda's context. The local host awaits
+it directly. On Lambda, `lambda_handler` gives it the usual signature, with an event loop and a
+runtime that last as long as the process.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ from stepwell.text import Json
 if TYPE_CHECKING:
     from stepwell.engine.step import Stepper
 
-logger = Logger(service="stepwell")  # The parent of the library's own loggers.
+logger = Logger(service="stepwell")  # This is the parent of the library's own loggers.
 
 
 class Context(Protocol):
@@ -49,7 +49,7 @@ class Runtime(Platform):
         return self._stepper or self.load_strategies()
 
     def load_strategies(self) -> "Stepper":
-        """Imported here, since only `step` runs strategies or calls models."""
+        """Load the strategies. The imports are local because only `step` needs them."""
         from stepwell.engine.step import Stepper
         from stepwell.strategies.registry import Registry
 
@@ -65,7 +65,7 @@ def ticket_in(event: Json) -> Ticket:
 
 
 def logged(handle: Handle) -> Handle:
-    """Tags every line that is logged on the way with the invocation and its run."""
+    """Wrap a handler so that every line it logs names the invocation and the run."""
 
     @wraps(handle)
     async def tagged(runtime: Runtime, event: Json, context: Context) -> Json:

@@ -1,4 +1,4 @@
-"""Runs a model's code in a Monty process of its own, over files that exist only in memory.
+"""The `sandbox` function, which runs a model's code in Monty over files held in memory.
 
 This file is the function's whole bundle, so it imports nothing of Stepwell's. It takes `code`,
 `inputs`, `files` in base64, and `limits`. It returns the `output`, with either an `error` and its
@@ -17,7 +17,8 @@ import pydantic_monty as monty
 
 Json = dict[str, Any]
 
-_IN_LAYER = Path(monty.__file__).parents[1] / "bin" / "monty"  # Monty does not look there.
+# In a Lambda layer the binary is here, where Monty does not search.
+_IN_LAYER = Path(monty.__file__).parents[1] / "bin" / "monty"
 _FILE_OPERATIONS = 100_000
 _LONGEST_ERROR = 4000
 
@@ -35,7 +36,8 @@ class _Output:
         room = self._limit + 1 - len(self._written)
         self._written += text[:room].encode()[:room]
         if worker and room and len(self._written) > self._limit:
-            os.kill(worker, signal.SIGKILL)  # Raising here would let the code use up its time.
+            # Raising would let the code run on until its time limit.
+            os.kill(worker, signal.SIGKILL)
 
     def check(self, more: str = "") -> None:
         if len(self._written) + len(more[: self._limit + 1].encode()) > self._limit:
@@ -47,7 +49,8 @@ class _Output:
 
 class _Disk(monty.OSAccess):
     def path_read_text(self, path: PurePosixPath | monty.MontyFileHandle) -> str:
-        return self.path_read_bytes(path).decode("utf-8-sig")  # As Excel saves a CSV.
+        # Excel starts a CSV file with a byte order mark.
+        return self.path_read_bytes(path).decode("utf-8-sig")
 
     def contents(self) -> Iterator[tuple[str, bytes]]:
         paths = [PurePosixPath("/")]

@@ -1,4 +1,8 @@
-"""Messages from SQS. One that fails goes back to its queue, and the rest do not."""
+"""Handles a batch of SQS messages, and returns only the failed ones to their queue.
+
+Powertools' batch processor does not fit: it starts an event loop of its own, and handlers are
+already inside one.
+"""
 
 from collections.abc import Awaitable, Callable
 
@@ -8,7 +12,11 @@ from stepwell_functions.runtime import logger
 
 
 async def each_message(event: Json, handle: Callable[[Json], Awaitable[object]]) -> Json:
-    """On a FIFO queue, those that follow it in its group go back too, which keeps their order."""
+    """Handle each record in turn, and return Lambda's partial batch response.
+
+    On a FIFO queue, the messages that follow a failed one in its group are returned too, which
+    keeps their order.
+    """
     failed: list[str] = []
     held: set[str | None] = set()
     for record in event["Records"]:

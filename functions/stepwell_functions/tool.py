@@ -1,4 +1,4 @@
-"""Makes one tool call. Takes a ticket with the key of the `call`."""
+"""The `tool` function, which makes one tool call. It takes a ticket and the `call`'s key."""
 
 from stepwell.engine.tool_call import make_call
 from stepwell.runs.lifecycle import unless_deleted

@@ -1,8 +1,8 @@
-"""Runs the project's Python tools and stdio MCP servers, one request at a time.
+"""The `toolbox` function, which runs Python tools and stdio MCP servers, one request at a time.
 
-It has no database, and it logs no arguments, results or messages of a call's exceptions. Only the
-end of its process stops a Python tool that will not stop: the local host kills it, and on Lambda it
-ends itself.
+The function has no database. It never logs a call's arguments, results or exception messages. A
+Python tool that hangs can be stopped only by ending the process: the local host kills it, and on
+Lambda it ends itself.
 """
 
 import asyncio
@@ -68,7 +68,7 @@ def _deadline(seconds: float | None) -> Iterator[None]:
         yield
         return
     with suppress(ProjectError):
-        _tools()  # A cold start is not the tool's time.
+        _tools()  # Loading the tools does not count against the tool's timeout.
     # This timer needs no GIL, so it fires even inside a C extension. It logs where the tool hung.
     faulthandler.dump_traceback_later(seconds, exit=True, file=2)
     try:
@@ -120,7 +120,8 @@ def _guard(event: Json) -> Json:
         return {"value": json.loads(json.dumps(value))}
     except Block as block:
         return {"block": clean(redact(str(block)))}
-    except BaseException as error:  # Its message may quote what was not to be shown.
+    # The exception's message may quote the text that was being checked.
+    except BaseException as error:
         raise ProjectError(f"it raised {type(error).__name__}. See the log.") from error
 
 
@@ -146,7 +147,7 @@ def _peer(event: Json) -> Peer:
 
 
 def _reply(event: Json, result: ToolResult) -> Json:
-    """A reply that Lambda refused would make a call that worked look lost."""
+    """Build the reply, cut to Lambda's size limit so that a successful call does not look lost."""
     content, images = result.content, list(result.images)
     if "timeout" in event:
         while (room := LAMBDA_REPLY_BYTES - sum(len(i.data) + 100 for i in images)) < 500_000:
@@ -169,13 +170,13 @@ _ACTIONS = {
 
 
 def _finish(value: Any) -> Any:
-    """A sync tool runs outside the loop, so it is free to call `asyncio.run`."""
+    """Await the value if needed. A sync tool runs outside the loop, so it may use `asyncio.run`."""
     return _loop().run_until_complete(value) if inspect.isawaitable(value) else value
 
 
 @cache
 def _loop() -> asyncio.AbstractEventLoop:
-    """One for the worker's life, so that connections last from call to call."""
+    """Return the worker's one event loop, which lets connections last from call to call."""
     return asyncio.new_event_loop()
 
 
@@ -187,7 +188,9 @@ def _root() -> Path:
 @cache
 def _tools() -> dict[str, PythonTool]:
     with suppress(ProjectError):
-        _guardrails()  # First, since only the folder that is read last can import late.
+        # Guardrails load first, because only the folder that is loaded last can import modules
+        # later.
+        _guardrails()
     return load_tools(_root())
 
 
@@ -208,7 +211,10 @@ def _caller(event: Json) -> ToolContext:
 
 
 def _remember_deployed_secrets() -> None:
-    """A tool may have read them with a client of its own. Its result must not be lost over this."""
+    """Register the project's secrets for redaction, since a tool may have read them itself.
+
+    A failure to read them is ignored, so that the tool's result is not lost.
+    """
     if "STEPWELL_SECRETS" in os.environ:
         with suppress(StepwellError):
             remember_variables(ProjectSecrets())

@@ -1,4 +1,4 @@
-"""Turns queue messages and schedule ticks into runs. Takes a batch from SQS.
+"""The `trigger` function, which turns a batch of SQS messages and schedule ticks into runs.
 
 Any other event is taken as one message's body, so that a sample SNS, S3 or EventBridge event can
 be tried as it is.
@@ -39,7 +39,8 @@ async def _receive(runtime: Runtime, record: Json) -> None:
     if not trigger and queue != os.environ.get("STEPWELL_REQUEST_QUEUE_ARN", queue):
         raise Unavailable(f"No trigger reads {queue} yet.")
     for message in unwrap(record):
-        with suppress(KeyUsed):  # The message has had its run, so it must not come back.
+        # The message already had its run, so it must not be delivered again.
+        with suppress(KeyUsed):
             match message.message:
                 case {"stepwell": "tick"} if not trigger and message.id == record["messageId"]:
                     await ticks.on_tick(runtime, message.message)

@@ -1,4 +1,4 @@
-"""Background work. Takes one job, or a batch of them from SQS.
+"""The `upkeep` function, which does background jobs. It takes one job, or a batch from SQS.
 
 On AWS, urgent jobs and slow jobs come from two queues, and each queue has its own concurrency.
 The local host gives every job a task of its own.
@@ -33,10 +33,11 @@ from stepwell.text import Json
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged, ticket_in
 from stepwell_functions.sqs import each_message
 
+# These are keyed by the kind of destination.
 SENDERS: dict[str, Sender] = {
     webhooks.KIND: webhook_sender.send,
     **notifications.SENDERS,
-}  # By kind.
+}
 _SIDE_BY_SIDE = (*URGENT_JOBS, "deliver", "export_trace")
 
 
@@ -82,12 +83,13 @@ async def handle(runtime: Runtime, event: Json, context: Context) -> Json:
 
 
 async def _batch(runtime: Runtime, records: list[Json], context: Context) -> Json:
-    """Urgent jobs and those that send run side by side. The rest take turns, to bound memory."""
+    """Run urgent jobs and deliveries in parallel, and the rest in turn to bound memory."""
 
     async def one(record: Json) -> None:
         job = json.loads(record["body"])
         if _is_from_urgent_queue(record) and job["job"] not in URGENT_JOBS:
-            # A message or a schedule from before an upgrade. It moves to the slow jobs' queue.
+            # A slow job that was queued or scheduled before an upgrade moves to the slow jobs'
+            # queue.
             await runtime.host.enqueue(job)
         else:
             await handle(runtime, job, context)

@@ -1,4 +1,4 @@
-"""Takes the events of API Gateway's WebSocket API, and the jobs that relay a run's events."""
+"""The `websocket` function, which takes API Gateway's WebSocket events and relay jobs."""
 
 import json
 from functools import cache
@@ -17,7 +17,7 @@ _OK = {"statusCode": 200}
 
 
 async def answer(dispatcher: Dispatcher, event: Json) -> Json:
-    """Both hosts come through here. Replies to messages are pushed, since they may be in parts."""
+    """Handle one event, on either host. Replies are pushed, since one may take several frames."""
     match event:
         case {"requestContext": {"eventType": "CONNECT", "connectionId": socket}}:
             return await _connect(dispatcher, socket, event)

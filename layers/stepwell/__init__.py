@@ -1,4 +1,8 @@
-"""Durable AI agents. Names load on first use, so that importing this package costs nothing."""
+"""Stepwell runs durable AI agents. This module exports the public API.
+
+Use `Client` or `AsyncClient` to start runs. Use the decorators `tool`, `strategy` and `guardrail`
+to extend a project. Each name is imported on first use, which keeps `import stepwell` fast.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Stepwell's errors, sorted by who must act. A message names the cause and the fix."""
+"""Stepwell's errors, grouped by who must act on them. A message names the cause and the fix."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from difflib import get_close_matches
@@ -8,7 +8,11 @@ from stepwell.redaction import redact
 
 
 class StepwellError(Exception):
-    """Safe to show to a user. `code` is stable, for programs."""
+    """The base of Stepwell's errors.
+
+    `message` has known secrets redacted, and is safe to show to a user. `code` is a stable
+    identifier that programs can test.
+    """
 
     code = "internal_error"
 
@@ -61,7 +65,7 @@ class TooManyRequests(RequestError):
 
 
 class RunError(StepwellError):
-    """Ends the run, unless its strategy catches it."""
+    """An error that ends the run, unless the run's strategy catches it."""
 
     code = "run_failed"
 
@@ -87,7 +91,7 @@ class Outage(ModelError):
         super().__init__(message, code=code)
         self.retry_after = retry_after
         self.is_throttling = is_throttling
-        self.outage_seconds = outage_seconds  # The model's setting.
+        self.outage_seconds = outage_seconds  # This is copied from the model's settings.
 
 
 class LimitExceeded(RunError):
@@ -97,19 +101,26 @@ class LimitExceeded(RunError):
 
 
 class ToolError(StepwellError):
-    """Raise it in a tool to tell the model what went wrong, in your own words."""
+    """Raise this in a tool to tell the model what went wrong, in your own words.
+
+    The model receives the message as the tool's result, and the run continues. For example: `raise
+    ToolError("There is no order 42.")`.
+    """
 
     code = "tool_error"
 
 
 class Unavailable(StepwellError):
-    """Nobody is at fault: try again."""
+    """A service is busy or unreachable. The same request may succeed later."""
 
     code = "unavailable"
 
 
 class LoginNeeded(Exception):
-    """A tool's request was refused for want of its user's login. An adapter lets this pass."""
+    """A tool's request was refused because the user has not logged in to its service.
+
+    An adapter must let this exception propagate. `begin` starts the login.
+    """
 
     def __init__(self, begin: Callable[[], Awaitable[Any]]) -> None:
         super().__init__("it needs the user's login")
@@ -117,7 +128,7 @@ class LoginNeeded(Exception):
 
 
 def nearest(name: str, names: Iterable[str]) -> str:
-    """A sentence that points from a wrong name to the right ones."""
+    """Return a sentence that suggests the closest known name, or else lists the known names."""
     known = sorted(names)
     if close := get_close_matches(name, known, n=1):
         return f"Did you mean {close[0]!r}?"

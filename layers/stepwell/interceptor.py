@@ -1,6 +1,7 @@
-"""The one door from a run to whatever could cost money, have an effect or come out differently.
+"""The hook around every action that may cost money, have an effect or vary between attempts.
 
-A crash test stands in this door, to record what passes and then to answer from the recording.
+The default interceptor only performs the action. The crash test installs others, which record each
+result and then answer from the recording.
 """
 
 from collections.abc import Awaitable, Callable
@@ -10,12 +11,15 @@ T = TypeVar("T")
 
 
 class Interception(NamedTuple):
-    kind: str  # An effect's kind, or "approval" or "routing".
-    key: str = ""  # The effect's.
+    """Describes the action that is about to be performed."""
+
+    kind: str  # This is an effect's kind, "approval" or "routing".
+    key: str = ""  # This is the effect's key in the journal.
     subject: Any = None  # The `Effect` in a step, and the `ToolSpec` in a call.
     within: Any = None  # The step's `StepContext`, or the call's `Claim`.
 
 
 class Interceptor:
     async def reach(self, contact: Interception, make: Callable[[], Awaitable[T]]) -> T:
+        """Perform the action by calling `make`, and return its result."""
         return await make()

@@ -33,13 +33,13 @@ T = TypeVar("T")
 
 MAX_MEMORY = 400_000_000  # With its parent, a worker fits in a function of 512 MB.
 MAX_BUSY_WORKERS = 4  # Further asynchronous calls wait their turn.
-_MAX_IDLE_WORKERS = 2  # For each module, whose libraries those workers have imported.
+_MAX_IDLE_WORKERS = 2  # This many are kept for each module, with its libraries imported.
 _REUSABLE_MEMORY = 100_000_000  # A worker that has grown past this is not kept.
 _TICK_SECONDS = 0.02
 
 
 class LimitExceeded(Exception):
-    """The message is what the work needed, such as "more than 400 MB of memory"."""
+    """The work passed a limit. The message reads like "more than 400 MB of memory"."""
 
 
 def call(function: Callable[..., T], *args: Any, seconds: float) -> T:
@@ -50,7 +50,7 @@ def call(function: Callable[..., T], *args: Any, seconds: float) -> T:
 
 
 async def run(function: Callable[..., T], *args: Any, seconds: float) -> T:
-    """As `call`, without blocking the event loop. Cancelling it ends the worker."""
+    """Work like `call`, without blocking the event loop. Cancellation kills the worker."""
     import asyncio  # Workers import this module too, and start faster without it.
 
     async with _slots(asyncio.get_running_loop()):
@@ -154,7 +154,7 @@ def _take(idle: list[_Worker]) -> _Worker:
 
 @lru_cache(maxsize=8)
 def _slots(loop: "AbstractEventLoop") -> "Semaphore":
-    """Keeps a call that waits for a thread from starting a process meanwhile."""
+    """Return the semaphore that stops a call from starting a process before a thread is free."""
     from asyncio import Semaphore
 
     return Semaphore(MAX_BUSY_WORKERS)
@@ -162,7 +162,7 @@ def _slots(loop: "AbstractEventLoop") -> "Semaphore":
 
 @cache
 def _threads() -> "Executor":
-    """Apart from the event loop's own threads, which slow documents must not use up."""
+    """Return a separate thread pool, so that slow documents cannot use up the event loop's."""
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(MAX_BUSY_WORKERS, thread_name_prefix="isolation")
@@ -187,7 +187,7 @@ def _out_of_memory(limit: int) -> LimitExceeded:
 
 
 class _OutOfTime(BaseException):
-    """Not an Exception, which parsers catch in order to skip what is damaged."""
+    """This is not an `Exception`, since parsers catch those to skip damaged input."""
 
 
 class _OutOfMemory(BaseException):
@@ -253,7 +253,7 @@ def _set_limit(kind: int, value: int) -> None:
 def _peak_memory() -> int:
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    # On Linux, `ru_maxrss` starts at the parent's.
+    # On Linux, `ru_maxrss` starts at the parent's peak, so it would overstate this process's.
     status = Path("/proc/self/status").read_text().splitlines()
     return sum(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:"))
 

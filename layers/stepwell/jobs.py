@@ -1,6 +1,6 @@
 """The messages that functions send each other. They carry ids, and never a run's contents.
 
-A message may still be in a queue when a new release reads it, so their fields are never renamed.
+A message may still be in a queue when a new release reads it, so fields are never renamed.
 """
 
 from typing import Literal, NotRequired, TypedDict
@@ -18,23 +18,31 @@ class Ticket(TypedDict):
 
 
 class WatchJob(Ticket):
+    """Checks that a run is making progress, and restarts or ends it if it is not."""
+
     job: Literal["watch"]
-    trouble: NotRequired[str]  # Set by an execution that has given up.
+    trouble: NotRequired[str]  # This is the error of an execution that has given up.
 
 
 class ExpireJob(TypedDict):
+    """Expires the run's pending decisions whose time has passed."""
+
     job: Literal["expire"]
     tenant: str
     run: str
 
 
 class FollowUpJob(TypedDict):
+    """Does the work that follows a finished run, such as publishing its result."""
+
     job: Literal["follow_up"]
     tenant: str
     run: str
 
 
 class ExportTraceJob(TypedDict):
+    """Sends a run's trace to the project's collector."""
+
     job: Literal["export_trace"]
     tenant: str
     run: str
@@ -42,54 +50,68 @@ class ExportTraceJob(TypedDict):
 
 
 class DeliverJob(TypedDict):
+    """Makes one attempt to deliver a webhook or a notification."""
+
     job: Literal["deliver"]
     tenant: str
     delivery: str
-    turn: int  # Only the job with the delivery's latest counts.
+    turn: int  # The job is ignored unless this matches the delivery's latest turn.
 
 
 class ListToolsJob(TypedDict):
+    """Refreshes the stored list of an MCP server's tools."""
+
     job: Literal["list_tools"]
     revision: int
     source: str
 
 
 class IngestJob(TypedDict):
+    """Reads a tenant's pending knowledge documents."""
+
     job: Literal["ingest"]
     tenant: str
 
 
 class EmbedToolsJob(TypedDict):
+    """Computes the embeddings that tool search uses."""
+
     job: Literal["embed_tools"]
     tenant: str
     revision: int
-    tools: list[str]  # Patterns, as an agent has them.
+    tools: list[str]  # These are name patterns, as in an agent's `tools`.
     failures: NotRequired[int]
 
 
 class IndexPassagesJob(TypedDict):
+    """Computes the embeddings of a tenant's passages that have none."""
+
     job: Literal["index_passages"]
     tenant: str
-    id: str  # Holds the tenant's lease, and passes to the job that carries on.
+    id: str  # This identifies the holder of the tenant's lease. A follow-on job inherits it.
     failures: int
 
 
 class WakeRelaysJob(TypedDict):
+    """Starts relays for the sockets that subscribe to a run."""
+
     job: Literal["wake_relays"]
     tenant: str
     run: str
 
 
 class RelayJob(TypedDict):
-    """For `websocket`: send this run's events to this socket."""
+    """Asks `websocket` to send a run's events to a socket."""
 
     tenant: str
     run: str
     socket: str
-    holder: str | None  # What the subscription is held by, if it is held for this job.
+    holder: str | None  # This identifies the subscription's lease, if one was taken for this job.
 
 
 class FeedJob(TypedDict):
+    """Starts more of a batch's items."""
+
     job: Literal["feed"]
     tenant: str
     batch: str
@@ -97,8 +119,10 @@ class FeedJob(TypedDict):
 
 
 class SweepJob(TypedDict):
+    """Deletes data that has passed its retention period."""
+
     job: Literal["sweep"]
-    due: str  # What the timer was set to.
+    due: str  # This is the time for which the sweep was scheduled.
 
 
 Job = (
@@ -116,12 +140,12 @@ Job = (
     | ListToolsJob
 )
 
-# These keep runs moving, and are quick. Every other job may be slow, and must not hold them up.
+# These jobs are quick and keep runs moving, so slower jobs must not delay them.
 URGENT_JOBS = ("watch", "expire", "wake_relays", "follow_up")
 
 
 def tick(tenant: str, name: str, timetable: Timetable, time: str) -> Json:
-    """The message that says a schedule is due. `time` is when it was due, not when it was sent."""
+    """Build the message that says a schedule is due. `time` is the due time, not the send time."""
     version = timetable.version
     return {
         "stepwell": "tick",

@@ -1,4 +1,4 @@
-"""What installed packages add, through entry points in the groups `stepwell.KIND`.
+"""Loads the plug-ins that installed packages declare as entry points in `stepwell.KIND`.
 
 A plug-in is trusted code. It is imported only by a function that needs its kind.
 """
@@ -29,7 +29,7 @@ def load(kind: Kind, name: str) -> Any:
 
 
 def members(kind: Kind) -> list[Any]:
-    """Every plug-in of this kind, and all that is in those that are modules."""
+    """Load every plug-in of this kind. A plug-in that is a module contributes all its members."""
     found = [load(kind, name) for name in names(kind)]
     return [member for one in found for member in (vars(one).values() if ismodule(one) else [one])]
 

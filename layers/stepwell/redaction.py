@@ -1,6 +1,7 @@
-"""A secret that this process has read is never shown.
+"""Keeps the secrets that this process has read out of everything that it shows.
 
-Whatever reads one calls `remember`. Tools' results, errors and log records pass through `scrub`.
+Code that reads a secret calls `remember`. Tools' results, errors and log records pass through
+`redact`, which replaces each remembered value.
 """
 
 import json
@@ -17,7 +18,7 @@ from urllib.parse import quote, unquote
 
 MARK = "[secret]"
 _SHORTEST = 8  # A shorter value, such as a version, would be found in ordinary text.
-_WORD = re.compile(r"[A-Za-z]{1,15}")  # And so would a password such as `postgres`.
+_WORD = re.compile(r"[A-Za-z]{1,15}")  # A plain word, such as `postgres`, would be found there too.
 _SETTING = re.compile(
     r"(?:^|_)(?:ARN|BUCKET|DIR|DOMAIN|EMAIL|ENDPOINT|FILE|FOLDER|HOME|HOST|ID|MODEL|NAME|PATH"
     r"|PORT|REGION|ROOT|SCOPES?|TZ|URI|URL|USER|USERNAME|VERSION|ZONE)$"
@@ -32,23 +33,29 @@ _FIELD = re.compile(r'"(?:password|client_secret|(?:access|refresh|id)_token)":\
 
 _lock = threading.RLock()
 _lasting: set[str] = set()
-_passing: deque[str] = deque(maxlen=512)  # Tokens come and go, and are read again before each use.
+# Short-lived tokens may be forgotten, because each is remembered again before it is used.
+_short_lived: deque[str] = deque(maxlen=512)
 
 
 def remember(secret: str | None, *, lasting: bool = True) -> None:
+    """Register a secret for redaction. Pass `lasting=False` for a short-lived token."""
     secret = (secret or "").strip()
     if len(secret) < _SHORTEST or _WORD.fullmatch(secret):
         return
     with _lock:
-        _scrub_logs()
+        _redact_logs()
         if lasting:
             _lasting.update(_spellings(secret))
         else:
-            _passing.extend(_spellings(secret).difference(_passing))
+            _short_lived.extend(_spellings(secret).difference(_short_lived))
 
 
 def remember_variable(name: str, value: str | None) -> str | None:
-    """Returns `value`. Variables also hold folders and addresses, which results may name."""
+    """Remember the secrets in an environment variable, and return its value.
+
+    A value that looks like a folder, an address or another setting is not redacted, because results
+    may need to name it. A password or token inside a URL is redacted.
+    """
     if value:
         for password in _URL_PASSWORD.findall(value):
             remember(unquote(password))
@@ -60,31 +67,31 @@ def remember_variable(name: str, value: str | None) -> str | None:
 
 
 def remember_variables(variables: Mapping[str, str | None]) -> None:
-    """All of a project's own, since its code may read them without Stepwell seeing it."""
+    """Remember all of a project's variables, since its code may read them directly."""
     for name, value in variables.items():
         remember_variable(name, value)
 
 
 def remember_environment() -> None:
-    """Most of a process's variables are not the project's, so these are known by their names."""
+    """Remember the environment variables that have a sensitive name or hold a URL's password."""
     for name, value in os.environ.items():
         if _SENSITIVE.search(name.upper()) or _URL_PASSWORD.search(value):
             remember_variable(name, value)
 
 
 def remember_fields(document: str | None, *, lasting: bool = True) -> None:
-    """The passwords and tokens in a JSON text."""
+    """Remember the passwords and tokens in a JSON document."""
     for literal in _FIELD.findall(document or ""):
         if not literal.endswith('\\"'):
             remember(json.loads(literal), lasting=lasting)
 
 
 def redact(text: str, also: Iterable[str | None] = ()) -> str:
-    """`also` are values that the caller knows to be secret, whatever they look like."""
+    """Replace every known secret in the text. `also` adds secrets for this call only."""
     sent = [it.strip() for it in also if it and len(it.strip()) >= _SHORTEST]
     with _lock:
-        known = [*sent, *_lasting, *_passing]
-    # The longest first, since one may hold another.
+        known = [*sent, *_lasting, *_short_lived]
+    # Longer secrets are replaced first, since one secret may contain another.
     for secret in sorted((it for it in known if it in text), key=len, reverse=True):
         text = text.replace(secret, MARK)
     return text
@@ -102,7 +109,10 @@ def redact_json(value: Any, also: Collection[str] = ()) -> Any:
 
 
 def trace_without_messages(error: BaseException | None) -> str:
-    """For a log, which erasure can't reach: an exception's message may quote a user's words."""
+    """Format a traceback without the exceptions' messages.
+
+    A message may quote a user's words, and erasing a user does not reach the logs.
+    """
     chain: list[BaseException] = []
     while error is not None and error not in chain:
         chain.append(error)
@@ -125,14 +135,15 @@ def _spellings(secret: str) -> set[str]:
 
 
 @cache
-def _scrub_logs() -> None:
-    """Records are scrubbed as they are made, so this holds for every library and handler."""
+def _redact_logs() -> None:
+    """Redact log records as they are created, which covers every library and handler."""
     make = logging.getLogRecordFactory()
-    logging.setLogRecordFactory(lambda *args, **kwargs: _scrubbed(make(*args, **kwargs)))
+    logging.setLogRecordFactory(lambda *args, **kwargs: _redacted(make(*args, **kwargs)))
 
 
-def _scrubbed(record: logging.LogRecord) -> logging.LogRecord:
-    if isinstance(record.args, tuple):  # Kept apart if they can be: some formatters read them.
+def _redacted(record: logging.LogRecord) -> logging.LogRecord:
+    # The arguments stay separate from the message where possible, since some formatters read them.
+    if isinstance(record.args, tuple):
         record.args = tuple(map(redact_json, record.args))
     try:
         message = record.getMessage()

@@ -1,4 +1,4 @@
-"""How a deployment is tuned. Each field is also a variable: `max_runs` is STEPWELL_MAX_RUNS."""
+"""A deployment's tuning. Each field has a variable: `max_runs` is set by STEPWELL_MAX_RUNS."""
 
 import os
 from dataclasses import dataclass, fields
@@ -9,22 +9,23 @@ from stepwell.errors import ProjectError
 
 @dataclass(frozen=True)
 class Settings:
-    max_runs: int = 256  # Running at once, over all tenants. The rest are queued.
-    max_connections: int = 10  # To Postgres, from one process.
-    max_attempts: int = 5  # Steps in a row that die, before their run fails.
-    max_history: int = 15_000  # Execution events; Step Functions ends an execution at 25,000.
-    grace_seconds: float = 30  # How late work may be before its worker counts as dead.
-    database_seconds: float = 90  # How long to wait for a paused or restarting database.
+    max_runs: int = 256  # This many runs may be running over all tenants. The rest are queued.
+    max_connections: int = 10  # One process opens at most this many connections to Postgres.
+    max_attempts: int = 5  # A run fails after this many of its steps have died in a row.
+    # A run moves to a new execution after this many events. Step Functions allows 25,000.
+    max_history: int = 15_000
+    grace_seconds: float = 30  # A worker counts as dead once its work is this late.
+    database_seconds: float = 90  # This is how long to wait for a paused or restarting database.
     heartbeat_seconds: float = 15
     wait_seconds: float = 280  # API Gateway drops a response that is silent for 300.
     stream_seconds: float = 840  # API Gateway ends any response at 900.
     parked_stream_seconds: float = 300
-    # For estimates of cost. These are us-east-1's prices, on arm64.
+    # The remaining fields are used to estimate costs. The prices are us-east-1's, on arm64.
     usd_per_gb_second: float = 0.0000133334
     usd_per_request: float = 0.0000002
     usd_per_transition: float = 0.000025
     step_mb: int = 1024
-    tool_mb: int = 1536  # Of `tool` and `toolbox` together.
+    tool_mb: int = 1536  # This is the memory of `tool` and `toolbox` together.
 
     @classmethod
     def from_environment(cls) -> Self:

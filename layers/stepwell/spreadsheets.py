@@ -1,4 +1,4 @@
-"""CSV in which text stays text: no cell that came from a string is a formula to a spreadsheet."""
+"""Writes CSV in which a spreadsheet never treats a string as a formula."""
 
 import csv
 import io
@@ -9,25 +9,26 @@ from typing import Any
 
 MEDIA_TYPE = "text/csv; charset=utf-8"
 
-_MARK = "\ufeff"  # Without it, Excel reads UTF-8 as a local code page.
-# An apostrophe is among them, so that dropping one leading apostrophe always gives the text back.
+_MARK = "\ufeff"  # Without this byte order mark, Excel misreads UTF-8.
+# Text that starts with one of these gets an apostrophe in front. The apostrophe is itself listed,
+# so dropping one leading apostrophe always restores the text.
 _LEADS = tuple("=+-@\uff1d\uff0b\uff0d\uff20'")
 
 
 def header(columns: Sequence[str]) -> str:
-    """A file's first line."""
+    """Return a file's first line, which holds the byte order mark and the columns' names."""
     return _MARK + lines([columns])
 
 
 def lines(rows: Iterable[Iterable[Any]]) -> str:
-    """All text is quoted, since some spreadsheets also split on semicolons and tabs."""
+    """Format rows. All text is quoted, since some spreadsheets split on semicolons and tabs."""
     out = io.StringIO()
     csv.writer(out, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
     return out.getvalue()
 
 
 def table(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
-    """A whole file."""
+    """Return a whole CSV file, with its header."""
     return header(columns) + lines([row.get(name) for name in columns] for row in rows)
 
 

@@ -1,6 +1,7 @@
-"""Text is cleaned once, where it enters, so that Postgres and every provider can hold it.
+"""Cleans and parses the text and JSON that enter Stepwell.
 
-An identifier is refused instead, since cleaning it would name somebody or something else.
+Text is cleaned once, where it enters, so that Postgres and every provider accept it. An identifier
+is refused instead, since cleaning could make it name somebody or something else.
 """
 
 import json
@@ -77,7 +78,8 @@ def _check_fields(fields: Any) -> None:
             _check_fields(value)
         elif _IDENTIFIER.fullmatch(name) or (name == "context" and isinstance(value, dict)):
             check_identifier(name, value)
-        elif name == "items" and isinstance(value, list):  # A batch's. The rest is their data.
+        # These are a batch's items. Only their contexts identify anything.
+        elif name == "items" and isinstance(value, list):
             _check_fields([{"context": it.get("context")} for it in value if isinstance(it, dict)])
 
 
@@ -92,7 +94,7 @@ def check_identifier(field: str, value: Any) -> None:
 
 
 def parse_json(text: str) -> Any:
-    """The JSON value in a model's reply, which may be in a code fence."""
+    """Parse the JSON value in a model's reply, which may be in a code fence."""
     fenced = None if text.lstrip().startswith(("{", "[", '"')) else _FENCED.search(text)
     try:
         return clean_json(json.loads(fenced[1] if fenced else text))

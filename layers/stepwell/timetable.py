@@ -1,4 +1,7 @@
-"""A timetable gives the same instants on every host: those that EventBridge Scheduler gives."""
+"""Parses schedules (cron, a rate or a single time) and calculates when they are due.
+
+Every host gets the same instants, which are those that EventBridge Scheduler gives.
+"""
 
 import calendar
 import hashlib
@@ -31,7 +34,7 @@ _RATE = re.compile(
 _LONGEST_RATE = timedelta(days=366)
 
 
-# Five-field cron, read as the sets of minutes, hours, days, months and weekdays that it names.
+# The parser for five-field cron reads each field as the set of values that it names.
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class _Field:
         low = self._value(start) if start else self.first
         high = self._value(end) if end else low if start and not step else self.last
         if end and high == 0 < low and self is _WEEKDAY:
-            high = 7  # As in sat-sun.
+            high = 7  # Sunday ends a range such as sat-sun.
         if high < low:
             raise ValueError(f"the {self.title} {term!r} runs backwards. Write it as two ranges")
         if step and not 1 <= int(step) <= (size := self.last - self.first + 1):
@@ -84,7 +87,10 @@ _WEEKDAY = _Field("weekday", 0, 7, "sunday monday tuesday wednesday thursday fri
 
 @dataclass(frozen=True)
 class Cron:
-    """A day field is None for `*`. With both set, a day needs to match only one."""
+    """A parsed cron expression.
+
+    `days` and `weekdays` are None for `*`. If both are set, a day needs to match only one.
+    """
 
     minutes: tuple[int, ...]
     hours: tuple[int, ...]
@@ -110,7 +116,7 @@ class Cron:
         return cls(_MINUTE.read(minute), _HOUR.read(hour), days, months, ordered)
 
     def clock_times(self, after: datetime) -> Iterator[datetime]:
-        """Each later time that it names, without end. Neither they nor `after` have a zone."""
+        """Yield every matching time later than `after`. None of these times has a zone."""
         day = after.date()
         while True:
             if self._names(day):
@@ -149,11 +155,11 @@ Rule = Cron | timedelta | datetime
 class Timetable:
     rule: Rule
     zone: ZoneInfo
-    since: datetime  # It fires only after this, and a rate counts from it.
+    since: datetime  # The schedule fires only after this time, and a rate counts from it.
 
     @property
     def version(self) -> str:
-        """Ticks carry it, so that one from an earlier timetable is known for what it is."""
+        """A hash of the rule and zone. Ticks carry it, so that outdated ones can be recognized."""
         rule = vars(self.rule) if isinstance(self.rule, Cron) else self.rule
         return hashlib.sha256(f"{rule} {self.zone.key}".encode()).hexdigest()[:16]
 
@@ -180,7 +186,7 @@ def read_rate(text: str) -> timedelta:
 
 
 def read_time(text: str, zone: ZoneInfo) -> datetime:
-    """A time with no offset is in `zone`."""
+    """Parse a date and time into UTC. A time with no offset is taken to be in `zone`."""
     try:
         written = datetime.fromisoformat(re.sub(r"(?<=[ T])(?=\d:)", "0", " ".join(text.split())))
     except ValueError:
@@ -193,7 +199,7 @@ def read_time(text: str, zone: ZoneInfo) -> datetime:
 
 
 def zone_name(text: str) -> str:
-    """The IANA name, in its proper case."""
+    """Return the time zone's IANA name in its proper case, or raise ValueError."""
     if name := _zones().get(text.strip().lower().replace(" ", "_")):
         return name
     places = [name for name in _zones().values() if name.endswith(f"/{text.strip().title()}")]
@@ -208,6 +214,6 @@ def _zones() -> dict[str, str]:
 
 
 def _instant(clock_time: datetime, zone: ZoneInfo) -> datetime | None:
-    """None for a time that the clocks skip, and the first of one that they repeat."""
+    """Convert a local time to UTC. A skipped time gives None, and a repeated time its first."""
     instant = clock_time.replace(tzinfo=zone).astimezone(UTC)
     return instant if instant.astimezone(zone).replace(tzinfo=None) == clock_time else None

@@ -1,1 +1,1 @@
-"""What the functions need only on AWS. The stack names each resource in a variable."""
+"""The code that functions need only on AWS. Environment variables name the stack's resources."""

@@ -1,4 +1,4 @@
-"""Answering CloudFormation, which otherwise waits on a custom resource until it times out."""
+"""Sends a custom resource's result to CloudFormation, which otherwise waits until a timeout."""
 
 import asyncio
 import json
@@ -6,7 +6,7 @@ from urllib.request import Request, urlopen
 
 from stepwell.text import Json
 
-_MAX_REASON = 500  # The whole response may be 4,096 bytes, and JSON can make six of one.
+_MAX_REASON = 500  # A response may have 4,096 bytes, and JSON can escape one byte as six.
 _TRIES = 4
 
 

@@ -1,8 +1,7 @@
-"""How functions log in to Postgres.
+"""Builds the connection string with which a function logs in to Postgres.
 
-Only `migrate` can read the owner's secret. It makes a login that is nothing but `stepwell_app`, and
-keeps that in a second secret for the other functions, with the certificates that RDS's server must
-present.
+Only `migrate` can read the owner's secret. It creates a login whose only role is `stepwell_app`,
+and stores it in a second secret for the other functions, together with RDS's certificates.
 """
 
 import asyncio
@@ -42,7 +41,7 @@ async def database_url() -> str:
 
 
 async def keep_login(owner: Connection) -> None:
-    """Safe to repeat: the password, once made, stays."""
+    """Create or update the functions' login, and store it. An existing password is kept."""
     name = f"stepwell_{hashlib.sha256(os.environ[LOGIN].encode()).hexdigest()[:12]}"
     before = await asyncio.to_thread(_login, fresh=True)
     password = before.get("password") or secrets.token_urlsafe(32)
@@ -52,7 +51,7 @@ async def keep_login(owner: Connection) -> None:
         await owner.execute(sql.SQL("CREATE ROLE {} LOGIN IN ROLE stepwell_app").format(role))
     hashed = owner.pgconn.encrypt_password(password.encode(), name.encode()).decode()
     await owner.execute(sql.SQL("ALTER ROLE {} PASSWORD {}").format(role, hashed))
-    # Behind a proxy, a function does not set this for itself.
+    # The role carries the timeout, because a function behind a proxy does not set it.
     limit_idling = sql.SQL("ALTER ROLE {} SET idle_session_timeout = {}")
     await owner.execute(limit_idling.format(role, f"{IDLE_SECONDS}s"))
     server = await asyncio.to_thread(_owner)
@@ -65,7 +64,7 @@ async def keep_login(owner: Connection) -> None:
 
 
 def _login(*, fresh: bool = False) -> Json:
-    """Empty while the secret still holds what CloudFormation generated."""
+    """Return the functions' login, or an empty dict if `migrate` has not stored one yet."""
     text = read_secret(LOGIN, fresh=fresh)
     if not text.startswith('{"') and not fresh:
         return _login(fresh=True)
@@ -76,7 +75,7 @@ def _owner() -> Json:
     found = _parse(read_secret(OWNER, fresh=True).strip())
     if found.get("host", "").endswith(".rds.amazonaws.com"):
         return {"sslmode": "verify-full", "certificates": _rds_certificates(found["host"])} | found
-    if found.get("sslrootcert") == "system":  # Which implies this mode.
+    if found.get("sslrootcert") == "system":  # libpq requires this mode with the system's roots.
         return {"sslmode": "verify-full"} | found
     return {"sslmode": "require"} | found
 

@@ -1,4 +1,4 @@
-"""`migrate` as a custom resource, which a deploy calls twice.
+"""Runs `migrate` as a CloudFormation custom resource, which each deploy calls twice.
 
 The `schema` phase comes before the functions' aliases move, so that new code never meets old
 tables. The `definitions` phase comes after, so that no run needs code that is not live yet.
@@ -63,7 +63,7 @@ async def _run_phase(
 
 
 def _deployment_id(event: Json) -> str:
-    """A stack that is destroyed and deployed again keeps this id."""
+    """Return an id that stays the same when the stack is destroyed and deployed again."""
     region, account = event["StackId"].split(":")[3:5]
     return f"{os.environ['STEPWELL_DEPLOYMENT']} ({account}, {region})"
 
@@ -82,7 +82,11 @@ async def _take_database(runtime: Runtime, id: str) -> None:
 
 
 async def _check_token_key(owner: Connection, host: Row, *, secret: str, digest: str) -> None:
-    """A new value in the same secret is deliberate, and a copy of the old value works."""
+    """Refuse a stack whose key cannot decrypt the data in the database.
+
+    A new value in the same secret is taken as deliberate. Another secret is accepted if it holds a
+    copy of the old value.
+    """
     if host["token_key_secret"] in (None, secret) or host["token_key_digest"] == digest:
         return
     if (await owner.execute(_HAS_ENCRYPTED_DATA)).rowcount:
@@ -94,7 +98,7 @@ async def _check_token_key(owner: Connection, host: Row, *, secret: str, digest:
 
 
 async def _resume_work(runtime: Runtime) -> None:
-    """An earlier stack's queues and schedules were deleted with it."""
+    """Recreate the jobs and schedules that were deleted with an earlier stack."""
     for job in await lost_jobs(runtime.database):
         await runtime.host.enqueue(job)
     async with await runtime.database.as_owner() as owner:
@@ -104,7 +108,10 @@ async def _resume_work(runtime: Runtime) -> None:
 
 
 async def _release_database(runtime: Runtime, event: Json) -> None:
-    """The data stays. A database that cannot be reached must not block the stack's deletion."""
+    """Record that this stack has left the database, whose data stays.
+
+    Errors are only logged, since an unreachable database must not block the stack's deletion.
+    """
     try:
         async with await runtime.database.as_owner() as owner:
             await ownership.release(owner, _deployment_id(event))

@@ -27,5 +27,5 @@ def ask_step(model: Json, texts: Sequence[str]) -> Json:
 
 @cache
 def _client() -> Any:
-    """It waits longer than a batch may take. Callers retry, so the client itself does not."""
+    """Return a client that outwaits the slowest batch. It never retries, because callers do."""
     return new_client("lambda", read_timeout=80, retries={"total_max_attempts": 1})

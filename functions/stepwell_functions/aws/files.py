@@ -1,4 +1,4 @@
-"""The stack's bucket, and the S3 prefixes that a project names."""
+"""Reads and writes the stack's bucket, and the S3 prefixes that a project names."""
 
 import asyncio
 import os
@@ -52,7 +52,7 @@ def _bucket() -> str:
 
 
 async def _list(bucket: str, prefix: str, after: str) -> list[S3Object]:
-    """S3 may answer with an empty page that is not the last."""
+    """Return the next page that has objects. S3 may send an empty page that is not the last."""
     page = {"StartAfter": after} if after else {}
     while True:
         reply = await call("s3", "list_objects_v2", Bucket=bucket, Prefix=prefix, **page)

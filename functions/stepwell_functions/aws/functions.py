@@ -1,4 +1,4 @@
-"""Invoking a tenant's tool that is a Lambda function: exactly once, on a connection of its own."""
+"""Invokes a tenant's tool that is a Lambda function, on a new connection and with no retry."""
 
 import json
 from contextlib import closing
@@ -54,7 +54,7 @@ def _refusal(error: Any) -> Exception:
 
 
 def _failure(answer: Json) -> Exception:
-    """An exception is the function's own answer. A timeout or a crash cut it off midway."""
+    """Classify a function's error. A timeout or a crash leaves the outcome unknown."""
     kind = str(answer.get("errorType", "Sandbox.Timedout"))
     if kind.startswith(("Sandbox.", "Runtime.ExitError", "Runtime.OutOfMemory")):
         return ToolboxLost(f"the function crashed or passed its timeout ({kind})")

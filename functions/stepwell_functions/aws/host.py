@@ -1,4 +1,4 @@
-"""The Host port on AWS."""
+"""`AwsHost`, which implements the ports of `stepwell.host` with AWS's services."""
 
 import asyncio
 import json
@@ -61,7 +61,7 @@ class AwsHost:
         return await asyncio.to_thread(invoke, request, timeout)
 
     async def clear_toolbox_log(self) -> None:
-        """CloudWatch can't delete single events. They expire after `aws.log_days`."""
+        """Do nothing, since CloudWatch cannot delete single events. `aws.log_days` expires them."""
 
     async def sandbox(self, request: Json) -> Json:
         from stepwell_functions.aws import sandbox

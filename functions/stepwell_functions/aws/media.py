@@ -1,4 +1,4 @@
-"""Hands `step` a media tool's job, exactly once, since each attempt is paid for."""
+"""Sends a media tool's job to `step`. It is never retried, since each attempt costs money."""
 
 import json
 import os

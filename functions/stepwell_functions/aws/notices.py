@@ -1,4 +1,4 @@
-"""One attempt at Slack, SES or SNS. Whatever goes wrong is a refusal, for a delivery to retry."""
+"""Makes one attempt to send through Slack, SES or SNS. Any failure raises `NoticeRefused`."""
 
 import asyncio
 import time
@@ -23,7 +23,11 @@ async def send_through_aws(notice: Notice) -> None:
 
 
 async def post_to_slack(url: str, body: Json) -> None:
-    """The URL is a secret. A client would log it, and an error's words may quote it."""
+    """Post to Slack's webhook without revealing its URL, which is a secret.
+
+    An httpx client would log the URL, so this uses the transport directly. Errors' messages may
+    quote the URL, so only their types are reported.
+    """
     try:
         async with asyncio.timeout(ATTEMPT_SECONDS), httpx.AsyncHTTPTransport() as transport:
             reply = await transport.handle_async_request(httpx.Request("POST", url, json=body))

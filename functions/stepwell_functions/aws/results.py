@@ -1,4 +1,4 @@
-"""Word of a run or a batch that has finished: an event, a message to a reply queue, and metrics."""
+"""Publishes the result of a run or a batch to EventBridge, a reply queue and CloudWatch."""
 
 import json
 import os
@@ -29,13 +29,13 @@ async def publish(run: Json, reply_to: str | None) -> None:
 
 
 def _detail_type(run: Json) -> str:
-    if "counts" in run:  # It is a batch.
+    if "counts" in run:  # Only a batch has counts.
         return "batch.paused" if run["status"] == "paused" else "batch.finished"
     return "run.finished"
 
 
 def _fitted(run: Json) -> str:
-    """What is too long is left out, and named under `omitted`. The API still has it."""
+    """Serialize the result. Fields that do not fit become null, and are listed in `omitted`."""
     for field in sorted(("input", "output", "error"), key=lambda field: -_size(run.get(field))):
         if _size(run) > MAX_BYTES:
             run = run | {field: None, "omitted": [*run.get("omitted", []), field]}

@@ -1,4 +1,4 @@
-"""Invoking `sandbox`. It changes nothing, so a request that was lost is safe to send again."""
+"""Invokes `sandbox`. That function changes nothing, so a lost request is safe to send again."""
 
 import json
 import os

@@ -1,7 +1,7 @@
-"""A timetable as EventBridge Scheduler's schedules, each of which sends ticks to the request queue.
+"""Keeps a timetable in EventBridge Scheduler, which sends its ticks to the request queue.
 
-Scheduler's cron can't set both day fields, so one that does becomes two schedules. On a day that
-matches both, their two ticks name the same time, and so start one run.
+Scheduler's cron cannot set both day fields, so an expression that does becomes two schedules. On a
+day that matches both, the two ticks name the same time, and so start one run.
 """
 
 import hashlib
@@ -46,7 +46,7 @@ def timings(timetable: Timetable, now: datetime) -> list[Json]:
 
 
 def cron_expressions(cron: Cron) -> list[str]:
-    """Scheduler counts weekdays from 1, wants `?` in one day field, and adds a year."""
+    """Translate to Scheduler's cron, which has a year, a `?` day field and weekdays from 1."""
     clock = f"{_field(cron.minutes, 60)} {_field(cron.hours, 24)}"
     months, calendars = _field(cron.months, 12), []
     if cron.days:
@@ -57,7 +57,7 @@ def cron_expressions(cron: Cron) -> list[str]:
 
 
 def _field(values: tuple[int, ...], possible: int) -> str:
-    """Only lists and ranges, which every dialect reads alike."""
+    """Write a field with lists and ranges only, since every cron dialect agrees on those."""
     if len(values) == possible:
         return "*"
     groups = groupby(enumerate(values), lambda pair: pair[1] - pair[0])

@@ -40,7 +40,7 @@ def read_secret(variable: str, *, fresh: bool = False) -> str:
 
 
 class ProjectSecrets(Mapping[str, str]):
-    """What `stepwell secrets set` has stored: one JSON object of names and values."""
+    """The values that `stepwell secrets set` has stored, which share one JSON secret."""
 
     def __getitem__(self, name: str) -> str:
         return self._all()[name]

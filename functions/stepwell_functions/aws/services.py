@@ -1,4 +1,4 @@
-"""Calls to AWS. Each goes through `call`, which translates its errors and keeps the loop free."""
+"""Calls AWS through botocore. `call` runs in a thread, and raises `AwsError` for any failure."""
 
 import asyncio
 import os
@@ -42,7 +42,11 @@ def presign_put(parameters: Json, seconds: int) -> str:
 
 @cache
 def _signer() -> Any:
-    """Version 4 signs the length. A new bucket's global address redirects, so name its region."""
+    """Return the S3 client that signs upload URLs.
+
+    Signature version 4 covers the content's length. The URL names the bucket's region, because a
+    new bucket's global address redirects.
+    """
     style = "path" if os.environ.get("AWS_ENDPOINT_URL") else "virtual"
     return new_client("s3", signature_version="s3v4", s3={"addressing_style": style})
 
@@ -57,7 +61,7 @@ def new_client(service: str, **options: Any) -> Any:
 
 
 def read_description(service: str) -> None:
-    """Ahead of the first call. It reads no credentials, and reaches nobody."""
+    """Load a service's API description ahead of its first call, with no credentials or network."""
     from botocore import UNSIGNED
 
     new_client(service, signature_version=UNSIGNED).close()
@@ -65,7 +69,7 @@ def read_description(service: str) -> None:
 
 @cache
 def _loader() -> Any:
-    """Threads can't share a session, but they can share the megabytes of JSON that each parses."""
+    """Return the loader that all sessions share, so that API descriptions are parsed only once."""
     from botocore.loaders import create_loader
 
     return create_loader(os.environ.get("AWS_DATA_PATH"))
@@ -73,7 +77,7 @@ def _loader() -> Any:
 
 @cache
 def _client(service: str) -> Any:
-    """Some calls are made inside a transaction, which may idle for 20 seconds."""
+    """Return a client with short timeouts, since a caller's transaction may idle for only 20 s."""
     return new_client(
         service, read_timeout=4, retries={"mode": "standard", "total_max_attempts": 3}
     )

@@ -1,6 +1,10 @@
-"""SnapStart copies one process many times. It may hold imports, but no connection and no seed.
+"""Warms `step` before SnapStart takes its snapshot.
 
-So it makes no trial call of a model, and runs none of the project's code.
+Many processes are restored from one snapshot, so it may hold imports but no connection or random
+seed. This module therefore calls no model, and runs none of the project's code.
+
+Two of the imports are private modules, of anyio and litellm. Those libraries load them during a
+first call and offer no public way to load them sooner. pyproject.toml bounds both versions.
 """
 
 import gc
@@ -18,8 +22,8 @@ _IN_A_FIRST_CALL = ("boto3", "httpcore", "anyio._backends._asyncio")
 
 
 def prepare() -> None:
-    if find_spec("litellm"):  # It is deployed only if one of the project's models needs it.
-        load_litellm().encode(text="")  # Loads the tokenizer, as a first call would.
+    if find_spec("litellm"):  # litellm is deployed only if one of the project's models needs it.
+        load_litellm().encode(text="")  # This loads the tokenizer, as a first call would.
         import_module("litellm.proxy._types")
     built_in = [
         module.name
@@ -30,5 +34,7 @@ def prepare() -> None:
         import_module(module)
     for service in ("secretsmanager", "sqs"):
         read_description(service)
-    gc.freeze()  # Or else a full collection would touch, and so fetch, every page of the snapshot.
-    import_module("snapshot_restore_py").register_after_restore(random.seed)  # Lambda provides it.
+    # Otherwise a full garbage collection would touch, and so fetch, every page of the snapshot.
+    gc.freeze()
+    # Lambda's runtime provides this module.
+    import_module("snapshot_restore_py").register_after_restore(random.seed)

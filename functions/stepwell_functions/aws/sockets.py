@@ -1,4 +1,4 @@
-"""API Gateway's connections. botocore finds their stage in a variable that the stack sets."""
+"""Sends to API Gateway's WebSocket connections. The stack gives botocore their endpoint."""
 
 import json
 import os
@@ -22,7 +22,7 @@ async def close(socket: str) -> None:
 
 
 async def start_relay(job: RelayJob) -> None:
-    """Not through `upkeep`'s queue, where a relay would hold up the watchdogs in its batch."""
+    """Invoke `websocket` directly. In `upkeep`'s queue, a relay would delay the watchdogs."""
     function, payload = os.environ["STEPWELL_WEBSOCKET"], json.dumps(job).encode()
     await call("lambda", "invoke", FunctionName=function, InvocationType="Event", Payload=payload)
 

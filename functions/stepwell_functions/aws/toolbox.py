@@ -1,4 +1,4 @@
-"""Invoking `toolbox` exactly once, and telling "surely did not run" from "may have run"."""
+"""Invokes `toolbox` with no retry, and tells a call that did not run from one that may have."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from stepwell.host import ToolboxLost
 from stepwell.text import Json
 from stepwell_functions.aws.services import new_client
 
-START_SECONDS = 25  # Beyond the tool's own timeout, for a cold start.
+START_SECONDS = 25  # This is added to the tool's own timeout, to allow for a cold start.
 _REUSE_SECONDS = 30
 _last_used: dict[int, float] = {}
 
@@ -49,7 +49,10 @@ def _refusal(error: Any) -> Exception:
 
 
 def _fresh_client(seconds: int) -> Any:
-    """A connection that died while this function was frozen would look like a lost call."""
+    """Return a client, after closing its connections if they have been idle for long.
+
+    A connection that died while this function was frozen would make the call look lost.
+    """
     client = _client(seconds)
     if time.time() - _last_used.get(seconds, 0) > _REUSE_SECONDS:
         client.close()

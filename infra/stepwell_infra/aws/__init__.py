@@ -1,4 +1,4 @@
-"""Stepwell on AWS. Importing CDK starts Node, so that waits until a construct is asked for."""
+"""The CDK constructs that deploy Stepwell. They load on first use, since CDK starts Node."""
 
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""The app that cdk.json names. It takes `-c project=DIR` and `-c stage=NAME`."""
+"""The CDK app that cdk.json names. It takes `-c project=DIR` and `-c stage=NAME`."""
 
 import json
 import os
@@ -19,7 +19,7 @@ def main() -> None:
 
 
 def _synthesize() -> None:
-    # Read without CDK, so that a mistake in the project shows before its slow import.
+    # The context is read without CDK, so that a project's mistake shows before that slow import.
     context = json.loads(os.environ.get("CDK_CONTEXT_JSON", "{}"))
     stage = context.get("stage") or os.environ.get("STEPWELL_STAGE") or DEFAULT_STAGE
     project = load_project(Path(context.get("project", ".")).expanduser(), stage)

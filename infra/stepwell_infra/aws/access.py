@@ -1,4 +1,4 @@
-"""What each function may do. A resource's variable and the right to use it are given together."""
+"""Defines each function's IAM permissions, and the variables that name its resources."""
 
 import re
 from collections.abc import Mapping
@@ -24,6 +24,8 @@ _AMAZON_MODEL = re.compile(r"[/.]amazon\.")
 
 @dataclass(frozen=True)
 class Access:
+    """Environment variables and the policy statements that go with them. `|` combines two."""
+
     variables: dict[str, str] = field(default_factory=dict)
     statements: tuple[iam.PolicyStatement, ...] = ()
 
@@ -39,7 +41,11 @@ def allow(actions: list[str], resources: list[str], **conditions: Mapping[str, o
 
 
 class Rights:
-    """The state machine and `toolbox` are named by hand, since a reference would be a cycle."""
+    """Works out the `Access` of each function.
+
+    The ARNs of the state machine and the functions are built from their names, because references
+    to the resources would form a cycle.
+    """
 
     def __init__(
         self,
@@ -151,7 +157,8 @@ class Rights:
             "STEPWELL_SLOW_QUEUE_ARN": slow.queue_arn,
         }
         send = allow(["sqs:SendMessage"], [queue.queue_arn, slow.queue_arn])
-        return Access(variables) | send | self._schedule("Create")  # For a delay that SQS refuses.
+        # Scheduler handles the delays that are too long for SQS.
+        return Access(variables) | send | self._schedule("Create")
 
     def _know_requests(self) -> Access:
         return Access({"STEPWELL_REQUEST_QUEUE_ARN": self._queues.requests.queue_arn})
@@ -189,7 +196,7 @@ class Rights:
         return Access(variables) | allow(actions, [self._bucket.arn_for_objects("*")])
 
     def _list_files(self) -> Access:
-        """Without it, S3 would also call a missing file forbidden."""
+        """Allow listing the bucket. Without that, S3 reports a missing file as forbidden."""
         return allow(["s3:ListBucket"], [self._bucket.bucket_arn])
 
     def _list_s3(self, patterns: list[str]) -> Access:
@@ -209,7 +216,11 @@ class Rights:
         return allow(["s3:PutObject"], arns) if arns else Access()
 
     def _notify(self) -> Access:
-        """SES may check a domain, a recipient or a configuration set, so conditions bound it."""
+        """Allow sending to the project's channels.
+
+        SES may check the right on a domain, a recipient or a configuration set. The resources are
+        therefore wildcards, and conditions restrict the sender and the recipients.
+        """
         access, kinds = Access(), ("identity/*", "configuration-set/*")
         ses = [self._stack.format_arn(service="ses", resource=kind) for kind in kinds]
         for channel in self._project.config.channels.values():
@@ -224,7 +235,7 @@ class Rights:
         return access
 
     def _call_bedrock(self) -> Access:
-        """A profile sends a call on to a model in any region, and both must be allowed."""
+        """Allow models and inference profiles, since a profile forwards calls to any region."""
         prefix, account = f"arn:{self._stack.partition}:bedrock:*", self._stack.account
         models = [
             f"{prefix}::foundation-model/*",
@@ -235,7 +246,7 @@ class Rights:
         return calls | self._subscribe_to_models()
 
     def _subscribe_to_models(self) -> Access:
-        """Bedrock subscribes an account to another vendor's model on its first caller's behalf."""
+        """Allow the Marketplace subscription that a first call to a third party's model makes."""
         names = [named.model.name for named in deployed_models(self._project)]
         if not any(it.startswith("bedrock/") and not _AMAZON_MODEL.search(it) for it in names):
             return Access()
@@ -246,7 +257,7 @@ class Rights:
         )
 
     def _guard(self) -> Access:
-        """A guardrail with a profile is applied through it, in any of the profile's regions."""
+        """Allow the project's Bedrock guardrails, and the profiles that apply them."""
         choices = in_force(self._project.config, self._project.agents.values())
         ids = sorted({it.parameters["id"] for it in choices if it.name == "bedrock"})
         prefix = f"arn:{self._stack.partition}:bedrock:*:{self._stack.account}"

@@ -1,4 +1,4 @@
-"""The private bucket behind the host's files. Like the database, it outlives the stack."""
+"""The private S3 bucket that holds the platform's files. It is kept when the stack is deleted."""
 
 from aws_cdk import Duration
 from aws_cdk import aws_s3 as s3

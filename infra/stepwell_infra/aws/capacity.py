@@ -1,7 +1,7 @@
-"""Every cap follows from `aws.concurrency`, so that Lambda's quota and Postgres's stay in step.
+"""Derives a stack's limits from `aws.concurrency`, so that Lambda's and Postgres's agree.
 
-Nothing is reserved, which a new account would refuse. The caps keep throttles rare, and whatever
-is throttled is tried again.
+The stack reserves no concurrency, since a new account would refuse that. These limits keep
+throttling rare, and a throttled call is retried.
 """
 
 import math
@@ -12,16 +12,16 @@ from stepwell.errors import ProjectError
 from stepwell.project.sections.aws import Aws
 
 _CONNECTIONS_AT_ACU = {1: 189, 4: 823, 8: 1669, 16: 3360, 32: 5000}  # Aurora's max_connections.
-_CONNECTIONS_BELOW_ONE_ACU = 2000  # Its ceiling, when the minimum is 0 or 0.5.
+_CONNECTIONS_BELOW_ONE_ACU = 2000  # This is Aurora's ceiling when its minimum is 0 or 0.5 ACU.
 _LEAST_POOL, _BEST_POOL = 2, 4
 
 
 @dataclass(frozen=True)
 class Capacity:
     runs: int
-    calls: int  # Of one run, at once.
-    batches: int  # From one queue, at once.
-    connections: int  # From one process.
+    calls: int  # One run may make this many tool calls at once.
+    batches: int  # This many batches from one queue are handled at once.
+    connections: int  # One process may open this many database connections.
     max_acu: float
     requests_per_second: int
 
@@ -29,8 +29,8 @@ class Capacity:
     def of(cls, aws: Aws) -> Self:
         max_acu = aws.aurora.max_acu or max(aws.aurora.min_acu, _acu_for(aws.concurrency))
         return cls(
-            runs=aws.concurrency
-            // 3,  # A run holds a stream, and a step or a tool and its toolbox.
+            # A run occupies up to three functions: its stream, `tool` and `toolbox`.
+            runs=aws.concurrency // 3,
             calls=min(math.isqrt(aws.concurrency), 40),
             batches=max(aws.concurrency // 10, 2),
             connections=_BEST_POOL if aws.database_secret else _pool(aws, max_acu),

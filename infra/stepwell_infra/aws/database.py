@@ -1,4 +1,4 @@
-"""Aurora. It outlives the stack, with all that it needs: its secret, subnets and groups."""
+"""The Aurora cluster. It outlives the stack, as do its secret, subnets and groups."""
 
 from aws_cdk import CfnResource, Duration, RemovalPolicy
 from aws_cdk import aws_ec2 as ec2
@@ -8,7 +8,7 @@ from constructs import Construct, IConstruct
 from stepwell.project.sections.aws import Aurora
 from stepwell_infra.aws.network import Network
 
-# A first deploy that fails leaves nothing behind, so it can simply be run again.
+# This policy keeps a resource unless its first deploy fails, so that deploy can be run again.
 KEEP = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE
 _KEPT = ("AWS::RDS::", "AWS::SecretsManager::")
 
@@ -54,8 +54,8 @@ class Database(Construct):
         assert self.cluster.secret
         return self.cluster.secret.secret_arn
 
-    def _keep(self, *surroundings: IConstruct) -> None:
-        around = [construct.node.default_child for construct in surroundings]
+    def _keep(self, *dependencies: IConstruct) -> None:
+        around = [construct.node.default_child for construct in dependencies]
         for found in (*self.node.find_all(), *around):
             if isinstance(found, CfnResource) and (
                 found in around or found.cfn_resource_type.startswith(_KEPT)

@@ -1,4 +1,4 @@
-"""WAF judges who is calling, never the body: a prompt may well hold SQL or a script."""
+"""The optional WAF rules. They check only the caller, since a prompt may hold SQL or a script."""
 
 from aws_cdk import aws_apigateway as apigateway
 from aws_cdk import aws_wafv2 as waf
@@ -15,7 +15,7 @@ def protect(scope: Construct, name: str, stage: apigateway.Stage, rate: int) -> 
         scope="REGIONAL",
         default_action=Acl.DefaultActionProperty(allow=Acl.AllowActionProperty()),
         visibility_config=_metric(name),
-        rules=[_known_attackers(), _greedy_addresses(rate)],
+        rules=[_known_attackers(), _rate_limit(rate)],
     )
     waf.CfnWebACLAssociation(
         scope, "Firewalled", resource_arn=stage.stage_arn, web_acl_arn=acl.attr_arn
@@ -35,8 +35,8 @@ def _known_attackers() -> Acl.RuleProperty:
     )
 
 
-def _greedy_addresses(rate: int) -> Acl.RuleProperty:
-    """No one address may keep using over half of the API's rate."""
+def _rate_limit(rate: int) -> Acl.RuleProperty:
+    """Block an address that keeps using over half of the API's rate."""
     limit = Acl.RateBasedStatementProperty(
         aggregate_key_type="IP",
         evaluation_window_sec=_WINDOW_SECONDS,

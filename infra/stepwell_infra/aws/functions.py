@@ -23,7 +23,8 @@ from stepwell_infra.aws.network import Network
 
 DEFAULT_MODEL = "bedrock/global.amazon.nova-2-lite-v1:0"
 DEFAULT_EMBEDDING_MODEL = "bedrock/amazon.titan-embed-text-v2:0"
-SIZES: dict[FunctionName, tuple[int, int]] = {  # Megabytes and seconds.
+# Each function has a memory size in megabytes and a timeout in seconds.
+SIZES: dict[FunctionName, tuple[int, int]] = {
     "api": (512, 900),
     "websocket": (512, 900),
     "route": (1024, 120),
@@ -35,9 +36,10 @@ SIZES: dict[FunctionName, tuple[int, int]] = {  # Megabytes and seconds.
     "upkeep": (512, 150),
     "migrate": (1024, 900),
 }
-_RECURSIVE = ("upkeep", "websocket")  # A watchdog or a relay sends itself on while its run lasts.
+# Watchdogs and relays invoke their own function again for as long as a run lasts.
+_RECURSIVE = ("upkeep", "websocket")
 _SQS_DEFAULT_VISIBILITY = 30
-_INTERFACES = [  # What Lambda needs to attach a function to a VPC.
+_INTERFACES = [  # Lambda needs these actions to attach a function to a VPC.
     "ec2:AssignPrivateIpAddresses",
     "ec2:CreateNetworkInterface",
     "ec2:DeleteNetworkInterface",
@@ -51,7 +53,7 @@ def log_group(scope: Construct, id: str, days: int, name: str | None = None) -> 
     group = logs.LogGroup(scope, id, log_group_name=name, removal_policy=RemovalPolicy.DESTROY)
     resource = group.node.default_child
     assert isinstance(resource, logs.CfnLogGroup)
-    resource.retention_in_days = days  # CDK takes a name for each number.
+    resource.retention_in_days = days  # CDK's own property takes an enum, not a number.
     return group
 
 
@@ -81,7 +83,7 @@ class Functions(Construct):
         )
 
     def revision(self, *names: FunctionName) -> str:
-        """Changes with these functions' code, and with the project, its stage and its settings."""
+        """Return a hash of these functions' code and the project's stage and settings."""
         bundles = [self._bundles.functions[name] for name in names]
         parts = [self._fingerprint(path) for it in bundles for path in (it.code, *it.layers)]
         parts += [self._project.stage, self._aws.model_dump_json()]
@@ -110,7 +112,8 @@ class Functions(Construct):
             vpc=self._network.vpc if self._network and group else None,
             security_groups=[group] if group else None,
             log_group=log,
-            tracing=None if name == "sandbox" else lambda_.Tracing.ACTIVE,  # It takes rights.
+            # Tracing needs IAM permissions, which the sandbox must not have.
+            tracing=None if name == "sandbox" else lambda_.Tracing.ACTIVE,
             snap_start=self._snap_start(name),
             recursive_loop=lambda_.RecursiveLoop.ALLOW if name in _RECURSIVE else None,
         )
@@ -134,12 +137,12 @@ class Functions(Construct):
         return self._network.toolbox_group if name == "toolbox" else self._network.group
 
     def _seconds(self, name: FunctionName) -> int:
-        """Lambda refuses a queue whose visibility timeout is shorter than the function's."""
+        """Return the timeout, which must not exceed the visibility timeout of a queue it reads."""
         reads_others = any(trigger.queue for trigger in self._project.config.triggers.values())
         return _SQS_DEFAULT_VISIBILITY if name == "trigger" and reads_others else SIZES[name][1]
 
     def _snap_start(self, name: FunctionName) -> lambda_.SnapStartConf | None:
-        """Only `step` imports enough to be worth a snapshot's rent."""
+        """Enable SnapStart for `step`, the only function whose imports justify the cost."""
         wanted = name == "step" and self._aws.snapstart
         return lambda_.SnapStartConf.ON_PUBLISHED_VERSIONS if wanted else None
 
@@ -178,7 +181,7 @@ class Functions(Construct):
         return {} if name == "toolbox" else caps | self._pricing()
 
     def _pricing(self) -> dict[str, str]:
-        """What estimates of cost need to know of a stack that is not the default one."""
+        """Return the variables that adjust cost estimates to this stack's memory and processor."""
         variables = {}
         if self._aws.memory:
             mb = {name: size for name, (size, _) in SIZES.items()} | self._aws.memory
@@ -192,7 +195,7 @@ class Functions(Construct):
         return lambda_.Code.from_asset(str(folder), asset_hash=self._fingerprint(folder))
 
     def _layer(self, folder: Path) -> lambda_.ILayerVersion:
-        """Named by its content, so that a new layer is a new version of each of its functions."""
+        """Name a layer by its content, so that a change publishes new versions of its functions."""
         id = f"Layer{self._fingerprint(folder)[:12]}"
         if id not in self._layers:
             self._layers[id] = lambda_.LayerVersion(self, id, code=self._code(folder))
@@ -212,7 +215,10 @@ class Functions(Construct):
 
 
 def _attach_to_vpc() -> Access:
-    """For Lambda itself. Only the function's own code has a source function, and it is denied."""
+    """Let Lambda manage network interfaces, but deny that to the function's own code.
+
+    Only requests from the function's code carry `lambda:SourceFunctionArn`.
+    """
     from_code = iam.PolicyStatement(
         effect=iam.Effect.DENY,
         actions=_INTERFACES,

@@ -27,13 +27,14 @@ class Gateway(Construct):
             rest_api_name=project.deployment,
             # An edge endpoint, which is the default, drops a response after 30 silent seconds.
             endpoint_types=[apigateway.EndpointType.REGIONAL],
-            binary_media_types=["*/*"],  # Or an uploaded file would be read as UTF-8.
+            binary_media_types=["*/*"],  # Otherwise an uploaded file would be read as UTF-8.
             deploy_options=self._stage(aws, rate),
-            # The role is one for the whole region, so other APIs may come to rely on it.
+            # The whole region shares this role, so other APIs may come to rely on it.
             cloud_watch_role=aws.access_logs,
             cloud_watch_role_removal_policy=RemovalPolicy.RETAIN if aws.access_logs else None,
         )
-        self.api.node.try_remove_child("Endpoint")  # An output that the app did not ask for.
+        # CDK adds this output, which the app did not ask for.
+        self.api.node.try_remove_child("Endpoint")
         self._send_all_to(function)
         if aws.cors:
             self._show_refusals_to_browsers()
@@ -41,7 +42,8 @@ class Gateway(Construct):
             protect(self, project.deployment, self.api.deployment_stage, rate)
         self.url = self._serve_at(aws.domain) if aws.domain else self.api.url
         self.origin = f"https://{aws.domain.name if aws.domain else self._default_host()}"
-        # For the functions. The stage depends on them, so its own URL would be a cycle.
+        # The functions are given this URL. The stage depends on them, so its own URL would be a
+        # cycle.
         self.known_url = self.url if aws.domain else f"{self.origin}/{_STAGE}/"
 
     def _default_host(self) -> str:
@@ -69,7 +71,7 @@ class Gateway(Construct):
             resource.add_method("ANY", integration)
 
     def _show_refusals_to_browsers(self) -> None:
-        """The gateway's own answers, such as 429, never pass the app. They hold nothing private."""
+        """Add CORS headers to the gateway's own errors, such as 429, which hold nothing private."""
         kinds = {
             "ClientErrors": apigateway.ResponseType.DEFAULT_4_XX,
             "ServerErrors": apigateway.ResponseType.DEFAULT_5_XX,

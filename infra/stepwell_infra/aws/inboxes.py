@@ -1,5 +1,8 @@
-"""The buckets of S3 triggers. They tell EventBridge, which leaves their other notifications be:
-S3 itself refuses two whose prefixes overlap."""
+"""The buckets that S3 triggers watch.
+
+The buckets send their events to EventBridge. That leaves their other notifications alone, whereas
+S3 refuses two direct notifications whose prefixes overlap.
+"""
 
 import re
 from typing import Any
@@ -16,7 +19,7 @@ from stepwell_infra.aws.database import KEEP
 class Inboxes(Construct):
     def __init__(self, scope: Construct, id: str, config: ProjectConfig) -> None:
         super().__init__(scope, id)
-        # A trigger's own `queue` is one that its owner has S3 fill.
+        # If a trigger names its own `queue`, the queue's owner connects S3 to it.
         inboxes = [it.s3 for it in config.triggers.values() if it.s3 and not it.queue]
         for name in sorted({it.bucket for it in inboxes}):
             if any(it.create for it in inboxes if it.bucket == name):
@@ -34,14 +37,15 @@ class Inboxes(Construct):
             enforce_ssl=True,
             removal_policy=KEEP,
         )
-        resource = bucket.node.default_child  # CDK's own setting would add a function to set it.
+        # CDK's own option for this would add a Lambda function to the stack.
+        resource = bucket.node.default_child
         assert isinstance(resource, s3.CfnBucket)
         setting = "NotificationConfiguration.EventBridgeConfiguration.EventBridgeEnabled"
         resource.add_property_override(setting, True)
 
 
 def pattern_for(inbox: Inbox) -> dict[str, Any]:
-    """Keys come encoded, so it matches as much of the prefix as encoding leaves alone."""
+    """Build the event pattern. Keys arrive URL-encoded, so it matches the prefix's plain start."""
     bucket, prefix = split_s3(inbox.prefix)
     detail: dict[str, Any] = {"bucket": {"name": [bucket]}}
     if plain := re.split(r"[^A-Za-z0-9/._-]", prefix)[0]:

@@ -1,4 +1,4 @@
-"""The state machine as a resource. It may invoke three aliases and write to one queue."""
+"""Creates the state machine, which may invoke three functions and write to one queue."""
 
 import json
 

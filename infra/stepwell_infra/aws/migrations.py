@@ -1,6 +1,6 @@
-"""The order of a deploy: the schema, then the aliases, then the definitions.
+"""Orders a deploy: first the schema, then the functions' aliases, then the definitions.
 
-So new code never meets old tables, and no run needs code that is not live yet.
+New code therefore never meets old tables, and no run needs code that is not live yet.
 """
 
 from aws_cdk import CustomResource, Duration
@@ -8,7 +8,8 @@ from constructs import Construct, IDependable
 
 from stepwell_infra.aws.functions import Functions
 
-_PATIENCE = Duration.minutes(20)  # If `migrate` dies unheard, CloudFormation would wait an hour.
+# If `migrate` died without answering, CloudFormation would otherwise wait for an hour.
+_TIMEOUT = Duration.minutes(20)
 
 
 class Migrations(Construct):
@@ -31,6 +32,6 @@ class Migrations(Construct):
             phase,
             resource_type="Custom::StepwellMigration",
             service_token=self._functions.all["migrate"].function_arn,
-            service_timeout=_PATIENCE,
+            service_timeout=_TIMEOUT,
             properties={"Phase": phase, "Revision": self._functions.revision("migrate", "toolbox")},
         )

@@ -1,4 +1,4 @@
-"""A dashboard and alarms. They read only CloudWatch, so watching never wakes the database."""
+"""The dashboard and alarms. They read only CloudWatch, so they never wake the database."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Where functions run. Nothing can connect to them, and `toolbox` never shares their group."""
+"""The VPC and the security groups. No group lets a connection in, and `toolbox` has its own."""
 
 from aws_cdk import Stack, Token
 from aws_cdk import aws_ec2 as ec2
@@ -41,7 +41,8 @@ class Network(Construct):
             "Vpc",
             max_azs=2,
             nat_gateways=1,
-            restrict_default_security_group=False,  # Nothing is in it, and this takes a function.
+            # The default group is empty, and restricting it would add a Lambda function.
+            restrict_default_security_group=False,
             subnet_configuration=[
                 ec2.SubnetConfiguration(name=name, subnet_type=kind, cidr_mask=mask)
                 for name, kind, mask in subnets

@@ -1,4 +1,4 @@
-"""One deployment of a project, as a construct for any CDK app."""
+"""`AgentPlatform`, the construct that deploys a project in any CDK app."""
 
 from pathlib import Path
 
@@ -27,12 +27,19 @@ from stepwell_infra.aws.secrets import Secrets
 from stepwell_infra.aws.sockets import SocketGateway
 from stepwell_infra.aws.waivers import waive
 
-_CALLERS: tuple[FunctionName, ...] = ("tool", "upkeep", "migrate")  # Of remote servers and APIs.
+# These functions call remote servers and APIs.
+_CALLERS: tuple[FunctionName, ...] = ("tool", "upkeep", "migrate")
 
 
 class AgentPlatform(Construct):
-    """`project` is its folder, and `vpc` stands in for `aws.vpc`. The parts' ids must never change:
-    CloudFormation would replace them."""
+    """One deployment of a Stepwell project.
+
+    `project` is the project's folder, and `stage` selects one of its stages. `vpc` is an existing
+    VPC to use in place of the setting `aws.vpc`. `bundles` is code that has already been built. For
+    example: `AgentPlatform(stack, "Agents", project="my-project", stage="prod")`.
+
+    The ids of the child constructs must never change, or CloudFormation would replace them.
+    """
 
     def __init__(
         self,
@@ -73,9 +80,8 @@ class AgentPlatform(Construct):
         gateway = Gateway(self, "Gateway", project, functions.live["api"], rate)
         for name in ("api", *_CALLERS):
             functions.all[name].add_environment("STEPWELL_PUBLIC_URL", gateway.known_url)
-        take_uploads_from(
-            self.bucket, [gateway.origin, *aws.cors]
-        )  # The console's, and the project's.
+        # Browsers upload from the console and from the project's own origins.
+        take_uploads_from(self.bucket, origins=[gateway.origin, *aws.cors])
         sockets.send_to(functions.live["websocket"], rate)
         functions.all["api"].add_environment("STEPWELL_SOCKET_URL", sockets.url)
 
@@ -116,7 +122,7 @@ class AgentPlatform(Construct):
         return read_existing_secret(self, variable, self._project.aws.database_secret or "")
 
     def _start_in_order(self) -> None:
-        """Deleting goes in reverse, so `migrate` keeps its route out until it has answered."""
+        """Order the resources. Deletion reverses this, so `migrate` keeps its network."""
         ground: list[IDependable] = [part for part in (self._network, self._database) if part]
         ready = Migrations(self, "Migrations", self._functions, after=ground).definitions
         ready.node.add_dependency(self._queues.scheduler_role)

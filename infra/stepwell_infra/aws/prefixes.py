@@ -1,4 +1,4 @@
-"""The S3 prefixes that a project names, as patterns for IAM: `BUCKET/PREFIX*`."""
+"""Lists the S3 prefixes that a project names, as IAM patterns of the form `BUCKET/PREFIX*`."""
 
 from stepwell.project.config import ProjectConfig
 from stepwell.project.sections.triggers import SUFFIX
@@ -17,7 +17,7 @@ def of_triggers(config: ProjectConfig) -> list[str]:
 
 
 def of_results(config: ProjectConfig) -> list[str]:
-    """Only a result's name may be written, so no source can be overwritten."""
+    """Return patterns that end in the results' suffix, so that no source can be overwritten."""
     inboxes = [it.s3 for it in config.triggers.values() if it.s3 and it.s3.write_results]
     urls = [it.results or it.prefix for it in inboxes] + config.results.s3
     return [_pattern(url).replace("{tenant}", "*") + SUFFIX for url in urls]

@@ -1,4 +1,4 @@
-"""Queues, and the rules and schedules that fill them. What fails ends in a dead-letter queue."""
+"""The SQS queues, their dead-letter queues, and the rules and schedules that send to them."""
 
 from aws_cdk import Duration, RemovalPolicy, Stack
 from aws_cdk import aws_events as events
@@ -13,8 +13,8 @@ from stepwell.project.load import Project
 from stepwell.project.sections.triggers import Trigger
 from stepwell_infra.aws.inboxes import pattern_for
 
-# Just over the readers' timeouts. A long wait would hold up a watchdog whose reader was throttled,
-# so throttles are met with more deliveries instead.
+# The visibility timeout is just over the readers' timeouts. A longer one would delay a watchdog
+# whose reader was throttled, so the queues allow more deliveries instead.
 _VISIBILITY = Duration.seconds(180)
 _DELIVERIES, _UPKEEP_DELIVERIES = 8, 20
 _MAX_NAME = 80

@@ -1,4 +1,4 @@
-"""A deployment's secrets. Their values are made by AWS or set later, so no template holds one."""
+"""Creates a deployment's secrets. Their values are generated or set later, never in a template."""
 
 from aws_cdk import ArnFormat, SecretValue, Stack
 from aws_cdk import aws_secretsmanager as secretsmanager
@@ -12,7 +12,8 @@ class Secrets(Construct):
         self, scope: Construct, id: str, deployment: str, *, keep_login: bool, make_token_key: bool
     ) -> None:
         super().__init__(scope, id)
-        # CloudFormation writes this value again only if it changes here, so it never may.
+        # Never change this initial value: CloudFormation would overwrite the stored secrets with
+        # it.
         self.project = secretsmanager.Secret(
             self,
             "Project",
@@ -37,7 +38,7 @@ class Secrets(Construct):
 
 
 def arns_of(scope: Construct, name_or_arn: str) -> list[str]:
-    """What a policy must name. AWS ends a secret's ARN with six characters of its own."""
+    """Return the ARNs that a policy must name. AWS adds six characters to a secret's ARN."""
     if name_or_arn.startswith("arn:"):
         return [name_or_arn, f"{name_or_arn}-??????"]
     arn = Stack.of(scope).format_arn(

@@ -13,7 +13,10 @@ _ROUTES = {"$connect": "Connect", "$default": "Message"}
 
 
 class SocketGateway(Construct):
-    """Made before the functions, which need its address, and then given one to `send_to`."""
+    """The WebSocket API. It is created before the functions, which need its address.
+
+    `send_to` connects it to its function afterwards.
+    """
 
     def __init__(self, scope: Construct, id: str, deployment: str) -> None:
         super().__init__(scope, id)
@@ -23,7 +26,7 @@ class SocketGateway(Construct):
         self.url = f"wss://{self._address}"
 
     def push(self) -> Access:
-        """The right to send to its clients, and to hang up on them."""
+        """Return the access needed to send to clients and to disconnect them."""
         arns = [
             Stack.of(self).format_arn(
                 service="execute-api",
@@ -36,7 +39,7 @@ class SocketGateway(Construct):
         return Access(endpoint) | allow(["execute-api:ManageConnections"], arns)
 
     def send_to(self, function: lambda_.IFunction, rate: int) -> None:
-        """Only the routes are throttled. What clients are sent is far more than what they send."""
+        """Route messages to the function. Only incoming messages are throttled."""
         throttle = {"ThrottlingRateLimit": rate, "ThrottlingBurstLimit": rate}
         stage = apigateway.CfnStage(
             self,

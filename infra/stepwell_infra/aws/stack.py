@@ -1,4 +1,4 @@
-"""One stage of a project as a stack of its own. Its outputs' names are public."""
+"""The stack that deploys one stage of a project. The names of its outputs are public."""
 
 import os
 
@@ -42,7 +42,10 @@ class StepwellStack(Stack):
 
 
 def _environment(aws: Aws) -> Environment:
-    """Left open where it may be, so that synthesis needs no credentials. A lookup needs both."""
+    """Leave the account and region open unless they are set or a VPC lookup needs them.
+
+    Synthesis then needs no credentials.
+    """
     current = os.environ if aws.vpc else {}
     return Environment(
         account=aws.account or current.get("CDK_DEFAULT_ACCOUNT"),

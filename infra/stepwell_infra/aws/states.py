@@ -1,12 +1,13 @@
-"""The state machine's definition. Every way through it ends with the run's state in Postgres.
+"""The state machine's definition. Every path through it leaves the run's state in Postgres.
 
 A round with one call is four transitions: Step, Next, Calls and Tool. Payloads hold ids only.
 """
 
 from stepwell.text import Json
 
-_TASK_SECONDS = 930  # Over Lambda's longest timeout, so that Lambda's own error is the one seen.
-_NOT_NOW = [
+# This exceeds Lambda's longest timeout, so that Lambda's own error is the one reported.
+_TASK_SECONDS = 930
+_TRANSIENT_ERRORS = [
     "Lambda.TooManyRequestsException",
     "Lambda.ServiceException",
     "Lambda.AWSLambdaException",
@@ -16,7 +17,7 @@ _NOT_NOW = [
     "Lambda.ResourceConflictException",
     "Lambda.ENINotReadyException",
     "Lambda.SnapStartNotReadyException",
-    "Unavailable",  # Ours: the database or AWS is busy, or `toolbox` was throttled.
+    "Unavailable",  # Stepwell raises this if the database, AWS or `toolbox` is busy.
     "AwsError",
 ]
 _TICKET = {key: f"{{% $states.input.{key} %}}" for key in ("tenant", "run", "epoch")}
@@ -28,7 +29,7 @@ _GIVE_UP = {
 
 
 def definition(calls_at_once: int) -> Json:
-    """CloudFormation fills in each `${Name}`."""
+    """Return the definition, in which CloudFormation fills in each `${Name}`."""
     states = {
         "Start": _choice("$states.input.route = true", "Route", otherwise="Step"),
         "Route": _invoke("${Route}") | {"Catch": [_GIVE_UP], "Next": "Step"},
@@ -48,7 +49,7 @@ def _choice(condition: str, then: str, *, otherwise: str) -> Json:
 
 
 def _each_call(at_once: int) -> Json:
-    """A failed call spares its siblings, and the next step hands it out again."""
+    """Make the calls in parallel. A failed one stops no other, and the next step reissues it."""
     ignore = {"ErrorEquals": ["States.ALL"], "Output": {}, "Next": "Leave to step"}
     states = {
         "Tool": _invoke("${Tool}") | {"Catch": [ignore], "End": True},
@@ -75,12 +76,12 @@ def _invoke(function: str) -> Json:
         "Arguments": {"FunctionName": function, "Payload": "{% $states.input %}"},
         "Output": "{% $states.result.Payload %}",
         "TimeoutSeconds": _TASK_SECONDS,
-        "Retry": [_retry(_NOT_NOW, 8), _retry(["States.ALL"], 2)],
+        "Retry": [_retry(_TRANSIENT_ERRORS, 8), _retry(["States.ALL"], 2)],
     }
 
 
 def _tell_upkeep() -> Json:
-    """If even this fails, the run's watchdog finds it overdue."""
+    """Report the failure to `upkeep`. If that fails too, the watchdog finds the run overdue."""
     return {
         "Type": "Task",
         "Resource": "arn:${Partition}:states:::sqs:sendMessage",

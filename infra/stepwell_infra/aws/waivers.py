@@ -1,5 +1,7 @@
-"""Where the stack departs from cdk-nag's AwsSolutions rules, and why. Each names the part that it
-covers, so nothing else in an app is excused."""
+"""Lists the stack's exceptions to cdk-nag's AwsSolutions rules, with the reason for each.
+
+Each exception names the construct that it covers, so nothing else in an app is excused.
+"""
 
 from aws_cdk import Acknowledgment, CfnResource, Stack, Token, Validations
 from constructs import Construct, IConstruct

@@ -1,1 +1,1 @@
-"""The local host: every function on one machine."""
+"""The local host, which runs every function on one machine and stands in for AWS's services."""

@@ -1,7 +1,8 @@
-"""What S3's notifications do on AWS: tell `trigger` of each file, once it has stopped changing.
+"""Stands in for S3's notifications: reports each file to `trigger` once it stops changing.
 
-Folders are compared with a record of what has been told, so it does not matter when a file came.
-A file is recorded after it is told. If that is lost, `trigger` knows the repeat.
+Folders are compared with a record of the files already reported, so files that arrived while the
+host was stopped are found too. A file is recorded after it is reported. If a crash loses the
+record, `trigger` recognizes the repeat.
 """
 
 import asyncio
@@ -20,15 +21,17 @@ from stepwell.text import Json
 from stepwell_functions.runtime import logger
 from stepwell_infra.local.buckets import Buckets
 
-QUIET_SECONDS = 2.0  # Between looks. A file must be the same at two in a row.
-TRIES = 8  # As many as a queue gives. Then it is left until it changes, or the host restarts.
+# This is the time between scans. A file must be unchanged in two scans in a row.
+QUIET_SECONDS = 2.0
+# This matches the queues on AWS. A file that still fails waits for a change or a restart.
+TRIES = 8
 
-# What editors, browsers, copying programs and desktops write on their way.
+# Editors, browsers, copying programs and desktops write temporary files with these names.
 _UNFINISHED = re.compile(
     r"(^|/)(\.|~\$|thumbs\.db$|desktop\.ini$)|(\.(tmp|part|partial|crdownload|download)|~)$", re.I
 )
 
-Sighting = tuple[str, str, str]  # A trigger, a key and a tag.
+FileVersion = tuple[str, str, str]  # This holds a trigger's name, an object's key and its ETag.
 
 
 class Arrivals:
@@ -37,8 +40,10 @@ class Arrivals:
     ) -> None:
         self._buckets, self._record, self._trigger = buckets, record, trigger
         self._inboxes: dict[str, Inbox] = {}
-        self._seen: dict[Sighting, int] = {}  # At how many looks in a row.
-        self._told: set[Sighting] | None = None
+        self._seen: dict[
+            FileVersion, int
+        ] = {}  # This counts the scans in a row that found each file.
+        self._reported: set[FileVersion] | None = None
         self._watcher: asyncio.Task[None] | None = None
         self._started = False
 
@@ -63,14 +68,16 @@ class Arrivals:
     async def look(self) -> None:
         inboxes = self._inboxes
         found = await asyncio.to_thread(self._files, inboxes)
-        told = self._told = self._read_record() if self._told is None else self._told
-        self._seen = {it: self._seen.get(it, 0) + 1 for it in found if it not in told}
-        for sighting in sorted(it for it, looks in self._seen.items() if 1 < looks <= 1 + TRIES):
-            event = _event(name := sighting[0], inboxes[name].bucket, found[sighting])
+        reported = self._reported = (
+            self._read_record() if self._reported is None else self._reported
+        )
+        self._seen = {it: self._seen.get(it, 0) + 1 for it in found if it not in reported}
+        for version in sorted(it for it, looks in self._seen.items() if 1 < looks <= 1 + TRIES):
+            event = _event(name := version[0], inboxes[name].bucket, found[version])
             if not (await self._trigger(event))["batchItemFailures"]:
-                told.add(sighting)
+                reported.add(version)
                 with self._record.open("a") as file:
-                    file.write(f"\n{json.dumps(sighting)}")
+                    file.write(f"\n{json.dumps(version)}")
 
     async def _watch(self) -> None:
         while True:
@@ -80,7 +87,7 @@ class Arrivals:
                 logger.exception("The folders that stand in for buckets could not be read")
             await asyncio.sleep(QUIET_SECONDS)
 
-    def _files(self, inboxes: dict[str, Inbox]) -> dict[Sighting, S3Object]:
+    def _files(self, inboxes: dict[str, Inbox]) -> dict[FileVersion, S3Object]:
         return {
             (name, it["key"], it["etag"]): it
             for name, inbox in inboxes.items()
@@ -88,9 +95,9 @@ class Arrivals:
             if inbox.takes(f"s3://{inbox.bucket}/{it['key']}") and not _UNFINISHED.search(it["key"])
         }
 
-    def _read_record(self) -> set[Sighting]:
+    def _read_record(self) -> set[FileVersion]:
         lines = self._record.read_text().splitlines() if self._record.exists() else []
-        # Each is begun on a new line, so one that a crash cut short spoils no other.
+        # Each entry starts a new line, so an entry that a crash cut short spoils no other.
         return {tuple(json.loads(line)) for line in lines if re.search(r'-\d+"\]$', line)}
 
 

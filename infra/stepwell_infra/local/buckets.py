@@ -1,4 +1,4 @@
-"""A project's buckets/NAME folder stands in for the bucket of that name, if it is there."""
+"""Stands in for S3: a project's folder buckets/NAME, if it exists, is the bucket of that name."""
 
 import os
 import uuid
@@ -28,9 +28,9 @@ class Buckets:
         return sorted(later, key=lambda it: it["key"])[:PAGE]
 
     def objects(self, bucket: str, prefix: str) -> Iterator[S3Object]:
-        """A file's tag changes whenever it is written."""
+        """Yield the objects under a prefix. A file's ETag changes whenever it is written."""
         for key in self._keys(bucket, self._folder(bucket, prefix), prefix):
-            with suppress(OSError):  # It has just gone, or is a link to nothing.
+            with suppress(OSError):  # The file was just deleted, or is a broken link.
                 stat = (self.root / bucket / key).stat()
                 yield S3Object(
                     key=key, etag=f"{stat.st_mtime_ns:x}-{stat.st_size}", size=stat.st_size

@@ -1,4 +1,4 @@
-"""What EventBridge Scheduler does on AWS. It keeps no timers until it is started."""
+"""Stands in for EventBridge Scheduler. No timer runs until `start` is called."""
 
 import asyncio
 import json
@@ -12,7 +12,8 @@ from stepwell.store.database import Database
 from stepwell.text import Json
 from stepwell.timetable import Timetable
 
-GLANCE_SECONDS = 20  # A sleeping laptop stops the loop's clock, but not the wall's.
+# A timer checks the wall clock this often, since a laptop's sleep stops the event loop's clock.
+CHECK_SECONDS = 20
 REDELIVERY_SECONDS = (1, 5, 30, 120)
 _QUEUE = "arn:aws:sqs:local:000000000000:stepwell-requests"
 
@@ -48,11 +49,11 @@ class Clock:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _tick(self, tenant: str, name: str, timetable: Timetable) -> None:
-        """Firings missed while stopped are dropped, but for a one-off, which has no next."""
+        """Send a schedule's ticks. Missed ticks are dropped, unless it fires only once."""
         moment = timetable.since if isinstance(timetable.rule, datetime) else _now()
         while due := timetable.next_after(moment):
             while (left := (due - (moment := _now())).total_seconds()) > 0:
-                await asyncio.sleep(min(left, GLANCE_SECONDS))
+                await asyncio.sleep(min(left, CHECK_SECONDS))
             message = tick(tenant, name, timetable, f"{due:%Y-%m-%dT%H:%M:%SZ}")
             self._deliveries.add(delivery := asyncio.create_task(self._deliver(message)))
             delivery.add_done_callback(self._deliveries.discard)

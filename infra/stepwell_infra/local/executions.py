@@ -1,4 +1,4 @@
-"""What Step Functions and SQS do on AWS: call the handlers, in order, and again if they fail."""
+"""Stands in for Step Functions and SQS: calls the handlers in order, and retries failures."""
 
 import asyncio
 import time
@@ -16,7 +16,7 @@ from stepwell_functions.runtime import Handle, Runtime, logger
 FUNCTION_SECONDS = 900
 RETRY_DELAYS = (0.1, 1)
 REDELIVERY_SECONDS = 5
-_QUIET_SECONDS = 1  # A stop that waits longer than this for tools says so.
+_QUIET_SECONDS = 1  # The user is told if a stop waits longer than this for tools.
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,8 @@ class Executions:
             )
 
     async def _call(self, ticket: Ticket, call: str) -> None:
-        with suppress(Exception):  # Logged already, and the next step hands the call out again.
+        # The error is already logged, and the next step reissues the call.
+        with suppress(Exception):
             await self._retrying(tool.handle, {**ticket, "call": call})
 
     async def _deliver(self, job: Job, delay: float) -> None:
@@ -120,5 +121,5 @@ class Executions:
         among.add(task := asyncio.create_task(work))
         task.add_done_callback(among.discard)
         if self._closed:
-            task.cancel()  # The next start finds it in the database.
+            task.cancel()  # The next start finds the work in the database.
         return task

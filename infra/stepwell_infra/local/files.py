@@ -1,4 +1,4 @@
-"""What the stack's bucket does on AWS: files by key, and signed URLs that take one upload."""
+"""Stands in for the stack's bucket: stores files by key, and signs upload URLs."""
 
 import hashlib
 import hmac
@@ -15,8 +15,10 @@ _KEY_SUFFIX = ".key"
 
 
 class Files:
-    """A file is named by its key's hash, so no key is too long or leaves the folder. Its key is
-    kept beside it."""
+    """Stores each file under its key's hash, so that no key is too long or escapes the folder.
+
+    A second file beside it holds the key.
+    """
 
     def __init__(self, folder: Path, secret: Callable[[], str]) -> None:
         self._folder, self._secret = folder, secret

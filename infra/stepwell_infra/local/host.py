@@ -1,4 +1,7 @@
-"""The Host port on one machine. One host at a time uses a project's .stepwell/ folder."""
+"""`LocalHost`, which implements the ports of `stepwell.host` on one machine.
+
+`local_host` starts and stops one. Only one host at a time may use a project's .stepwell/ folder.
+"""
 
 import asyncio
 import copy
@@ -78,7 +81,7 @@ class LocalHost:
         self._heartbeat: asyncio.Task[None] | None = None
         self._displaced = asyncio.Event()
         self.warnings: list[str] = []
-        self.url: str | None = None  # Set while the API is served.
+        self.url: str | None = None  # This is set while the API is being served.
         self._clock = Clock(lambda event: self.executions.invoke(trigger.handle, event))
         self._toolbox = Toolbox(project, data / "toolbox.log")
         self._log_clearings = 0
@@ -121,7 +124,7 @@ class LocalHost:
         self._empty_toolbox_log()
 
     def _empty_toolbox_log(self) -> None:
-        """Workers keep the file open for appending, so it is truncated and not replaced."""
+        """Truncate the log rather than replace it, because workers keep it open for appending."""
         (self.data / "toolbox.log").write_bytes(b"")
 
     async def sandbox(self, request: Json) -> Json:
@@ -221,10 +224,10 @@ class LocalHost:
         await expire_uploads(self.files, self.runtime.database)
         for job in await lost_jobs(self.runtime.database):
             await self.enqueue(job)
-        await self._take_in_knowledge()
+        await self._wait_for_ingestion()
 
     async def fire_schedules(self) -> None:
-        """From now on. A command that hosts the project for one turn does not ask for this."""
+        """Start schedules and S3 triggers. A command that hosts one turn skips this."""
         await self._clock.start(self.runtime.database)
         self.arrivals.start()
 
@@ -240,7 +243,7 @@ class LocalHost:
         except Exception:
             await self._toolbox.reload(last_good)
             raise
-        await self._take_in_knowledge()
+        await self._wait_for_ingestion()
 
     async def until_displaced(self) -> NoReturn:
         """Raise once another host has taken the database. This host has stopped working by then."""
@@ -273,7 +276,7 @@ class LocalHost:
         self._displaced.set()
 
     async def _try_tools(self, saved: Sources) -> None:
-        """In a toolbox of their own, so that broken code never replaces the workers' good code."""
+        """Load the tools in a separate toolbox, so that broken code never reaches the workers."""
         trial = copy.copy(self)
         trial._toolbox = Toolbox(self.runtime.project, self.data / "toolbox.log")
         try:
@@ -282,8 +285,8 @@ class LocalHost:
         finally:
             await trial._toolbox.close()
 
-    async def _take_in_knowledge(self) -> None:
-        """A large folder is left to go on in the background."""
+    async def _wait_for_ingestion(self) -> None:
+        """Wait briefly for knowledge to be ingested. A large folder continues in the background."""
         if not (self.runtime.project / FOLDER).is_dir():
             return
         shared, deadline = self.runtime.database.tenant(SHARED), time.monotonic() + _READING_SECONDS
@@ -312,7 +315,12 @@ async def local_host(
     default_embedding_model: str = DEFAULT_EMBEDDING_MODEL,
     notify: Callable[[str], None] = lambda message: None,
 ) -> AsyncIterator[LocalHost]:
-    """`notify` is given what the user should hear at once. It may be called from any thread."""
+    """Start a host for the project, and close it on exit.
+
+    `data` is the folder for its state, .stepwell/ by default. An embedded Postgres is started
+    unless a database's URL is given. `notify` receives messages that the user should see at once,
+    and may be called from any thread.
+    """
 
     def announce(message: str) -> None:
         logger.warning(message)
@@ -325,7 +333,7 @@ async def local_host(
     database_url = database_url or os.environ.get("STEPWELL_DATABASE_URL")
     settings = settings or Settings.from_environment()
     async with AsyncExitStack() as stack:
-        stack.enter_context(_sole_use(data))
+        stack.enter_context(_lock_folder(data))
         stack.enter_context(_logging_to(data / "host.log"))
         database_url = database_url or stack.enter_context(
             embedded_postgres(data / "postgres", on_restart=announce)
@@ -338,7 +346,7 @@ async def local_host(
 
 
 @contextmanager
-def _sole_use(data: Path) -> Iterator[None]:
+def _lock_folder(data: Path) -> Iterator[None]:
     data.mkdir(exist_ok=True)
     (data / ".gitignore").write_text("*\n")
     lock = FileLock(data / LOCK_FILE, thread_local=False)
@@ -354,7 +362,7 @@ def _sole_use(data: Path) -> Iterator[None]:
 
 @contextmanager
 def _logging_to(file: Path) -> Iterator[None]:
-    """The terminal is the user's. What the functions log goes to a file, as JSON lines."""
+    """Send the functions' logs to a file as JSON lines, which keeps them off the terminal."""
     handler = RotatingFileHandler(file, maxBytes=20_000_000, backupCount=1, encoding="utf-8")
     handler.setFormatter(logger.registered_formatter)
     before = {log: log.handlers for log in map(logging.getLogger, ["stepwell", "psycopg"])}

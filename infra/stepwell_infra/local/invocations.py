@@ -1,4 +1,4 @@
-"""A route that only the local host has: an owner hands any function an event."""
+"""The route, on the local host only, through which an owner sends an event to any function."""
 
 import logging
 from contextvars import ContextVar
@@ -61,7 +61,7 @@ async def _reply(host: LocalHost, name: str, event: Json) -> Json:
 
 
 class _Listener(logging.Handler):
-    """A handler's reply belongs to SQS and has no room for more, so the rest comes from its log."""
+    """Collects runs and notes from the log, since a handler's reply to SQS cannot hold them."""
 
     def __init__(self, report: Json) -> None:
         super().__init__()

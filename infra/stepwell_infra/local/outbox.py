@@ -1,4 +1,4 @@
-"""What would go to Slack, SES or SNS is a file here. Nothing is sent."""
+"""Stands in for Slack, SES and SNS by writing each notification to a file. Nothing is sent."""
 
 import html
 import json
@@ -11,7 +11,7 @@ WRITTEN = "Notification written"
 
 
 def write(folder: Path, notice: Notice) -> None:
-    """NAME.txt is for reading, and NAME.json is the service's request. A repeat replaces both."""
+    """Write NAME.txt for people and NAME.json with the request. A repeat replaces both."""
     folder.mkdir(exist_ok=True)
     name = f"{notice.event}.{notice.channel}"
     request = json.dumps(notice.request, ensure_ascii=False, indent=2) + "\n"

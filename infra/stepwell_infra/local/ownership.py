@@ -1,8 +1,8 @@
-"""How a local host takes its database, and decides whether the last host is still alive.
+"""Takes the database for a local host, after checking that the previous host has stopped.
 
-A host locks its data folder, and the system frees that lock however the host ends. So a host whose
-folder can be read from here is known to be alive or dead at once. Any other is judged by its
-heartbeat.
+A host locks its data folder, and the system frees that lock however the host ends. If the previous
+host's folder can be read from here, the lock shows at once whether it is alive. Otherwise its
+heartbeat does.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ _RELEASE_SECONDS = 3  # A stop does not wait for a database that is down.
 
 
 class Ownership:
-    """The caller must hold the lock on `data`."""
+    """One host's claim on its database. The caller must hold the lock on `data`."""
 
     def __init__(self, database: Database, data: Path) -> None:
         self._database = database
@@ -34,7 +34,7 @@ class Ownership:
         self._is_held = False
 
     async def take(self, notify: Callable[[str], None]) -> None:
-        """Raise DatabaseInUse if another host is alive."""
+        """Take the database, or raise DatabaseInUse if another host is alive."""
         first = await self._try_to_take()
         if not first:
             return
@@ -64,7 +64,7 @@ class Ownership:
                 await ownership.release(owner, self._id)
 
     async def _try_to_take(self) -> Row | None:
-        """Return the last host's row if only its heartbeat can tell whether it is alive."""
+        """Take the database, or return the last host's row if its heartbeat must be watched."""
         async with await self._database.as_owner() as owner, ownership.locked_host(owner) as host:
             if host["kind"] == "deployment":
                 raise ownership.in_use(host)
@@ -86,7 +86,7 @@ class Ownership:
         return None
 
     def _id_of_folder(self, last: Row) -> str:
-        """A restart keeps the id, so the file and the row agree even if it is killed here."""
+        """Reuse the folder's id on a restart, so that a kill cannot leave file and row at odds."""
         if last["id"] and last["folder"] == str(self._data) and _read_id(self._data) == last["id"]:
             return str(last["id"])
         (self._data / _ID_FILE).write_text(self._id)

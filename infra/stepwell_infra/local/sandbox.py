@@ -1,7 +1,7 @@
-"""`sandbox` on one machine: a process for each request, with Lambda's limits and no secrets.
+"""Stands in for the `sandbox` function with a process for each request.
 
-Monty limits the code, but its files and its value are held by the handler, so that is kept out of
-the host's process too.
+The process has Lambda's limits and no secrets. Monty limits the model's code, but the handler holds
+that code's files and value, so the handler stays out of the host's process too.
 """
 
 import asyncio
@@ -18,7 +18,8 @@ from stepwell.text import Json
 from stepwell_functions.runtime import logger
 
 AT_ONCE = 4
-_TO_START = ("PYTHONPATH", "LD_LIBRARY_PATH", "MONTY_BIN")  # What finds Python and Monty.
+# The process needs these variables to find Python and Monty.
+_TO_START = ("PYTHONPATH", "LD_LIBRARY_PATH", "MONTY_BIN")
 
 
 class Sandbox:
@@ -46,7 +47,10 @@ class Sandbox:
 async def _start() -> Process:
     try:
         return await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "stepwell_infra.local.sandbox_main"),
+            sys.executable,
+            "-P",
+            "-m",
+            "stepwell_infra.local.sandbox_main",
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,
@@ -60,5 +64,5 @@ async def _start() -> Process:
 async def _stop(process: Process) -> None:
     if process.returncode is None:
         with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)  # Monty's process too.
+            os.killpg(process.pid, signal.SIGKILL)  # Killing the group ends Monty's process too.
         await process.wait()

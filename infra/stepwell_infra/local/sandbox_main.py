@@ -1,4 +1,4 @@
-"""One request to `sandbox`, from standard input to standard output."""
+"""The local sandbox's process, which reads one request from stdin and replies on stdout."""
 
 import json
 import resource
@@ -8,7 +8,7 @@ import sys
 from stepwell_functions.sandbox import handler
 
 MEMORY_BYTES = 2**30
-ORPHAN_SECONDS = 60  # The host stops it sooner, unless the host has died.
+ORPHAN_SECONDS = 60  # The process ends itself after this long, in case the host has died.
 
 if __name__ == "__main__":
     signal.alarm(ORPHAN_SECONDS)

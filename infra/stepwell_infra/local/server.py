@@ -1,4 +1,4 @@
-"""The API on a local port, in the caller's event loop. It leaves signals and the terminal alone."""
+"""Serves the API on a local port, in the caller's event loop, without handling signals."""
 
 import asyncio
 import errno
@@ -24,7 +24,7 @@ MAX_HEAD_BYTES = 256 * 1024
 
 
 def local_app(host: LocalHost, owner_keys: Iterable[str] = ()) -> FastAPI:
-    """The API, and the routes that stand in for AWS's services."""
+    """Build the API, with the routes that stand in for AWS's services."""
     app = create_app(host.runtime, owner_keys)
     app.include_router(invocations(host))
     app.include_router(uploads(host.files))
@@ -37,7 +37,7 @@ def local_app(host: LocalHost, owner_keys: Iterable[str] = ()) -> FastAPI:
 async def serve(
     host: LocalHost, *, port: int = 0, address: str = "127.0.0.1", owner_keys: Iterable[str] = ()
 ) -> AsyncIterator[str]:
-    """Yields the server's URL. Port 0 is any that is free."""
+    """Serve the API and yield its URL. Port 0 picks any free port."""
     app = local_app(host, owner_keys)
     server = _Server(_config(app))
     with _listen(address, port) as listener:
@@ -65,12 +65,19 @@ class _Server(uvicorn.Server):
         self.should_exit = True
         await asyncio.wait([serving], timeout=1)
         for connection in list(self.server_state.connections):
-            connection.transport.abort()  # Its client has stopped reading, or sending.
+            connection.transport.abort()  # The client has stopped reading or sending.
         await serving
 
 
 class _Protocol(HttpToolsProtocol):
-    _head_bytes: int | None = None  # Set while headers come, which httptools would keep forever.
+    """Limits the size of headers, and answers invalid HTTP with a problem document.
+
+    uvicorn has no setting for either with httptools. Its protocol class is not a public interface,
+    so pyproject.toml bounds uvicorn's version.
+    """
+
+    # This counts headers' bytes as they arrive, since httptools buffers them without limit.
+    _head_bytes: int | None = None
 
     def on_message_begin(self) -> None:
         self._head_bytes = 0
@@ -88,7 +95,7 @@ class _Protocol(HttpToolsProtocol):
                 self._refuse(f"The headers are over {MAX_HEAD_BYTES // 1024} KB.")
 
     def send_400_response(self, msg: str) -> None:
-        """A request that never reaches the app, such as one with a NUL in a header."""
+        """Refuse a request that cannot be parsed, such as one with a NUL in a header."""
         self._refuse("This is not valid HTTP. Percent-encode the URL, and check the headers.")
 
     def _refuse(self, why: str) -> None:
@@ -104,13 +111,14 @@ def _config(app: FastAPI) -> uvicorn.Config:
         http=_Protocol,
         ws="websockets-sansio",
         ws_max_size=MESSAGE_BYTES,
-        ws_per_message_deflate=False,  # As on AWS.
+        ws_per_message_deflate=False,  # API Gateway does not compress either.
         log_config=None,
         log_level="critical",
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=75,  # Longer than clients keep theirs, so none reuses a closing one.
+        # This outlasts clients' own timeouts, so that none reuses a closing connection.
+        timeout_keep_alive=75,
         timeout_graceful_shutdown=2,
     )
 

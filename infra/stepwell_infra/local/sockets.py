@@ -1,4 +1,4 @@
-"""What API Gateway's WebSocket API does on AWS: hold connections, and hand their events on."""
+"""Stands in for API Gateway's WebSocket API: holds connections and passes on their events."""
 
 import asyncio
 import uuid
@@ -17,13 +17,13 @@ from stepwell_functions.websocket import answer
 
 MESSAGE_BYTES = 128 * 1024
 LIFE_SECONDS = 2 * 3600
-STALL_SECONDS = 10  # For which a client may take nothing, before it counts as gone.
+STALL_SECONDS = 10  # A client that accepts no data for this long counts as gone.
 _GOING_AWAY, _NOT_TEXT = 1001, 1003
 
 
 @dataclass
 class _Connection:
-    wire: WebSocket
+    websocket: WebSocket
     dispatcher: Dispatcher
     relays: set[asyncio.Task[None]] = field(default_factory=set)
 
@@ -32,10 +32,10 @@ class Sockets:
     def __init__(self) -> None:
         self._open: dict[str, _Connection] = {}
 
-    async def serve(self, wire: WebSocket, dispatcher: Dispatcher) -> None:
-        if not await _admit(wire, dispatcher, id := uuid.uuid4().hex):
+    async def serve(self, websocket: WebSocket, dispatcher: Dispatcher) -> None:
+        if not await _admit(websocket, dispatcher, id := uuid.uuid4().hex):
             return
-        self._open[id] = connection = _Connection(wire, dispatcher)
+        self._open[id] = connection = _Connection(websocket, dispatcher)
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(LIFE_SECONDS):
@@ -51,26 +51,27 @@ class Sockets:
             raise SocketGone
         try:
             async with asyncio.timeout(STALL_SECONDS):
-                await connection.wire.send_text(text)
+                await connection.websocket.send_text(text)
         except (TimeoutError, WebSocketDisconnect, RuntimeError):
             await self.close(id)
             raise SocketGone from None
 
     async def close(self, id: str, code: int = _GOING_AWAY) -> None:
         if connection := self._open.pop(id, None):
-            with suppress(TimeoutError, WebSocketDisconnect, RuntimeError):  # It has left already.
+            # The client may already have left.
+            with suppress(TimeoutError, WebSocketDisconnect, RuntimeError):
                 async with asyncio.timeout(STALL_SECONDS):
-                    await connection.wire.close(code)
+                    await connection.websocket.close(code)
 
     def start_relay(self, job: RelayJob) -> None:
-        """Connections end with the process, so a restart has no relay to recover."""
+        """Start a relay as a task. It needs no recovery, as connections end with the process."""
         if connection := self._open.get(job["socket"]):
             connection.relays.add(relay := asyncio.create_task(_relay(connection, job)))
             relay.add_done_callback(connection.relays.discard)
 
     async def _listen(self, id: str, connection: _Connection) -> None:
         while id in self._open:
-            if (frame := await connection.wire.receive())["type"] != "websocket.receive":
+            if (frame := await connection.websocket.receive())["type"] != "websocket.receive":
                 return
             if (text := frame.get("text")) is None:
                 await self.close(id, _NOT_TEXT)
@@ -78,13 +79,18 @@ class Sockets:
                 await answer(connection.dispatcher, _event("MESSAGE", id) | {"body": text})
 
 
-async def _admit(wire: WebSocket, dispatcher: Dispatcher, id: str) -> bool:
-    request = {"headers": dict(wire.headers), "queryStringParameters": dict(wire.query_params)}
+async def _admit(websocket: WebSocket, dispatcher: Dispatcher, id: str) -> bool:
+    request = {
+        "headers": dict(websocket.headers),
+        "queryStringParameters": dict(websocket.query_params),
+    }
     reply = await answer(dispatcher, _event("CONNECT", id) | request)
     if (status := reply["statusCode"]) == 200:
-        await wire.accept()
+        await websocket.accept()
     else:
-        await wire.send_denial_response(Response(reply["body"], status, None, "application/json"))
+        await websocket.send_denial_response(
+            Response(reply["body"], status, None, "application/json")
+        )
     return bool(status == 200)
 
 

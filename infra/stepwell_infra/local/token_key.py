@@ -1,4 +1,4 @@
-"""The key to a project's OAuth tokens and contexts, in a file that only its owner can read."""
+"""Keeps the key that encrypts a project's tokens and contexts in a file only its owner can read."""
 
 import secrets
 import tempfile
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def token_key(file: Path) -> str:
-    """Made on first use. A temporary file is its owner's alone, and a rename shows it whole."""
+    """Return the key, creating it on first use through a private temporary file and a rename."""
     if not file.exists():
         with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
             draft.write(secrets.token_urlsafe(36))

@@ -1,4 +1,4 @@
-"""The local stand-in for the `toolbox` Lambda: processes that each take one request at a time.
+"""Stands in for the `toolbox` function with worker processes that each take one request at a time.
 
 Python tools share a pool. Each stdio server has a worker to itself, so that its state lasts
 whatever other tools do.
@@ -19,7 +19,8 @@ from stepwell.text import Json
 from stepwell_infra.local.toolbox_worker import START_SECONDS, Worker
 
 _WAIT_SECONDS = START_SECONDS + 5
-_GROW_AFTER_SECONDS = 0.02  # Quick calls take turns sooner than a process could start.
+# A call waits this long before the pool grows, since quick calls finish sooner than a start.
+_GROW_AFTER_SECONDS = 0.02
 _RUNS_A_TOOL = ("call", "call_server")
 
 
@@ -32,7 +33,7 @@ class Toolbox:
 
     @property
     def sources(self) -> Sources:
-        """The project's Python as every worker sees it, whatever has been saved since."""
+        """The version of the project's code that workers run, which may be older than the files."""
         return self._python.sources
 
     async def start(self, sources: Sources | None = None) -> None:
@@ -41,7 +42,7 @@ class Toolbox:
         self._python.grow()
 
     async def invoke(self, request: Json, timeout: float, report: Report | None = None) -> Json:
-        """`timeout` counts from when a worker has the request."""
+        """Send a request to a worker. `timeout` counts from when the worker receives it."""
         if self._python.closed:
             raise Unavailable("The toolbox is closed.")
         line = json.dumps(request).encode() + b"\n"
@@ -55,7 +56,7 @@ class Toolbox:
             pool.refuses_calls = True
 
     async def reload(self, sources: Sources | None = None) -> None:
-        """Later calls see new code, and calls in flight finish."""
+        """Replace the workers, so that later calls run new code. Calls in flight finish."""
         for pool in (self._python, *self._servers.values()):
             pool.retire()
         await self.start(sources)
@@ -75,11 +76,11 @@ class Toolbox:
 class _Pool:
     def __init__(self, root: Path, log: Path, size: int, *, load_tools: bool) -> None:
         self._root, self._log, self._size, self._load_tools = root, log, size, load_tools
-        self._current: set[Worker] = set()  # Those that run today's code.
+        self._current: set[Worker] = set()  # These workers run the current version of the code.
         self._busy: set[Worker] = set()
         self._starting: dict[Worker, asyncio.Task[None]] = {}
         self._idle: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()
-        self._chores: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
         self._waiting = 0
         self.sources: Sources = {}
         self.refuses_calls = False
@@ -105,7 +106,7 @@ class _Pool:
     def grow(self) -> None:
         if not self.closed and len(self._current) < self._size:
             self._current.add(worker := Worker())
-            self._starting[worker] = self._do(self._start(worker))
+            self._starting[worker] = self._spawn(self._start(worker))
 
     def retire(self) -> None:
         self._current.clear()
@@ -114,18 +115,18 @@ class _Pool:
         while self._starting:
             worker, starting = self._starting.popitem()
             starting.cancel()
-            self._do(self._stop_after(starting, worker))
+            self._spawn(self._stop_after(starting, worker))
 
     async def close(self) -> None:
         self.closed = True
         self.retire()
         for worker in self._busy:
             self._discard(worker)
-        while self._chores:
-            await asyncio.wait(self._chores)
+        while self._tasks:
+            await asyncio.wait(self._tasks)
 
     async def _take_for_call(self, *, runs_tool: bool) -> Worker:
-        """While a tool call waits for a worker, the database says that it has not started."""
+        """Take a worker. A tool call that must wait is recorded as not started meanwhile."""
         call = unstarted_call()
         may_refuse = runs_tool and call is not None
         self._check_open(may_refuse=may_refuse)
@@ -154,7 +155,7 @@ class _Pool:
             async with asyncio.timeout(_GROW_AFTER_SECONDS):
                 while True:
                     worker = await self._idle.get()
-                    if self._fit(worker):
+                    if self._is_usable(worker):
                         return worker
         return None
 
@@ -177,8 +178,8 @@ class _Pool:
             if worker:
                 return worker
 
-    def _fit(self, worker: Worker) -> bool:
-        """One that died while idle is dropped before it can lose a request."""
+    def _is_usable(self, worker: Worker) -> bool:
+        """Tell whether a worker is usable. One that died while idle is discarded."""
         if dead := worker.exited and not worker.failure:
             self._discard(worker)
         return not dead
@@ -201,9 +202,9 @@ class _Pool:
     def _discard(self, worker: Worker) -> None:
         self._current.discard(worker)
         worker.kill()
-        self._do(worker.stop())
+        self._spawn(worker.stop())
 
-    def _do(self, chore: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._chores.add(task := asyncio.create_task(chore))
-        task.add_done_callback(self._chores.discard)
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
         return task

@@ -1,8 +1,8 @@
-"""A fork server: it imports the toolbox once, so that a worker starts in milliseconds.
+"""A fork server, which imports the toolbox once so that a worker starts in milliseconds.
 
-It never loads a project's code, and it ends with the process that started it. Between it and each
-worker stands a keeper, which tells how the worker ended, and kills the worker's process group once
-nobody is left to write requests. The kernel sees to that even after `kill -9`.
+The server never loads a project's code, and it ends with the process that started it. Each worker
+has a supervisor process, which reports the worker's exit status. The supervisor kills the worker's
+process group when the request pipe closes, which happens even if the host gets `kill -9`.
 """
 
 import gc
@@ -17,7 +17,8 @@ from contextlib import suppress
 from importlib import import_module
 from typing import NamedTuple, NoReturn
 
-# What Python, or a module that is imported ahead, reads only as it loads.
+# Python and the preloaded modules read these variables only at startup, so a change to one needs a
+# new server.
 _READ_AT_START = ("PYTHON", "POWERTOOLS_", "PYDANTIC_", "LD_", "DYLD_", "LANG", "LC_", "TZ")
 
 
@@ -31,7 +32,7 @@ class Ends(NamedTuple):
 
 
 class ForkServer:
-    """Seen from the host. Its process starts on first use, and again if it is dead or outdated."""
+    """The host's handle on the server, which starts on first use and restarts when needed."""
 
     def __init__(self, *modules: str) -> None:
         self._modules = modules
@@ -50,14 +51,14 @@ class ForkServer:
         socket.send_fds(self._socket, [b"."], ends)
 
     def close(self) -> None:
-        """Its workers go on."""
+        """Stop the server. Its workers keep running."""
         if self._socket:
             self._socket.close()
         self._socket = None
         self._processes = [process for process in self._processes if process.poll() is None]
 
     def _start(self, env: dict[str, str], log: int) -> socket.socket:
-        # -P, or a json.py in the project would hide the standard one.
+        # Without -P, a json.py in the project would hide the standard module.
         command = [sys.executable, "-P", "-u", "-m", "stepwell_infra.local.toolbox_main"]
         ours, theirs = socket.socketpair()
         with theirs:
@@ -74,10 +75,10 @@ class ForkServer:
 
 
 def serve(modules: list[str]) -> Ends:
-    """Returns only in a new worker."""
+    """Fork a worker for each request from the host. This returns only inside a new worker."""
     for module in modules:
         import_module(module)
-    gc.freeze()  # Or a worker's first collection would copy every page.
+    gc.freeze()  # Otherwise a worker's first garbage collection would copy every page.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(fileno=os.dup(0)) as host:
         os.dup2(os.open(os.devnull, os.O_RDWR), 0)
@@ -94,13 +95,13 @@ def serve(modules: list[str]) -> Ends:
 def _split(ends: Ends) -> Ends:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if worker := os.fork():
-        _keep(worker, ends)
+        _supervise(worker, ends)
     os.setsid()
     os.close(ends.status)
     return ends
 
 
-def _keep(worker: int, ends: Ends) -> NoReturn:
+def _supervise(worker: int, ends: Ends) -> NoReturn:
     try:
         os.close(ends.replies)
         threading.Thread(target=_kill_on_hangup, args=(worker, ends.requests)).start()

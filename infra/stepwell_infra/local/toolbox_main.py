@@ -1,8 +1,7 @@
-"""A toolbox process: a line of JSON in, the handler, a line of JSON out.
+"""A toolbox worker's process, which answers each line of JSON with a line of JSON.
 
-The first line in says where and how to run. Lines of progress may come before a reply.
-
-The pipes are not stdin and stdout, so no tool can read or write them.
+The first line that it reads holds its settings. Lines of progress may come before a reply. The
+pipes are not stdin and stdout, so a tool that uses those cannot disturb them.
 """
 
 import json
@@ -23,7 +22,7 @@ def main(ends: Ends) -> None:
 
     if not (setup := requests.readline()):
         return
-    _settle(**json.loads(setup))
+    _configure(**json.loads(setup))
     _send(replies, {"ready": True})
     for line in requests:
         _send(replies, handler(json.loads(line) | {"report": report}, None))
@@ -40,7 +39,7 @@ def _take_pipes(ends: Ends) -> tuple[BinaryIO, BinaryIO]:
     return os.fdopen(ends.requests, "rb"), os.fdopen(ends.replies, "wb")
 
 
-def _settle(root: str, env: dict[str, str], sources: Sources, load_tools: bool) -> None:
+def _configure(root: str, env: dict[str, str], sources: Sources, load_tools: bool) -> None:
     os.chdir(root)
     os.environ.clear()
     os.environ.update(env, STEPWELL_PROJECT=root)

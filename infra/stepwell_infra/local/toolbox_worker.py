@@ -1,4 +1,4 @@
-"""One toolbox process, seen from outside. It is never used again after a request goes wrong."""
+"""The host's handle on one toolbox worker. A worker is never reused after a request goes wrong."""
 
 import asyncio
 import atexit
@@ -25,7 +25,7 @@ atexit.register(_FOR_SERVERS.close)
 
 class Worker:
     def __init__(self) -> None:
-        self.failure: str | None = None  # Why it did not start.
+        self.failure: str | None = None  # This says why the worker did not start.
         self._requests: asyncio.WriteTransport | None = None
         self._replies: asyncio.StreamReader | None = None
         self._status: asyncio.Task[bytes] | None = None
@@ -52,7 +52,7 @@ class Worker:
         return await self._receive(timeout, report)
 
     def kill(self) -> None:
-        """Hang up, at which its keeper kills it and all that it started."""
+        """Close the request pipe, which makes the supervisor kill the worker and its children."""
         if self._requests and not self._requests.is_closing():
             self._requests.abort()
 
@@ -110,6 +110,6 @@ class Worker:
 
 
 def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[FileIO, FileIO]:
-    """Each end is closed with its owner."""
+    """Open a pipe, and register each end with the stack that is to close it."""
     read, write = os.pipe()
     return reader.enter_context(FileIO(read, "r")), writer.enter_context(FileIO(write, "w"))

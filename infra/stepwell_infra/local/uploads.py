@@ -1,4 +1,4 @@
-"""What stands in for S3's presigned URLs, whose signature is their only key, and its expiry."""
+"""Stands in for S3's presigned upload URLs, and for the rule that expires old uploads."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -34,7 +34,7 @@ def uploads(files: Files) -> APIRouter:
 
 
 async def expire_uploads(files: Files, database: Database) -> None:
-    """A laptop may have been shut for weeks, so age alone does not show that one is abandoned."""
+    """Delete old uploads that nothing waits for. A laptop may have been off for weeks."""
     async with await database.as_owner() as owner:
         awaited = [row["file"] async for row in await owner.execute(_DRAFTS)]
         async for row in await owner.execute(_UNREAD):

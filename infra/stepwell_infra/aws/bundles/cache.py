@@ -1,4 +1,4 @@
-"""A folder in the cache is named by all that went into it, and is there whole or not at all."""
+"""Caches built folders under a hash of their inputs. A folder appears only once it is complete."""
 
 import hashlib
 import inspect
@@ -16,7 +16,7 @@ _TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"  # https://bford.info/cac
 
 
 def cached(name: str, inputs: object, fill: Callable[[Path], object]) -> Path:
-    """The folder that `fill` makes from `inputs`, whose repr must tell all about them."""
+    """Return the folder that `fill` builds. The repr of `inputs` must cover all that it uses."""
     code = [Path(inspect.getfile(fill)), Path(__file__), Path(__file__).with_name("target.py")]
     recipe = digests({file.name: file for file in code})
     key = hashlib.sha256(repr((inputs, recipe)).encode()).hexdigest()[:20]
@@ -58,5 +58,5 @@ def _make(folder: Path, fill: Callable[[Path], object]) -> None:
 
 
 def _mode(path: Path) -> int:
-    """Lambda reads the files as another user, whatever the umask was here."""
+    """Return a mode that everyone can read, since Lambda reads the files as another user."""
     return 0o755 if path.stat().st_mode & 0o100 else 0o644

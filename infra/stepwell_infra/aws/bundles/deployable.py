@@ -1,6 +1,7 @@
-"""What works on a laptop and cannot on Lambda is refused at synth, all at once, with the way out.
+"""Refuses, at synthesis, the settings that work on a laptop but cannot work on Lambda.
 
-No message quotes an address or a value, since either may be a secret.
+All problems are reported together, each with its fix. No message quotes an address or a value,
+since either may be a secret.
 """
 
 import logging

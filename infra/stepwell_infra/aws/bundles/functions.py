@@ -1,4 +1,4 @@
-"""Each function gets the packages that it imports, and no others."""
+"""Builds each function's code and layers, with only the packages that the function imports."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -37,8 +37,8 @@ STEP_WITH_LITELLM = ("core", "database", "litellm")  # `litellm` includes all of
 WITH_PROJECT = ("step", "toolbox", "migrate")
 WITH_PLUGINS = ("step", "tool", "toolbox", "upkeep", "migrate")
 
-# With litellm, `step` is near Lambda's limit. These belong to litellm's proxy server. Only bytecode
-# and web assets are left out, so any module can still be imported.
+# With litellm, `step` is near Lambda's size limit. These folders belong to litellm's proxy server.
+# They hold only bytecode and web assets, so any module can still be imported.
 _UNUSED_IN_LITELLM = (
     "litellm/proxy/swagger",
     "litellm/proxy/_experimental/**/__pycache__",
@@ -46,7 +46,8 @@ _UNUSED_IN_LITELLM = (
     "litellm/proxy/*_endpoints/**/__pycache__",
 )
 
-# The adapter starts this in place of Lambda's bootstrap, which would have found the layers.
+# Lambda Web Adapter runs this script in place of Lambda's bootstrap, so the script must put the
+# layers on the path.
 _RUN_API = b"""#!/bin/sh
 export PYTHONPATH="${0%/*}:/opt/python${PYTHONPATH:+:$PYTHONPATH}"
 exec python -m stepwell_functions.api
@@ -91,7 +92,7 @@ def build(
 
 
 def layer_names(project: Project) -> dict[str, tuple[str, ...]]:
-    """Each function's layers. `step` has litellm only if a model of the project needs it."""
+    """Return each function's layers. `step` has litellm only if one of the models needs it."""
     if project.aws.litellm or any(map(_needs_litellm, deployed_models(project))):
         return LAYERS | {"step": STEP_WITH_LITELLM}
     return LAYERS
@@ -106,7 +107,7 @@ def _needs_litellm(named: NamedModel) -> bool:
 
 
 def _shipped_to(function: str, files: Mapping[str, Path]) -> Mapping[str, Path]:
-    """Documents go only to `migrate`, which hands them on. `step` has no room for them."""
+    """Select a function's project files. Only `migrate`, which uploads them, gets documents."""
     if function == "migrate":
         return files
     wanted = files if function in WITH_PROJECT else {}
@@ -136,7 +137,7 @@ def shared_layers(names: Sequence[str], root: Path, to: Target) -> dict[str, Pat
 def _own_layers(
     root: Path, files: Mapping[str, Path], name: str, beside: Sequence[Sequence[str]], to: Target
 ) -> tuple[Path, ...]:
-    """One layer for a project's list, unless it adds nothing: Lambda refuses an empty zip."""
+    """Build the layer for a requirements file. An empty one is omitted, as Lambda refuses it."""
     if name not in files:
         return ()
     lock = project_lock(root, files, name, beside, to)
@@ -158,7 +159,7 @@ def _platform(to: Target) -> Path:
 
 
 def _sandbox(to: Target) -> Path:
-    """The handler alone, so that nothing else is there to be read."""
+    """Bundle only the sandbox's handler, so that untrusted code has nothing else to read."""
     names = ("stepwell_functions/__init__.py", "stepwell_functions/sandbox.py")
     files = {name: file for name, file in platform_files().items() if name in names}
 
@@ -170,7 +171,7 @@ def _sandbox(to: Target) -> Path:
 
 
 def _with_project(platform: Path, files: Mapping[str, Path], servers: Mapping[Path, Path]) -> Path:
-    """The project's code gets no bytecode, since it is always read from its source."""
+    """Add the project to the platform's code. It gets no bytecode, as it is read from source."""
 
     def fill(folder: Path) -> None:
         copytree(platform, folder, dirs_exist_ok=True)
@@ -193,7 +194,7 @@ def _check_sizes(
     files: Mapping[str, Path],
     servers: Mapping[Path, Path],
 ) -> None:
-    """Before the project is copied, since a stray folder in it may be of any size."""
+    """Check sizes before the project is copied, since a stray folder in it may be huge."""
     folders = {platform, *servers.values()}.union(*layers.values())
     sizes = {folder: weigh(files_in(folder)) for folder in folders}
     for name, own in layers.items():

@@ -1,4 +1,7 @@
-"""A lock pins every package by version and hash. Layers that share a package agree on it."""
+"""Reads and resolves lock files, which pin every package by version and hash.
+
+Layers that share a package must agree on its version.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +25,10 @@ def layer_lock(name: str) -> str:
 def project_lock(
     root: Path, files: Mapping[str, Path], name: str, beside: Iterable[Sequence[str]], to: Target
 ) -> str:
-    """What the list `name` needs beside each function's layers, whose versions it must accept."""
+    """Lock the project's requirements file `name`, leaving out what the layers provide.
+
+    `beside` lists the layers of each function that gets the result. Their versions constrain it.
+    """
     stacks = [set(layers) for layers in beside]
     ours = "".join(map(layer_lock, sorted(stacks[0].intersection(*stacks))))
     met = "".join(map(layer_lock, sorted(stacks[0].union(*stacks))))
@@ -45,7 +51,7 @@ def server_lock(requirements: Iterable[str], root: Path, to: Target) -> str:
 
 
 def _resolve(wanted: str, pins: str, root: Path, contents: object, to: Target) -> str:
-    """Cached, so that a new release of a package does not change a project that has not."""
+    """Resolve requirements. The result is cached, so a new release changes no existing build."""
 
     def fill(folder: Path) -> None:
         with TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""Installs a lock's wheels, and leaves no trace of when or where that was done."""
+"""Installs a lock's wheels into a layer, and removes what records when or where that was done."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ def layer(
     replacements: Mapping[str, Path] | None = None,
     unwanted: Sequence[str] = (),
 ) -> Path:
-    """A folder whose `python/` holds the packages. Paths in the lock start from `root`.
+    """Return a folder whose `python/` holds the packages. The lock's paths start from `root`.
 
     `replacements` are files to put in place of the packages' own, by their paths in `python/`.
     `unwanted` are glob patterns of folders to leave out.
@@ -51,7 +51,10 @@ def _install(name: str, lock: str, packages: Path, root: Path, to: Target) -> No
 
 
 def _remove_traces(packages: Path) -> None:
-    """Scripts name this machine's Python. The toolbox runs their entry points instead."""
+    """Remove installation records, and scripts, which name this machine's Python.
+
+    The toolbox runs the scripts' entry points instead.
+    """
     scripts = [file for file in packages.glob("bin/*") if file.is_file() and not _is_binary(file)]
     for file in (*scripts, *(file for pattern in _TRACES for file in packages.glob(pattern))):
         file.unlink()

@@ -1,4 +1,4 @@
-"""Every stdio MCP server that a deploy accepts has its program in the toolbox."""
+"""Installs the project's stdio MCP servers, and checks that their commands exist."""
 
 from collections.abc import Iterable
 from importlib.metadata import distributions
@@ -15,7 +15,7 @@ _ON_LAMBDA = ("python", "python3", "sh", "bash")
 
 
 def install_servers(project: Project, to: Target) -> dict[Path, Path]:
-    """The packages of each `uvx` server, by their place in the project."""
+    """Install each `uvx` server. The result maps its place in the project to its packages."""
     installed = {}
     for name, server in project.config.mcp.items():
         if uvx := read_uvx(server.command or "", server.args):

@@ -1,4 +1,4 @@
-"""A function that Lambda would refuse for its size is refused here, before anything is uploaded."""
+"""Refuses a function that is too big for Lambda, before anything is uploaded."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,8 +7,8 @@ from pathlib import Path
 from stepwell.errors import ProjectError
 
 MB = 2**20
-LIMIT = 250 * MB  # Unzipped, with layers.
-ADAPTER = 10 * MB  # Kept free in `api` for Lambda Web Adapter's layer.
+LIMIT = 250 * MB  # Lambda's limit applies to the unzipped code and layers together.
+ADAPTER = 10 * MB  # This much is kept free in `api` for Lambda Web Adapter's layer.
 
 
 def files_in(folder: Path) -> Iterator[tuple[str, Path]]:
@@ -16,7 +16,7 @@ def files_in(folder: Path) -> Iterator[tuple[str, Path]]:
 
 
 def weigh(files: Iterable[tuple[str, Path]]) -> Counter[str]:
-    """Bytes by package, or by entry of the project's folder."""
+    """Total the bytes of each package, and of each entry in the project's folder."""
     sizes: Counter[str] = Counter()
     for name, file in files:
         parts = name.removeprefix("python/").split("/")

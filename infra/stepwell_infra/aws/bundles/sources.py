@@ -1,4 +1,4 @@
-"""Which files are shipped. A project's secrets and its tools' litter never leave the machine."""
+"""Selects the files to deploy. Secrets, caches and development tools' files are left out."""
 
 import os
 from collections.abc import Iterator
@@ -11,16 +11,36 @@ from stepwell.errors import ProjectError
 from stepwell.project.sections import triggers
 
 _SECRETS = (".env", ".env[._-]*", "*.env", ".envrc", ".aws", ".ssh", ".netrc", ".npmrc", ".pypirc")
-_LITTER = (
-    *(".stepwell", ".git", ".hg", ".svn", ".idea", ".vscode", ".ds_store", "*.swp", "*~"),
-    *("node_modules", "cdk.out", "cdk.context.json", ".cdk.staging", ".venv", ".tox", ".nox"),
-    *("__pycache__", "*.pyc", ".cache", ".*_cache", ".ipynb_checkpoints", ".coverage"),
+_DEVELOPMENT_FILES = (
+    ".stepwell",
+    ".git",
+    ".hg",
+    ".svn",
+    ".idea",
+    ".vscode",
+    ".ds_store",
+    "*.swp",
+    "*~",
+    "node_modules",
+    "cdk.out",
+    "cdk.context.json",
+    ".cdk.staging",
+    ".venv",
+    ".tox",
+    ".nox",
+    "__pycache__",
+    "*.pyc",
+    ".cache",
+    ".*_cache",
+    ".ipynb_checkpoints",
+    ".coverage",
 )
-_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")  # Of environments and caches, by any name.
+# A folder that holds one of these is a virtual environment or a cache, whatever its name.
+_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 
 def project_files(root: Path) -> dict[str, Path]:
-    """Without the folders that stand in for buckets."""
+    """Return the files to deploy by relative path, except the local stand-ins for buckets."""
     files = {file.relative_to(root).as_posix(): file for file in _walk(root, frozenset())}
     return {
         name: file for name, file in files.items() if not name.startswith(f"{triggers.FOLDER}/")
@@ -38,7 +58,7 @@ def platform_files() -> dict[str, Path]:
 
 
 def _walk(path: Path, above: frozenset[Path]) -> Iterator[Path]:
-    """Links are followed, since what they point to would not be there on Lambda."""
+    """Yield the files to deploy. Links are followed, since Lambda would lack their targets."""
     if not path.exists() or path.resolve() in above:
         return
     if not os.access(path, os.R_OK):
@@ -52,6 +72,8 @@ def _walk(path: Path, above: frozenset[Path]) -> Iterator[Path]:
 
 def _is_shipped(path: Path) -> bool:
     names = {path.name.lower(), Path(os.path.realpath(path)).name.lower()}
-    if any(fnmatch(name, pattern) for name in names for pattern in (*_SECRETS, *_LITTER)):
+    if any(
+        fnmatch(name, pattern) for name in names for pattern in (*_SECRETS, *_DEVELOPMENT_FILES)
+    ):
         return False
     return not any(os.access(path / mark, os.F_OK) for mark in _MARKS)

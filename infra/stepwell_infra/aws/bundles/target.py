@@ -1,4 +1,4 @@
-"""The Lambda runtime that a bundle is for. Nothing in a bundle depends on the machine it is on."""
+"""Installs and compiles for a Lambda runtime, whichever machine the build runs on."""
 
 import logging
 import os
@@ -32,7 +32,7 @@ class Target:
         return f"Lambda (Linux, {self.architecture}, Python {self.python})"
 
     def pip(self, *arguments: str | Path, cwd: Path, stdin: str) -> str:
-        """Run `uv pip` for this target. Wheels only: a build would be for this machine."""
+        """Run `uv pip` for this target. It takes only wheels, as a build would fit this machine."""
         platform = f"{_MACHINES[self.architecture]}-manylinux_2_34"  # Amazon Linux 2023.
         options = ["--python", sys.executable, "--python-version", self.python]
         options += ["--python-platform", platform, "--only-binary", ":all:"]
@@ -42,12 +42,13 @@ class Target:
         return done.stdout
 
     def compile(self, folder: Path, home: str) -> None:
-        """Bytecode is never checked against its source, since a zip keeps no true file times."""
+        """Compile bytecode that is not checked against its source, since zips lose file times."""
         if not self.interpreter:
             return
         command: list[str | Path] = [self.interpreter, "-I", "-S", "-m", "compileall", "-qq", "-f"]
         command += ["--invalidation-mode", "unchecked-hash", "-s", folder, "-p", home, folder]
-        # 1 means a file that is not valid Python. Packages do ship those, as templates.
+        # Status 1 means that a file is not valid Python. Some packages ship such files as
+        # templates.
         if (status := subprocess.run(command, capture_output=True).returncode) not in (0, 1):
             raise ProjectError(f"{self.interpreter} ended with status {status}. Try again.")
 

@@ -1,4 +1,4 @@
-"""Real models that run on this machine and need no key. Importing this package loads none."""
+"""Runs real models on this machine, with no API key. Importing this package loads no model."""
 
 from stepwell_infra.local.model.processes import LocalModels
 

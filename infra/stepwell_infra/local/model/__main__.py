@@ -1,4 +1,4 @@
-"""The server's process. It writes one line to stdout, its URL or an error, and ends with stdin."""
+"""The model server's process. It prints one line, its URL or an error, and exits with stdin."""
 
 import json
 import os
@@ -32,7 +32,7 @@ def main(setting: str, repo: str, log: Path) -> None:
 
 
 def _end_with_parent() -> None:
-    """However the parent ends, the system closes its end of this pipe."""
+    """Exit when stdin closes, which happens however the parent ends."""
     os.read(0, 1)
     os._exit(0)
 

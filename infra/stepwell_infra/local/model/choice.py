@@ -1,8 +1,9 @@
-"""Reads a tool out of the intent that the model gives a message. It never reads the message.
+"""Chooses a tool from the intent that the model assigns to a message.
 
 A capable model writes a tool's exact label. A tiny one writes a near miss, such as "time" for
-`get_current_time`, and a grammar that forbade that would leave it only noise to choose from. So
-the model writes freely, and each token that it considered counts for the tool that has that word.
+`get_current_time`, and a grammar that forbade that would leave it only noise to choose from. The
+model therefore writes freely, and each token that it considered is a vote for the tool that has
+that word. This module never reads the message itself.
 """
 
 import math
@@ -15,14 +16,14 @@ from stepwell_infra.local.model.prompts import NO_TOOL, gist
 from stepwell_infra.local.model.request import Function
 
 ALTERNATIVES = 60
-_DOUBT = 0.015  # A tool that the model finds less likely than this is not called.
+_MIN_LIKELIHOOD = 0.015  # A tool that the model finds less likely than this is not called.
 _FILLER = {"the", "and", "for", "get", "you", "with", "this", "that"}
 _NONE = ""
 
 
 def choose(tokens: Iterable[Token], tools: dict[str, Function], must_call: bool) -> str | None:
     owners = _owners(tools)
-    votes = dict.fromkeys(tools, 0.0) | {_NONE: _DOUBT}
+    votes = dict.fromkeys(tools, 0.0) | {_NONE: _MIN_LIKELIHOOD}
     written, likelihood = "", 1.0
     for token in tokens:
         if written.strip() in tools and not re.match(r"[\w.-]", token.text):
@@ -39,7 +40,7 @@ def choose(tokens: Iterable[Token], tools: dict[str, Function], must_call: bool)
 
 
 def _owners(tools: dict[str, Function]) -> defaultdict[str, list[str]]:
-    """A word belongs to the tools with it in their names, or failing those, their descriptions."""
+    """Map each word to the tools that have it in their names, or else in their descriptions."""
     owners: defaultdict[str, list[str]] = defaultdict(list)
     names = {label: label for label in tools}
     descriptions = {label: gist(tool.description or "") for label, tool in tools.items()}

@@ -1,4 +1,4 @@
-"""Serves one embedding model on the OpenAI wire, to this machine only. fastembed runs it."""
+"""Serves one embedding model with fastembed, through OpenAI's API, to this machine only."""
 
 import json
 import threading
@@ -14,7 +14,7 @@ from stepwell_infra.local.model.weights import Layout
 _WEIGHTS = "onnx/model.onnx"
 _POOLING = "1_Pooling/config.json"
 _REQUIRED = ["config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
-_BATCH = 8  # Small, since each text is padded to the longest in its batch.
+_BATCH = 8  # Batches are small, since each text is padded to the longest in its batch.
 
 ONNX = Layout("an ONNX embedding model", [*_REQUIRED, _WEIGHTS], [_POOLING, f"{_WEIGHTS}_data"], [])
 
@@ -28,14 +28,14 @@ class Embedder(ThreadingHTTPServer):
         except Exception as error:  # onnxruntime's errors have no common class.
             reason = str(error).partition("\n")[0].rstrip(".")
             raise ModelError(f"It failed to load: {reason}. Check its files.") from error
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
 
     def embed(self, texts: list[str]) -> list[list[float]]:
         vectors = []
         for start in range(0, len(texts), _BATCH):
-            with self._turn:
+            with self._lock:
                 vectors += [it.tolist() for it in self._model.embed(texts[start : start + _BATCH])]
         return vectors
 
@@ -86,5 +86,5 @@ def _load(folder: Path) -> Any:
         dim=json.loads((folder / "config.json").read_bytes()).get("hidden_size", 0),
         model_file=_WEIGHTS,
     )
-    # One thread leaves the other cores to the runs that this work is in the background of.
+    # Embedding is background work, so it takes one thread and leaves the other cores to runs.
     return TextEmbedding("local", specific_model_path=str(folder), threads=1)

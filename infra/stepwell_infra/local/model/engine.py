@@ -1,4 +1,4 @@
-"""The only module that touches mistralrs. All generation streams, so all of it can be stopped."""
+"""Generates text with mistralrs. All generation is streamed, so it can be stopped at any token."""
 
 import json
 import re
@@ -26,8 +26,9 @@ class Ask:
     prompt: str | Chat
     max_tokens: int | None = None
     temperature: float = 0
-    grammar: str | None = None  # In llguidance's Lark syntax.
-    favour: dict[int, float] = field(default_factory=dict)  # Added to these tokens' logits.
+    grammar: str | None = None  # A grammar is written in llguidance's Lark syntax.
+    # Each value is added to its token's logit.
+    favour: dict[int, float] = field(default_factory=dict)
     alternatives: int = 0
 
 
@@ -35,13 +36,14 @@ class Ask:
 class Token:
     text: str
     finish_reason: str | None
-    prompt_tokens: int  # Known only at the last token.
-    alternatives: dict[str, float]  # The likeliest tokens, with their log probabilities.
+    prompt_tokens: int  # This is known only at the last token.
+    alternatives: dict[str, float]  # These are the likeliest tokens and their log probabilities.
 
 
 class Engine:
     def __init__(self, folder: Path) -> None:
-        self._turn = threading.Lock()  # The runner refuses two calls at once. Its streams do not.
+        # The runner takes one call at a time, though its streams may overlap.
+        self._lock = threading.Lock()
         try:
             config = json.loads((folder / "tokenizer_config.json").read_bytes())
             self._runner = _load(folder, _template(folder, config))
@@ -54,18 +56,18 @@ class Engine:
         self.endings = [t["id"] for t in added if t["content"] == config.get("eos_token")]
 
     def tokenize(self, text: str) -> list[int]:
-        with self._turn:
+        with self._lock:
             return list(self._runner.tokenize_text(self._defuse(text), False, None))
 
     def estimate(self, prompt: str | Chat) -> int:
-        """Its tokens, less the few that the chat template adds."""
+        """Count the prompt's tokens, without the few that the chat template adds."""
         texts = [prompt] if isinstance(prompt, str) else [turn["content"] for turn in prompt]
         return len(self.tokenize("".join(texts)))
 
     def generate(self, ask: Ask) -> Iterator[Token]:
-        """Dropping the iterator stops the model."""
+        """Yield the model's tokens. Dropping the iterator stops the model."""
         try:
-            with self._turn:
+            with self._lock:
                 chunks = self._runner.send_chat_completion_request(self._request(ask))
             for chunk in chunks:
                 yield _token(chunk)
@@ -93,7 +95,7 @@ class Engine:
         )
 
     def _defuse(self, text: str) -> str:
-        """A template's own marks, such as <|im_end|>, stay text when a user or tool writes them."""
+        """Break up special tokens, such as <|im_end|>, so that they stay text in a message."""
         text = text.encode(errors="replace").decode()
         return self._marks.sub(lambda mark: f"{mark[0][0]} {mark[0][1:]}", text)
 
@@ -101,7 +103,7 @@ class Engine:
         if "Invalid grammar" in reason:
             return BadGrammar(reason)
         if "sequence length is greater" in reason:
-            with self._turn:
+            with self._lock:
                 window = self._runner.max_sequence_length()
             message = f"This model's maximum context length is {window} tokens. Send fewer."
             return RequestError(message, code="context_length_exceeded")

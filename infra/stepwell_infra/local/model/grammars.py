@@ -1,4 +1,4 @@
-"""Constraints on what the model may write. They settle its form; the model picks its content."""
+"""Builds grammars that hold the model's output to a JSON schema."""
 
 import json
 from typing import Any
@@ -17,7 +17,7 @@ _SIMPLE = _BY_NAME | {"type", "required", "items", "enum", "const", "anyOf", "$r
 
 
 def for_json(schema: Schema, lead: str = "") -> list[str]:
-    """Grammars to try in order: the whole schema, its simple keywords, then any object."""
+    """Return grammars to try in order: the whole schema, its simple keywords, then any object."""
     schemas = _bounded(schema, simple=False), _bounded(schema, simple=True), {"type": "object"}
     start = f"start: {json.dumps(lead)} value" if lead else "start: value"
     return [f"{start}\nvalue: %json {json.dumps(s | {'x-guidance': _LAYOUT})}" for s in schemas]

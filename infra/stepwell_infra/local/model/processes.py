@@ -1,4 +1,4 @@
-"""Each model has at most one server process, and none outlives the process that started it."""
+"""Starts at most one server process for each local model. None outlives its parent."""
 
 import asyncio
 import json
@@ -20,13 +20,13 @@ class _Server:
 
 class LocalModels:
     def __init__(self, log: Path, setting: str = "model") -> None:
-        """`setting` is the one that names these models: `model` or `embedding_model`."""
+        """`setting` names the setting that errors point to: `model` or `embedding_model`."""
         self._log, self._setting = log, setting
         self._servers: dict[str, _Server] = {}
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def url(self, repo: str) -> str:
-        """The OpenAI-wire base URL of a hub repository or a folder, once its model is ready."""
+        """Wait until the model in a hub repository or a folder is ready, and return its URL."""
         async with self._locks[repo]:
             server = self._servers.get(repo)
             if server is None or server.process.returncode is not None:

@@ -1,7 +1,7 @@
-"""What the model is shown. A tiny model follows examples, not instructions.
+"""Builds the local model's prompts from examples, since a tiny model ignores instructions.
 
-The examples here are about no real tool. Those about a user's tools are made from the tools' own
-descriptions. What changes least comes first, so that the engine's prefix cache can skip it.
+The fixed examples mention no real tool. Examples for a user's tools are made from the tools' own
+descriptions. The parts that change least come first, so that the engine's prefix cache covers them.
 """
 
 import json
@@ -13,7 +13,8 @@ from typing import Any
 from stepwell_infra.local.model.engine import Chat
 from stepwell_infra.local.model.request import Function, Schema, Turn
 
-NO_TOOL = "greeting hello goodbye thanks small talk general question help"  # Such intents.
+# These are the words of intents that need no tool.
+NO_TOOL = "greeting hello goodbye thanks small talk general question help"
 
 _INTENTS_BEFORE = [("Hi there!", "greeting"), ("Who wrote Hamlet?", "general_question")]
 _INTENTS_AFTER = [
@@ -58,7 +59,7 @@ _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d(:[\d.]+)?(Z|[+-]\d\d:\d\d)?"
 
 
 def labels(functions: list[Function]) -> dict[str, Function]:
-    """Tools by their names, less any SOURCE__ prefix that isn't needed to tell them apart."""
+    """Label each tool with its name, dropping a SOURCE__ prefix unless two would then clash."""
     short = [function.name.rpartition("__")[2] for function in functions]
     return {
         name if name and short.count(name) == 1 else function.name: function
@@ -86,7 +87,8 @@ def arguments(label: str, function: Function, turns: list[Turn]) -> str:
 def answer(instructions: str, turns: list[Turn], schema: Schema | None) -> Chat:
     if schema is not None:
         instructions += f"\n\nReply in JSON with this schema: {json.dumps(schema)}"
-    if turns[-1].results:  # Shown earlier turns too, it mixes their facts with this one's.
+    # Earlier turns are left out, or the model would mix their facts with this turn's.
+    if turns[-1].results:
         turns = [*(_ANSWERS if schema is None else _JSON_ANSWERS), turns[-1]]
     chat = [{"role": "system", "content": instructions.strip()}] if instructions else []
     for turn in turns[:-1]:
@@ -104,7 +106,7 @@ def _asked(turn: Turn) -> dict[str, str]:
 
 
 def _earlier_calls(turns: list[Turn]) -> Iterator[str]:
-    """So that "cancel it" can find what "it" is."""
+    """Show earlier calls, so that a request such as "cancel it" can refer to them."""
     for turn in turns:
         for call in turn.calls:
             yield f"Function: {call.name}\nRequest: {_line(turn.question)}\n"
@@ -128,7 +130,7 @@ def _quoted_examples(name: str, note: str) -> Iterator[str]:
 
 
 def gist(description: str) -> str:
-    """The first sentence."""
+    """Return the description's first sentence."""
     return re.split(r"(?<=[.!?])\s+(?=[A-Z])|\n\n", description.strip())[0][:200].replace("\n", " ")
 
 
@@ -137,7 +139,7 @@ def _line(text: str) -> str:
 
 
 def _readable(result: str) -> str:
-    """JSON as plain lines, which take fewer tokens and are misread less often."""
+    """Rewrite JSON as plain lines, which take fewer tokens and are misread less often."""
     try:
         return "\n".join(_lines(json.loads(result), ""))
     except (ValueError, RecursionError):

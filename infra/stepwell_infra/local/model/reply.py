@@ -1,4 +1,4 @@
-"""One reply, as small questions to the model: which tool, then its arguments or an answer.
+"""Produces a reply by asking the model which tool to use, then for arguments or an answer.
 
 Every choice, argument and word is the model's. A turn makes one tool call and then answers.
 """
@@ -15,10 +15,10 @@ from stepwell_infra.local.model.request import Function, Request
 
 Delta = dict[str, Any]
 
-_GROUNDING = 2.0  # Logits.
-_BREVITY = 6.0  # Logits.
-_LABEL = 32  # Tokens.
-_LOOP = 16  # This many tokens, written for the third time, are a loop.
+_GROUNDING = 2.0  # This is added to the logits of the tokens in a tool's result.
+_BREVITY = 6.0  # This is added to the logit of the token that ends a reply.
+_LABEL = 32  # An intent's label has at most this many tokens.
+_LOOP = 16  # The model is looping once it has written the same run of this many tokens three times.
 
 
 class Reply:
@@ -58,13 +58,13 @@ class Reply:
         chat = prompts.answer(self._request.instructions, self._turns, schema)
         ask = Ask(chat, self._limit, self._request.temperature or 0)
         if schema is None:
-            texts = self._write(replace(ask, favour=self._leanings()))
+            texts = self._write(replace(ask, favour=self._logit_biases()))
         else:
             texts = self._write_json(ask, grammars.for_json(schema))
         return ({"content": text} for text in texts if text)
 
-    def _leanings(self) -> dict[int, float]:
-        """Toward the words of a tool's result or, with none to hold on to, toward ending soon."""
+    def _logit_biases(self) -> dict[int, float]:
+        """Return biases that favour a tool result's words or, with no result, a short reply."""
         if facts := prompts.facts(self._turns[-1]):
             return dict.fromkeys(self._engine.tokenize(f"{facts} {facts}"), _GROUNDING)
         return dict.fromkeys(self._engine.endings, _BREVITY)
@@ -80,7 +80,8 @@ class Reply:
 
     def _write(self, ask: Ask) -> Iterator[str]:
         written: list[str] = []
-        self.prompt_tokens = self._engine.estimate(ask.prompt)  # In case it is stopped early.
+        # This estimate stands if generation stops early.
+        self.prompt_tokens = self._engine.estimate(ask.prompt)
         for token in self._generate(ask):
             self.completion_tokens += 1
             self.prompt_tokens = token.prompt_tokens or self.prompt_tokens

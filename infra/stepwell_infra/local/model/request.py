@@ -1,4 +1,4 @@
-"""A chat completion request, and its messages regrouped as turns. Unknown fields are ignored."""
+"""Parses a chat completion request and groups its messages into turns, ignoring unknown fields."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -55,7 +55,7 @@ class ResponseFormat(BaseModel):
 
 @dataclass
 class Turn:
-    """What the user said, and all that came of it."""
+    """A user's message, with the tool calls, results and answer that followed it."""
 
     question: str
     calls: list[Invocation] = field(default_factory=list)
@@ -80,7 +80,7 @@ class Request(BaseModel):
 
     @property
     def functions(self) -> list[Function]:
-        """Those that the model may call."""
+        """The functions that `tool_choice` lets the model call."""
         offered = [tool.function for tool in self.tools or []]
         if isinstance(self.tool_choice, Tool):
             return [f for f in offered if f.name == self.tool_choice.function.name]

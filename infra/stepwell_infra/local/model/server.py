@@ -1,4 +1,4 @@
-"""Streams chat completions on the OpenAI wire, to this machine only."""
+"""Streams chat completions through OpenAI's API, to this machine only."""
 
 import json
 import select
@@ -74,11 +74,12 @@ class _Handler(BaseHTTPRequestHandler):
         return {"choices": [{"index": 0, "delta": role | delta, "finish_reason": finish_reason}]}
 
     def _connected(self) -> bool:
-        """The request has been read, so all that is left to read is the connection's end."""
+        """Tell whether the client is still there. A readable socket can only mean it has left."""
         return not select.select([self.connection], [], [], 0)[0]
 
     def _send(self, data: str) -> None:
-        if not self._streaming:  # Held back until now, so that a refusal can still be a 400.
+        # The headers wait for the first data, so that a refusal can be a 400.
+        if not self._streaming:
             self._begin(200, "text/event-stream")
             self._streaming = True
         self.wfile.write(f"data: {data}\n\n".encode())

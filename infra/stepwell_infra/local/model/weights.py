@@ -1,4 +1,4 @@
-"""Finds a model's files. Once they are in the hub's cache, the network is never asked again."""
+"""Finds or downloads a model's files. A model in the hub's cache needs no network."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from stepwell.errors import ModelError
 
 @dataclass(frozen=True)
 class Layout:
-    """The files of one kind of model, as patterns."""
+    """The glob patterns for the files of one kind of model."""
 
     kind: str
     required: list[str]
@@ -39,7 +39,7 @@ CHAT = Layout(
     "a chat model",
     ["config.json", "tokenizer.json", "tokenizer_config.json", "*.safetensors"],
     ["*.safetensors.index.json", "chat_template.jinja", "generation_config.json"],
-    ["*/*", "consolidated*"],  # The same weights, in other formats.
+    ["*/*", "consolidated*"],  # These hold the same weights in other formats.
 )
 
 
@@ -80,7 +80,8 @@ def _download(repo: str, layout: Layout, terminal: TextIO) -> Path:
     files = snapshot_download(repo, dry_run=True, **layout.patterns)
     if not files:
         return Path(snapshot_download(repo, **layout.patterns))
-    files.sort(key=lambda file: file.filename == "config.json")  # Last, so it marks a whole model.
+    # config.json is fetched last, so its presence shows that the download finished.
+    files.sort(key=lambda file: file.filename == "config.json")
     size = sum(file.file_size for file in files if file.will_download)
     label = TextColumn("Downloading {task.description}", markup=False)
     columns = (
@@ -96,7 +97,7 @@ def _download(repo: str, layout: Layout, terminal: TextIO) -> Path:
 
 
 def _meter(progress: Progress, name: str, size: int) -> type[tqdm]:
-    """The hub makes a bar for each file. These all advance the same one."""
+    """Return a tqdm class through which every file's download advances one progress bar."""
     task = progress.add_task(name, total=size)
 
     class Meter(tqdm):
