@@ -7,9 +7,9 @@ import threading
 import pytest
 
 from stepwell.engine import run_limits
-from stepwell.engine.budget import Budget
-from stepwell.limits import reservations
+from stepwell.limits.budget import Budget
 from stepwell.limits.caps import Cap, caps_of_run
+from stepwell.limits.reservations import Prepayment
 from stepwell.limits.usage import AgentUsage
 from stepwell.models.request import Attempt
 from stepwell.project.config import Agent, Limits, Price
@@ -188,11 +188,11 @@ async def test_what_a_members_tool_spends_is_the_members(lab, ledger):
     [call] = sql(lab.database_url, "SELECT key FROM calls")
     scope, caps = lab.host.runtime.database.tenant("default"), []
 
-    def price(standing):
-        caps.extend(standing.caps)
+    def price(locked):
+        caps.extend(locked.budget.caps)
         return 0.5
 
-    await reservations.advance(scope, run.id, 5, price, call=call["key"])
+    await Prepayment(scope, run.id, limit=5, price=price, call=call["key"]).reserve()
     ledger.release()
     assert Cap(0.5, "asker") in caps
     assert ((await lab.wait(run)).partial, len(lab.model.requests)) == (True, 1)

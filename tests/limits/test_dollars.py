@@ -5,9 +5,10 @@ import uuid
 import pytest
 
 from stepwell.errors import LimitExceeded, TooManyRequests
-from stepwell.limits import reservations
 from stepwell.limits.quotas import set_budget
 from stepwell.limits.rates import count_request
+from stepwell.limits.reservations import Prepayment
+from stepwell.models.request import Usage
 from stepwell.project.sections.access import SharedLimits
 from stepwell.runs.deferral import requeue_for_budget
 from stepwell.runs.start import RunRequest, start
@@ -83,9 +84,10 @@ async def test_interrupted_calls_are_charged_and_erasure_refunds_nothing(lab):
     assert WORST / 10 < one < WORST / 4, "an estimate of the call, not its worst case"
 
     with pytest.raises(LimitExceeded, match=r"limits\.tenant\.usd_per_day"):
-        await reservations.advance(scope_of(lab), advanced.id, None, lambda run: 1)
-    await reservations.advance(scope_of(lab), advanced.id, None, lambda run: 0.5)
-    await reservations.settle(scope_of(lab), advanced.id, 0.5, 0.25)
+        await Prepayment(scope_of(lab), advanced.id, limit=None, price=lambda run: 1).reserve()
+    prepayment = Prepayment(scope_of(lab), advanced.id, limit=None, price=lambda run: 0.5)
+    await prepayment.reserve()
+    await prepayment.settle(Usage(usd=0.25))
 
     await erase_user(lab.host.runtime, "default", "ann")
     assert (spent(lab), spent(lab, "ann")) == (pytest.approx(2 * one + 0.25), 0)
@@ -167,7 +169,9 @@ async def test_a_retrys_tools_have_its_own_limit(lab):
     lab.model.respond = lambda request: Say("x", hold=threading.Event())
     run = await lab.start("go")
     sql(lab.database_url, """UPDATE runs SET limits = '{"usd": 0.25}'""")
-    assert await reservations.advance(scope_of(lab), run.id, 5, lambda run: run.caps[0].usd) == 0.25
+    prepayment = Prepayment(scope_of(lab), run.id, limit=5, price=lambda it: it.budget.caps[0].usd)
+    await prepayment.reserve()
+    assert prepayment.usd == 0.25
     await lab.cancel(run)
 
 

@@ -10,7 +10,7 @@ from email.utils import formatdate
 import pytest
 
 from stepwell.errors import LimitExceeded, ModelError
-from stepwell.models.endpoint import locate
+from stepwell.models.locate import locate
 from stepwell.models.messages import Reply
 from stepwell.models.request import Attempt, Usage
 from stepwell.project.config import Model, Price

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from stepwell import plugins
 from stepwell.errors import ModelError
-from stepwell.models.endpoint import locate
+from stepwell.models.locate import locate
 from stepwell.models.messages import Attachment, Reply, ToolCall, ToolMessage, UserMessage
 from stepwell.models.prompt.images import read_image
 from stepwell.models.request import Usage

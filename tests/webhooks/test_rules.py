@@ -3,11 +3,11 @@ from pydantic import ValidationError
 
 from stepwell.delivery.attempts import Outcome, next_wait
 from stepwell.delivery.signatures import keys_in
-from stepwell.delivery.webhook_sender import retry_after
 from stepwell.errors import ProjectError
 from stepwell.project.config import ProjectConfig
 from stepwell.project.sections.webhooks import Hook, as_template
 from stepwell.project.templates import render
+from stepwell.retries import parse_retry_after
 
 
 def test_retries_last_about_a_day():
@@ -19,10 +19,19 @@ def test_retries_last_about_a_day():
 
 @pytest.mark.parametrize(
     ("header", "seconds"),
-    [(" 120", 120), ("Thu, 01 Jan 1970 00:02:00 GMT", 100), ("soon", 0), ("nan", 0), ("", 0)],
+    [
+        (" 120", 120),
+        ("Thu, 01 Jan 1970 00:02:00 GMT", 100),
+        ("soon", 0),
+        ("nan", 0),
+        ("", 0),
+        ("1.5", 1.5),
+        ("-3", 0),
+        ("Thu, 01 Jan 1970 00:00:10 GMT", 0),
+    ],
 )
 def test_retry_after(header, seconds):
-    assert retry_after({"retry-after": header}, now=20) == seconds
+    assert parse_retry_after(header, now=20) == seconds
 
 
 def test_secrets_as_people_paste_them():

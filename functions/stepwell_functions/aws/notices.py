@@ -1,13 +1,12 @@
 """Makes one attempt to send through Slack, SES or SNS. Any failure raises `NoticeRefused`."""
 
 import asyncio
-import time
 
 import httpx
 
 from stepwell.delivery.attempts import ATTEMPT_SECONDS
-from stepwell.delivery.webhook_sender import retry_after
 from stepwell.host import Notice, NoticeRefused
+from stepwell.retries import parse_retry_after
 from stepwell.text import Json
 from stepwell_functions.aws.services import AwsError, call
 
@@ -35,5 +34,5 @@ async def post_to_slack(url: str, body: Json) -> None:
     except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
         raise NoticeRefused(f"Slack was not reached: {type(error).__name__}.") from None
     if not reply.is_success:
-        wait = retry_after(reply.headers, time.time())
+        wait = parse_retry_after(reply.headers.get("retry-after"))
         raise NoticeRefused(f"Slack answered {reply.status_code}.", reply.status_code, wait)

@@ -12,6 +12,7 @@ from stepwell.client import failures
 from stepwell.client.failures import Backoff
 from stepwell.client.wire import Wire
 from stepwell.errors import RunError
+from stepwell.sse import END_OF_EVENT, FieldReader
 from stepwell.text import Json
 
 _REOPEN_SECONDS = 0.1
@@ -109,15 +110,13 @@ async def _until_closed(wire: Wire, run_id: str, after: int) -> AsyncGenerator[E
 
 
 async def _frames(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict[str, str]]:
-    """Whole frames only. Not httpx's `aiter_lines`, which also breaks at U+2028 inside a text."""
+    """Yield the fields of each whole event. A heartbeat is an event with no fields."""
+    reader = FieldReader()
     frame: dict[str, str] = {}
-    rest = b""
     async for chunk in chunks:
-        *lines, rest = (rest + chunk).split(b"\n")
-        for line in lines:
-            name, _, value = line.decode().removesuffix("\r").partition(":")
-            if name:
-                frame[name] = value.removeprefix(" ")
-            elif not line.strip():
+        for name, value in reader.feed(chunk):
+            if (name, value) == END_OF_EVENT:
                 yield frame
                 frame = {}
+            else:
+                frame[name] = value

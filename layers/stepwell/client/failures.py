@@ -3,13 +3,12 @@
 import asyncio
 import random
 from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 
 import httpx
 
 from stepwell import errors
 from stepwell.errors import StepwellError, Unavailable
+from stepwell.retries import parse_retry_after
 from stepwell.text import Json
 
 RETRY_DELAYS = (0.1, 0.4, 1, 2, 4)
@@ -41,7 +40,8 @@ class Backoff:
         if isinstance(error, Unavailable) and not (self._repeatable or _had_no_effect(failure)):
             warning = "The request may have taken effect, so it was not repeated."
             raise Unavailable(f"{error.message} {warning}", code=error.code)
-        await self.pause(error, _retry_after(failure))
+        header = failure.headers.get("retry-after") if isinstance(failure, httpx.Response) else None
+        await self.pause(error, parse_retry_after(header))
 
     async def pause(self, error: StepwellError, at_least: float = 0) -> None:
         delay = next(self._delays, None)
@@ -81,13 +81,3 @@ def _had_no_effect(failure: Failure) -> bool:
     if isinstance(failure, httpx.Response):
         return failure.status_code == 429
     return isinstance(failure, _NEVER_SENT)
-
-
-def _retry_after(failure: Failure) -> float:
-    """The header holds either seconds or a date."""
-    told = failure.headers.get("retry-after", "") if isinstance(failure, httpx.Response) else ""
-    with suppress(ValueError):
-        return max(0, float(told))
-    with suppress(ValueError, TypeError):
-        return max(0, (parsedate_to_datetime(told) - datetime.now(UTC)).total_seconds())
-    return 0

@@ -2,9 +2,6 @@
 
 import json
 import time
-from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 
 import httpx
 
@@ -14,6 +11,7 @@ from stepwell.delivery.signatures import signed_headers
 from stepwell.delivery.webhooks import signing_keys
 from stepwell.host import ToolboxLost
 from stepwell.project.variables import expand
+from stepwell.retries import parse_retry_after
 from stepwell.runs.platform import Platform
 from stepwell.store.database import SHARED
 from stepwell.text import Json
@@ -36,16 +34,6 @@ async def send(platform: Platform, to: Destination, event: str, payload: Json) -
         return Outcome(f"{error}.")
 
 
-def retry_after(headers: Mapping[str, str], now: float) -> float:
-    """The header holds seconds or a date."""
-    text = headers.get("retry-after", "").strip()
-    if text.isdecimal():
-        return float(text)
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(text).timestamp() - now
-    return 0
-
-
 def _outcome(reply: Reply) -> Outcome:
     head = reply.head
     if head.is_success:
@@ -54,6 +42,6 @@ def _outcome(reply: Reply) -> Outcome:
     return Outcome(
         f"The receiver answered {head.status_code}.{advice}",
         head.status_code,
-        retry_after(head.headers, time.time()),
+        parse_retry_after(head.headers.get("retry-after")),
         is_gone=head.status_code == 410,
     )

@@ -1,7 +1,10 @@
-"""A step's hold on its run. Writes gather here and commit together, if its token holds."""
+"""Everything that a step writes to its run: journal entries, events, tool calls and costs.
+
+A step begins by taking a `Lease`, whose token fences out any earlier step. Its writes gather in a
+`Batch`, and are committed together only while that token is still the run's.
+"""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -10,15 +13,16 @@ from stepwell.engine.effects import Entry
 from stepwell.errors import Unavailable
 from stepwell.jobs import Ticket
 from stepwell.limits.quotas import Shortfall
+from stepwell.limits.reservations import Amounts, StepLedger
 from stepwell.limits.usage import AgentUsage
-from stepwell.models.request import Usage
+from stepwell.models.request import Attempt, Usage
 from stepwell.runs.cost import Stopwatch
 from stepwell.store.database import Scope, as_json
+from stepwell.text import Json
 
 BATCH_SECONDS = 0.04
 CANCEL_CHECK_SECONDS = 0.5
-# An estimate is stored with this much to spare, so that a growing reply seldom needs a new one.
-ESTIMATE_HEADROOM = 1.25
+_NO_EXTRA = Amounts()
 
 # The subquery sees the run as it was before `begin_step` changed it.
 _BEGIN = """
@@ -31,25 +35,23 @@ _WRITE_AND_RESERVE = "SELECT write_step_and_reserve(%s, %s, %s, %s, %s)"
 
 
 class Fenced(BaseException):
-    """The run was cancelled, or another step took it over. Not for `except Exception` to catch."""
+    """The run was cancelled, or another step took it over.
+
+    This is a BaseException so that no `except Exception` can swallow it.
+    """
 
 
 class OpenCall(NamedTuple):
+    """A tool call that an earlier step opened, and whose outcome is not in the journal yet."""
+
     key: str
     fingerprint: str
     state: str
 
 
-class Hold(NamedTuple):
-    """The reservation for one model call that is in flight."""
-
-    usd: float  # Its worst case.
-    usd_if_lost: Callable[[], float]  # What it has probably used so far.
-
-
 @dataclass(frozen=True)
 class Lease:
-    """How the run stood when the step began."""
+    """A step's right to write to its run, with the state of the run when the step began."""
 
     token: int
     attempts: int
@@ -65,11 +67,14 @@ class Lease:
     has_default_limit: bool
     agent_usage: dict[str, float]
     usd_per_run: float | None
-    shared: bool  # It draws on a purse, so the database must agree to each reservation.
+    shared: bool  # The run draws on a shared quota, so the database must approve each reservation.
 
     @classmethod
     async def take(cls, scope: Scope, ticket: Ticket, seen: int, seconds: float) -> Self | None:
-        """None if the ticket's epoch is over."""
+        """Begin a step of up to `seconds`, and load the journal's entries after the first `seen`.
+
+        Returns None if the run is not running, or has been launched again since this ticket.
+        """
         [row] = await scope.rows(
             _BEGIN, run=ticket["run"], epoch=ticket["epoch"], seen=seen, seconds=seconds
         )
@@ -84,6 +89,8 @@ class Lease:
 
 @dataclass
 class Batch:
+    """The writes that wait for the next commit. `write_step` reads these fields by name."""
+
     entries: list[Entry] = field(default_factory=list)
     events: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     calls: list[dict[str, Any]] = field(default_factory=list)
@@ -94,23 +101,23 @@ class Batch:
 
 
 class Journal:
+    """Gathers one step's writes, and commits them in as few statements as it can."""
+
     def __init__(self, scope: Scope, run: str, lease: Lease) -> None:
         self._scope = scope
         self._run = run
         self._token = lease.token
         self._shared = lease.shared
-        self._forecast = self._stored_reserve = lease.reserved_usd  # For the first model call.
-        self._stored_riders: dict[str, Any] | None = None  # The last write's prompts and strategy.
-        self._stored_estimate = lease.estimated_usd  # Charged if this step is cut off.
-        self._holds: list[Hold] = []
+        self._ledger = StepLedger(Amounts(lease.reserved_usd, lease.estimated_usd))
+        self._stored_details: dict[str, Any] | None = None  # The last write's prompts and strategy.
         self._stopwatch = Stopwatch()
         self._batch = Batch()
         self._in_doubt = False
         self._hurry = asyncio.Event()
         self.writing = asyncio.Lock()
         self.agent_usage = AgentUsage(lease.agent_usage)
-        self.prompts: dict[str, Any] = {}  # Those used so far. They ride on every write.
-        self.strategy: str | None = None  # So does this, for a run that has not recorded one.
+        self.prompts: dict[str, Any] = {}  # The prompts used so far, which every write stores.
+        self.strategy: str | None = None  # Every write stores this if the run has none recorded.
 
     def append(self, entry: Entry) -> None:
         self._batch.entries.append(entry)
@@ -133,108 +140,135 @@ class Journal:
         self._hurry.set()
 
     def hurry(self) -> None:
-        """Commit what there is soon. Without this, it may wait to share the step's last commit."""
+        """Have the batch committed soon, rather than at the next check or the step's end."""
         if self._batch != Batch():
             self._hurry.set()
 
-    def charge(self, usage: Usage, held: Hold) -> None:
-        batch = self._batch
-        batch.input_tokens += usage.input_tokens
-        batch.output_tokens += usage.output_tokens
-        batch.usd += usage.usd
-        self._holds.remove(held)
-
-    async def reserve(self, hold: Hold) -> Shortfall | None:
-        """Unless a purse refuses, this much more stands reserved in the database until `charge`."""
+    async def reserve(self, attempt: Attempt) -> Shortfall | None:
+        """Keep the attempt's worst case reserved until `charge`, or return what refused it."""
         async with self.writing:
-            self._forecast = 0
-            estimate = min(hold.usd, hold.usd_if_lost())
-            is_reserved = self._stored_reserve >= self._batch.usd + self._held + hold.usd
-            is_estimated = self._stored_estimate >= self._batch.usd + self._estimate() + estimate
-            if not (is_reserved and is_estimated):
-                short = await self._write(self._scope, None, hold.usd, estimate)
-                if short:
-                    return short
-            self._holds.append(hold)
+            self._ledger.drop_forecast()
+            extra = Amounts.of(attempt)
+            if not self._ledger.covers(extra, uncommitted_usd=self._batch.usd):
+                shortfall = await self._write(self._scope, handover=None, extra=extra)
+                if shortfall:
+                    return shortfall
+            self._ledger.add(attempt)
             return None
 
+    def charge(self, attempt: Attempt, usage: Usage) -> None:
+        """Replace the attempt's reservation with its cost, as of the next write."""
+        self._batch.input_tokens += usage.input_tokens
+        self._batch.output_tokens += usage.output_tokens
+        self._batch.usd += usage.usd
+        self._ledger.remove(attempt)
+
     async def keep_up(self) -> None:
-        """Commits the first text at once and the rest in small batches. Ends only by raising."""
+        """Commit the first text at once and the rest in small batches, while the step runs.
+
+        While there is nothing to write, check that the run is still this step's. This never
+        returns: it is cancelled, or it raises Fenced or the database's error.
+        """
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(CANCEL_CHECK_SECONDS):
                     await self._hurry.wait()
             async with self.writing:
-                is_current = self._batch == Batch() and self._estimate() <= self._stored_estimate
-                await (self._check() if is_current else self._write(self._scope, None))
+                is_estimated = self._ledger.needed().estimated <= self._ledger.stored.estimated
+                if self._batch == Batch() and is_estimated:
+                    await self._check_token()
+                else:
+                    await self._write(self._scope, handover=None)
             await asyncio.sleep(BATCH_SECONDS)
 
     async def close(
         self, scope: Scope, handover: float, reserve: float = 0, estimate: float = 0
     ) -> None:
-        """The step's last write. The next function has `handover` seconds to show up.
+        """Make the step's last write. The next function has `handover` seconds to begin.
 
-        `reserve` and `estimate` are for the next step's first model call.
+        `reserve` and `estimate` are the dollars for the next step's first model call.
         """
-        self._forecast = 0
-        await self._write(scope, handover, reserve, estimate)
-
-    @property
-    def _held(self) -> float:
-        return sum(hold.usd for hold in self._holds)
-
-    def _estimate(self) -> float:
-        return sum(min(hold.usd, hold.usd_if_lost()) for hold in self._holds)
+        self._ledger.drop_forecast()
+        await self._write(scope, handover, extra=Amounts(reserved=reserve, estimated=estimate))
 
     async def _write(
-        self, scope: Scope, handover: float | None, more: float = 0, more_estimate: float = 0
+        self, scope: Scope, handover: float | None, extra: Amounts = _NO_EXTRA
     ) -> Shortfall | None:
-        """Commit the batch, and with it reserve `more`, if that fits."""
-        batch, self._batch, held = self._batch, Batch(), self._forecast + self._held
-        must_ask = self._shared and more > 0
+        """Commit the batch, and reserve `extra` in the same commit unless a quota refuses it.
+
+        Raises Fenced if the run is not this step's any more. After a write has failed, nobody
+        knows whether it was committed, so every later write fails too.
+        """
+        batch, self._batch = self._batch, Batch()
         self._hurry.clear()
-        lap, reserved = self._stopwatch.lap(), held if must_ask else held + more
-        riders = {"prompts": dict(self.prompts), "strategy": self.strategy}
-        unchanged = reserved == self._stored_reserve and riders == self._stored_riders
-        estimate = self._estimate() + more_estimate
-        unchanged = unchanged and estimate <= self._stored_estimate
-        estimate = max(estimate * ESTIMATE_HEADROOM, self._stored_estimate if self._forecast else 0)
-        only_events = unchanged and handover is None and batch == Batch(events=batch.events)
         if self._in_doubt:
             raise Unavailable("An earlier write of this step may have been lost.")
         self._in_doubt = True
-        usage = {} if only_events else self.agent_usage.take_unsaved()
-        body = as_json(
-            {
-                **vars(batch),
-                "agent_usage": usage,
-                "reserved_usd": reserved,
-                "estimated_usd": estimate,
-                **riders,
-                **lap,
-            }
+
+        # Calls go on settling while this waits, so everything is read before the first `await`.
+        lap = self._stopwatch.lap()
+        details = {"prompts": dict(self.prompts), "strategy": self.strategy}
+        amounts = self._ledger.to_store(extra)
+        with_extra = amounts._replace(reserved=amounts.reserved + extra.reserved)
+        must_ask_quotas = self._shared and extra.reserved > 0
+        has_only_events = (
+            handover is None
+            and batch == Batch(events=batch.events)
+            and details == self._stored_details
+            and self._ledger.is_current(extra)
         )
-        values = self._run, self._token, body, handover
-        if must_ask:
-            written = await scope.value(_WRITE_AND_RESERVE, *values, more)
-        elif only_events and await self._write_events(batch, lap):
-            written, estimate = True, self._stored_estimate
-        else:
-            written = await scope.value(_WRITE, *values)
+        usage = {} if has_only_events else self.agent_usage.take_unsaved()
+        body = {**vars(batch), **details, **lap, "agent_usage": usage}
+
+        shortfall = None
+        if must_ask_quotas:
+            shortfall = await self._write_and_reserve(scope, body, handover, amounts, extra)
+            self._ledger.stored = amounts if shortfall else with_extra
+        elif not (has_only_events and await self._write_events(batch, lap)):
+            await self._write_step(scope, body, handover, with_extra)
+            self._ledger.stored = with_extra
+        self._stored_details = details
         self._in_doubt = False
-        if not written:
-            raise Fenced
-        short = must_ask and written["shortfall"]
-        self._stored_reserve = held if short else held + more
-        self._stored_riders, self._stored_estimate = riders, estimate
-        return Shortfall(**short) if short else None
+        return shortfall
+
+    async def _write_step(
+        self, scope: Scope, body: Json, handover: float | None, amounts: Amounts
+    ) -> None:
+        written = await scope.value(_WRITE, self._run, self._token, _pack(body, amounts), handover)
+        self._raise_if_fenced(written)
+
+    async def _write_and_reserve(
+        self, scope: Scope, body: Json, handover: float | None, amounts: Amounts, extra: Amounts
+    ) -> Shortfall | None:
+        """Write the batch in any case, and add the extra reservation if every quota has room."""
+        packed = _pack(body, amounts)
+        written = await scope.value(
+            _WRITE_AND_RESERVE, self._run, self._token, packed, handover, extra.reserved
+        )
+        self._raise_if_fenced(written)
+        return Shortfall(**written["shortfall"]) if written["shortfall"] else None
 
     async def _write_events(self, batch: Batch, lap: dict[str, float]) -> bool:
-        """In a commit that other runs share. Not written if the run is locked, or is not ours."""
-        whose = {"run": self._run, "token": self._token}
-        return bool(await self._scope.batched(_WRITE_EVENTS, **whose, events=batch.events, **lap))
+        """Write events in a commit that other runs share, which is the cheap way to stream text.
 
-    async def _check(self) -> None:
+        Returns False, having written nothing, if the run is locked or is not this step's.
+        """
+        written = await self._scope.batched(
+            _WRITE_EVENTS, run=self._run, token=self._token, events=batch.events, **lap
+        )
+        return bool(written)
+
+    def _raise_if_fenced(self, written: object) -> None:
+        if not written:
+            self._in_doubt = False  # The database has said that it wrote nothing.
+            raise Fenced
+
+    async def _check_token(self) -> None:
         sql = "SELECT 1 FROM runs WHERE id = %s AND token = %s AND status = 'running'"
         if not await self._scope.with_retry(sql, self._run, self._token):
             raise Fenced
+
+
+def _pack(body: Json, amounts: Amounts) -> object:
+    """The `p_batch` argument of `write_step`."""
+    return as_json({**body, "reserved_usd": amounts.reserved, "estimated_usd": amounts.estimated})

@@ -4,24 +4,21 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from stepwell.engine.budget import Budget, is_worth_waiting, shortened, worst_case
 from stepwell.engine.effects import Ask, encode_error
-from stepwell.engine.journal import Hold, Journal, Lease
+from stepwell.engine.journal import Journal, Lease
 from stepwell.engine.model_request import RequestBuilder
 from stepwell.engine.run_limits import Deadline
 from stepwell.engine.state import RunState
 from stepwell.errors import LimitExceeded, ModelError, Outage, RunError
+from stepwell.limits.budget import Budget
 from stepwell.limits.caps import Cap
-from stepwell.limits.quotas import Backoff, Shortfall
+from stepwell.limits.quotas import Shortfall
+from stepwell.limits.reservations import ReservedByOthers, StepReservation, WaitForQuota
 from stepwell.models.call import complete
 from stepwell.models.messages import Reply
 from stepwell.models.request import Attempt, Usage
 from stepwell.runs.deferral import Deferral, wait_out
 from stepwell.runs.platform import Platform
-
-# How long a step itself waits for others' reservations, before its run goes back to the queue.
-PATIENCE_SECONDS = 20
-BACKGROUND_PATIENCE_SECONDS = 3
 
 
 class Postponed(Exception):
@@ -100,30 +97,35 @@ class ModelCall:
         }
 
     async def reserve(self, attempt: Attempt) -> Attempt:
-        budget, background = self._ctx.budget, self._ctx.lease.background
-        patience = Backoff(BACKGROUND_PATIENCE_SECONDS if background else PATIENCE_SECONDS)
-        while True:
-            fitted = await budget.reserve(attempt, self._ctx.member_caps)
-            try:
-                timeout = self._time_for(fitted)
-                short = await self._journal.reserve(_hold(fitted))
-            except BaseException:
-                budget.settle(fitted, 0)
-                raise
-            if not short:
-                self._attempt = fitted
-                return replace(fitted, timeout=timeout)
-            budget.settle(fitted, 0)
-            if worst_case(fitted) > short.unspent:
-                attempt = replace(attempt, max_tokens=self._tokens_within(short, fitted))
-            if not await patience.wait():
-                raise self._ctx.put_off(Deferral.reserved(short))
+        """Reserve the attempt's dollars, and return it within the run's money and time."""
+        ctx, timeout = self._ctx, attempt.timeout
+
+        async def write(fitted: Attempt) -> Shortfall | None:
+            nonlocal timeout
+            timeout = self._time_for(fitted)  # Nothing is reserved for a call with no time.
+            return await self._journal.reserve(fitted)
+
+        reservation = StepReservation(
+            attempt,
+            ctx.budget,
+            member_caps=ctx.member_caps,
+            background=ctx.lease.background,
+            write=write,
+        )
+        try:
+            await reservation.reserve()
+        except ReservedByOthers as blocked:
+            raise ctx.put_off(Deferral.reserved(blocked.shortfall)) from None
+        except WaitForQuota as spent:
+            raise ctx.put_off(Deferral.spent(spent.shortfall)) from None
+        self._attempt = reservation.attempt
+        return replace(reservation.attempt, timeout=timeout)
 
     def settle(self, usage: Usage) -> None:
         assert self._attempt, "reserve comes first"
         self._usage = usage
-        self._ctx.budget.settle(self._attempt, self._usage.usd)
-        self._journal.charge(self._usage, _hold(self._attempt))
+        self._ctx.budget.settle(self._attempt, usage.usd)
+        self._journal.charge(self._attempt, usage)
 
     def text(self, piece: str) -> None:
         if self._streams and piece and not self._held:
@@ -162,14 +164,6 @@ class ModelCall:
             self.retrying(model, outage.message, deferral.seconds)
             raise ctx.put_off(deferral) from None
 
-    def _tokens_within(self, short: Shortfall, attempt: Attempt) -> int:
-        """A background run gets a whole reply later, unless the purse could never pay for one."""
-        if self._ctx.lease.background and is_worth_waiting(attempt, short):
-            raise self._ctx.put_off(Deferral.spent(short)) if short.period else short.error()
-        if not (shorter := shortened(attempt, short.unspent)):
-            raise short.error()
-        return shorter.max_tokens
-
     def _time_for(self, attempt: Attempt) -> float:
         now = time.monotonic()
         timeout = min(attempt.timeout, self._ctx.run_deadline - now)
@@ -183,10 +177,6 @@ class ModelCall:
         if left < min(timeout / 2, 60):
             raise ModelError(f"No time is left to try again: {self._failure}", code="model_timeout")
         return left
-
-
-def _hold(attempt: Attempt) -> Hold:
-    return Hold(usd=worst_case(attempt), usd_if_lost=attempt.usd_if_lost)
 
 
 def _compact(reply: Reply) -> dict[str, Any]:

@@ -1,12 +1,12 @@
-"""A model call by a tool or the router. It is charged its worst case first, in case it dies."""
+"""A model call that a tool or the router makes outside a step, paid for by the run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stepwell.engine.budget import Budget, worst_case
 from stepwell.errors import ModelError, RunError
-from stepwell.limits import reservations
+from stepwell.limits.budget import worst_case
 from stepwell.limits.caps import strictest
+from stepwell.limits.reservations import LockedRun, Prepayment
 from stepwell.models.messages import Reply
 from stepwell.models.request import Attempt, Request, Usage
 from stepwell.runs.platform import Platform
@@ -27,7 +27,11 @@ async def complete_for_run(
     can_return: bool = False,
     call: str | None = None,
 ) -> Reply:
-    """A run with no agent yet is held to the lowest limit among `payers`, who may get it."""
+    """Call a model within the run's dollar limits, and charge the run for it.
+
+    A run that has no agent yet is held to the lowest limit among `payers`, the agents that it may
+    be routed to. `call` is the key of the tool call that needs the model, if a tool does.
+    """
     from stepwell.models.call import complete
 
     meter = _Meter(scope, revision, run, payers, call)
@@ -42,13 +46,15 @@ async def complete_for_run(
 
 
 class _Meter:
+    """The `Observer` of a side call. It prepays each attempt, and shows nothing."""
+
     def __init__(
         self, scope: Scope, revision: Revision, run: str, payers: Sequence[str], call: str | None
     ) -> None:
         self._call = call
         self._payers = payers
         self._scope, self._revision, self._run = scope, revision, run
-        self._charged = 0.0
+        self._prepayment: Prepayment | None = None
         self._usage: Usage | None = None
 
     async def reserve(self, attempt: Attempt) -> Attempt:
@@ -58,29 +64,27 @@ class _Meter:
         limit = strictest([agents[it].limits.usd for it in payers if it])
         fitted = attempt
 
-        def price(run: reservations.Standing) -> float:
+        def price(run: LockedRun) -> float:
             nonlocal fitted
-            if not run.running:
+            if not run.is_running:
                 raise RunError("The run is not running.")
-            fitted = Budget(run.caps, run.usage, shared=run.shared).fit(attempt)
+            fitted = run.budget.fit(attempt)
             return worst_case(fitted)
 
-        self._charged = await reservations.advance(
-            self._scope, self._run, limit, price, call=self._call
+        self._prepayment = Prepayment(
+            self._scope, self._run, limit=limit, price=price, call=self._call
         )
+        await self._prepayment.reserve()
         return fitted
 
     def settle(self, usage: Usage) -> None:
         self._usage = usage
 
     async def correct(self) -> None:
-        """Put the last attempt's cost in the place of its worst case."""
+        """Store the last attempt's cost, which `settle` can't do because it may not wait."""
         usage, self._usage = self._usage, None
-        if usage:
-            tokens = usage.input_tokens, usage.output_tokens
-            await reservations.settle(
-                self._scope, self._run, self._charged, usage.usd, tokens, call=self._call
-            )
+        if usage and self._prepayment:
+            await self._prepayment.settle(usage)
 
     def text(self, piece: str) -> None:
         """What a tool asks of a model is not part of the run's stream."""

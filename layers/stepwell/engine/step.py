@@ -5,7 +5,6 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
-from stepwell.engine.budget import Budget
 from stepwell.engine.guardrails import record_stop
 from stepwell.engine.journal import Fenced, Journal, Lease
 from stepwell.engine.loop import EffectLoop
@@ -18,6 +17,7 @@ from stepwell.engine.task import Answer
 from stepwell.errors import RunError
 from stepwell.guardrails.checks import Stopped
 from stepwell.jobs import Ticket
+from stepwell.limits.budget import Budget
 from stepwell.limits.caps import caps_of_run
 from stepwell.redaction import trace_without_messages
 from stepwell.runs import lifecycle

@@ -1,8 +1,5 @@
 """A purse is a dollar limit that runs share: a tenant's or a user's, or a named budget."""
 
-import asyncio
-import random
-import time
 from dataclasses import dataclass
 
 from stepwell.errors import LimitExceeded, RunError
@@ -48,22 +45,6 @@ class QuotaExceeded(LimitExceeded):
     def __init__(self, message: str, shortfall: Shortfall) -> None:
         super().__init__(message)
         self.shortfall = shortfall
-
-
-class Backoff:
-    """Ever longer pauses, for a call that waits for other calls to settle."""
-
-    def __init__(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
-        self._pause = 0.05
-
-    async def wait(self) -> bool:
-        """False, at once, when the time is up."""
-        if time.monotonic() > self._deadline:
-            return False
-        await asyncio.sleep(random.uniform(self._pause / 2, self._pause))
-        self._pause = min(1, 2 * self._pause)
-        return True
 
 
 def lowest(*limits: float | None) -> float | None:

@@ -17,8 +17,9 @@ from stepwell.host import ModelAccess
 from stepwell.models import reasoning
 from stepwell.models.attempt import AttemptReader, Silence
 from stepwell.models.capabilities import capabilities
-from stepwell.models.endpoint import Endpoint, locate
+from stepwell.models.endpoint import Endpoint
 from stepwell.models.failures import TRANSIENT, Cause, Failure
+from stepwell.models.locate import locate
 from stepwell.models.messages import Reply
 from stepwell.models.parameters import DEFAULT_MAX_TOKENS, REASONING_MAX_TOKENS, Parameters
 from stepwell.models.prices import terms
@@ -29,6 +30,7 @@ from stepwell.models.providers import provider_for
 from stepwell.models.request import Attempt, Observer, Request, Usage
 from stepwell.models.stream import Accumulator
 from stepwell.project.config import Model
+from stepwell.retries import backoff
 from stepwell.text import Json, clean
 
 FIRST_BACKOFF = 0.5
@@ -236,9 +238,9 @@ class _Call:
             return None
         if self.retries == self.model.retries:
             return None
-        backoff = min(LONGEST_BACKOFF, FIRST_BACKOFF * 2.0**self.retries)
+        wait = backoff(self.retries, first=FIRST_BACKOFF, longest=LONGEST_BACKOFF)
         self.retries += 1
-        return max(failure.retry_after + random.uniform(0, FIRST_BACKOFF / 2), _jitter(backoff))
+        return max(failure.retry_after + random.uniform(0, FIRST_BACKOFF / 2), wait)
 
     def _leave_out_named(self, said: str) -> bool:
         """Change what a refusal names. Each change is made once, so the attempts end."""
@@ -279,7 +281,3 @@ class _NeedsRoom(Failure):
 
 def _sentence(text: str) -> str:
     return text if text.endswith((".", "?", "!", "…")) else f"{text}."
-
-
-def _jitter(seconds: float) -> float:
-    return random.uniform(seconds / 2, seconds)

@@ -13,8 +13,9 @@ from typing import Any
 
 from stepwell.errors import ModelError
 from stepwell.host import ModelAccess
-from stepwell.models.endpoint import Endpoint, locate
+from stepwell.models.endpoint import Endpoint
 from stepwell.models.failures import Cause, Failure
+from stepwell.models.locate import locate
 from stepwell.models.providers import provider_for
 from stepwell.models.vectors import REFUSALS, Embedded, Vector, embed_with_retries
 from stepwell.project.config import Model

@@ -2,12 +2,11 @@
 
 import json
 import re
-import time
 from contextlib import suppress
-from email.utils import mktime_tz, parsedate_tz
 from enum import StrEnum
 from typing import Any
 
+from stepwell.retries import parse_retry_after
 from stepwell.text import Json
 
 
@@ -74,7 +73,7 @@ class Failure(Exception):
 
 def refusal(status: int, body: str, retry_after: str | None = None) -> Failure:
     reason = f"HTTP {status}: {_message(body)}"
-    wait = _seconds(retry_after or _retry_delay(body))
+    wait = parse_retry_after(retry_after or _retry_delay(body))
     return Failure(cause_of(status, body), reason, free=True, retry_after=wait)
 
 
@@ -88,7 +87,7 @@ def interruption(error: Any, status: int | None = None) -> Failure:
     if status is None and "overloaded" in body.lower():
         status = 503
     cause = cause_of(status, body) if status else _by_words(body) or Cause.BROKEN
-    return Failure(cause, _message(body), retry_after=_seconds(_retry_delay(body)))
+    return Failure(cause, _message(body), retry_after=parse_retry_after(_retry_delay(body)))
 
 
 def cause_of(status: int, body: str) -> Cause:
@@ -132,10 +131,3 @@ def _inner_errors(error: Json) -> list[str]:
 def _retry_delay(body: str) -> str | None:
     found = _RETRY_DELAY.search(body)
     return found[1] if found else None
-
-
-def _seconds(retry_after: str | None) -> float:
-    with suppress(ValueError):
-        return max(0.0, float(retry_after or 0))
-    date = parsedate_tz(retry_after)
-    return max(0.0, mktime_tz(date) - time.time()) if date else 0

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from stepwell.errors import ModelError
 from stepwell.host import ModelAccess
-from stepwell.models.endpoint import Endpoint, locate
+from stepwell.models.endpoint import Endpoint
 from stepwell.models.failures import Cause, Failure
+from stepwell.models.locate import locate
 from stepwell.models.providers import litellm
 from stepwell.project.config import Model
 from stepwell.text import Json, clean

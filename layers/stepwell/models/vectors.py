@@ -5,7 +5,6 @@ try the rest later. A caller that needs every vector at once waits, through `emb
 """
 
 import asyncio
-import random
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from stepwell.errors import ModelError, Unavailable
 from stepwell.host import ModelAccess
 from stepwell.models.failures import TRANSIENT, Cause
 from stepwell.project.config import Model
+from stepwell.retries import backoff
 
 BATCH = 64  # Texts in one attempt. Cohere takes at most 96 in a request.
 RETRY_SECONDS = 90  # No retry starts later than this. It outlasts a quota that is per minute.
@@ -93,7 +93,7 @@ async def embed_with_retries(
 ) -> list[Vector]:
     """A vector for each text, or EmbeddingError. A retry sends only the texts that lack one."""
     outcome = Embedded([None] * len(texts))
-    backoff = _Backoff(retries=model.retries, deadline=time.monotonic() + RETRY_SECONDS)
+    retries = _Retries(retries=model.retries, deadline=time.monotonic() + RETRY_SECONDS)
     waiting = list(range(len(texts)))
     while waiting:
         sent = waiting[:BATCH]
@@ -104,7 +104,7 @@ async def embed_with_retries(
         if batch.error:
             outcome.error, outcome.code = batch.error, batch.code
         waiting = [it for it in waiting if not outcome.vectors[it] and it not in outcome.refused]
-        if batch.needs_retry(batch.settled()) and not await backoff.wait(batch):
+        if batch.needs_retry(batch.settled()) and not await retries.wait(batch):
             break
     if not all(outcome.vectors):
         raise EmbeddingError(outcome)
@@ -112,7 +112,7 @@ async def embed_with_retries(
 
 
 @dataclass
-class _Backoff:
+class _Retries:
     retries: int
     deadline: float
     waits: int = 0
@@ -124,10 +124,10 @@ class _Backoff:
         """
         if batch.code != Cause.RATE_LIMITED:
             self.retries -= 1
-        backoff = min(LONGEST_BACKOFF, FIRST_BACKOFF * 2**self.waits) * random.uniform(0.5, 1)
-        delay = max(batch.retry_after, backoff)
+        pause = backoff(self.waits, first=FIRST_BACKOFF, longest=LONGEST_BACKOFF)
+        delay = max(batch.retry_after, pause)
         if not batch.is_transient or self.retries < 0 or time.monotonic() + delay > self.deadline:
             return False
-        self.waits = min(self.waits + 1, 10)
+        self.waits += 1
         await asyncio.sleep(delay)
         return True

@@ -11,6 +11,7 @@ from typing import Self
 from stepwell.errors import Outage
 from stepwell.jobs import Ticket
 from stepwell.limits.quotas import Shortfall
+from stepwell.retries import backoff
 from stepwell.runs import lifecycle
 from stepwell.runs.platform import Platform
 from stepwell.store.database import Row, Scope
@@ -68,8 +69,8 @@ async def wait_out(
     if left <= 0 or (not background and outage.retry_after > left):
         return None
     longest = LONGEST_BACKOFF if background else LONGEST_INTERACTIVE_BACKOFF
-    backoff = min(longest, 2 ** min(count, 10)) * random.uniform(0.5, 1)
-    seconds = max(min(outage.retry_after, LONGEST_RETRY_AFTER), backoff)
+    pause = backoff(count, first=1, longest=longest)
+    seconds = max(min(outage.retry_after, LONGEST_RETRY_AFTER), pause)
     if not outage.is_throttling:
         return Deferral("model_unavailable", seconds, lost=lost)
     # A run that is refused time after time stops holding up the rest.

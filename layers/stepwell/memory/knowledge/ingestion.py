@@ -24,6 +24,7 @@ from stepwell.memory.search.passages import Embedding
 from stepwell.models.vectors import BATCH, embed_batch_in_step
 from stepwell.project.config import Model
 from stepwell.project.sections.attachments import split_s3
+from stepwell.retries import backoff
 from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision
 
@@ -80,7 +81,8 @@ class _Reader:
             await draft.drop(refusal.status, refusal.message)
         except StepwellError as error:
             log.warning("%s is not read yet: %s", draft.name, error.message)
-            await draft.release(RETRY_SECONDS * 2 ** (draft.attempts - 1), error.message)
+            wait = backoff(draft.attempts - 1, first=RETRY_SECONDS, jitter=False)
+            await draft.release(wait, error.message)
             return
         await documents.discard(self.host, draft.file)
 

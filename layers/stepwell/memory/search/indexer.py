@@ -19,6 +19,7 @@ from stepwell.memory.search.embedding import stale, store
 from stepwell.memory.search.passages import digest
 from stepwell.models.vectors import EmbeddingError, embed_batch_in_step
 from stepwell.project.config import Model
+from stepwell.retries import backoff
 from stepwell.store.database import NOBODY, Database, Scope
 from stepwell.store.definitions import Definitions, Revision
 
@@ -94,7 +95,7 @@ class _Indexer:
 
     async def retry(self, error: Exception) -> None:
         failures, counts = self.job["failures"], 1
-        wait = min(RETRY_SECONDS * 2**failures, _LONGEST_WAIT)
+        wait = backoff(failures, first=RETRY_SECONDS, longest=_LONGEST_WAIT, jitter=False)
         if isinstance(error, EmbeddingError):
             wait = max(wait, min(error.embedded.retry_after, LASTING_FAILURE_WAIT))
             if not error.embedded.is_transient:

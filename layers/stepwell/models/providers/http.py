@@ -14,6 +14,7 @@ from urllib.request import getproxies
 import httpx
 
 from stepwell.models.failures import Cause, Failure, refusal
+from stepwell.sse import FieldReader
 from stepwell.text import Json
 
 _CONNECT_SECONDS = 10
@@ -35,25 +36,22 @@ async def post(
 
 
 async def events(stream: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]:
-    """The JSON of each server-sent event.
-
-    It splits bytes, since `aiter_lines` also splits at U+2028, which JSON may hold unescaped.
-    """
-    rest = b""
+    """Yield the JSON of each `data` line, without waiting for the blank line that follows it."""
+    reader = FieldReader()
     async for data in stream:
-        *lines, rest = (rest + data).split(b"\n")
-        for line in lines:
-            payload = line[5:].strip() if line.startswith(b"data:") else b""
-            if payload == b"[DONE]":
+        for name, value in reader.feed(data):
+            payload = value.strip() if name == "data" else ""
+            if payload == "[DONE]":
                 await drain(stream)
                 return
             if payload:
                 yield parse(payload)
 
 
-def parse(payload: bytes) -> Json:
+def parse(payload: str | bytes) -> Json:
+    text = payload.decode(errors="replace") if isinstance(payload, bytes) else payload
     try:
-        chunk: Json = json.loads(payload.decode(errors="replace"))
+        chunk: Json = json.loads(text)
     except ValueError as error:
         raise Failure(Cause.BROKEN, "the stream held a chunk that is not JSON") from error
     return chunk

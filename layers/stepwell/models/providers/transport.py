@@ -1,6 +1,10 @@
 """aiohttp's connections under httpx, whose own take three times the CPU for each streamed token.
 
 Callers see only httpx's responses and errors.
+
+Two things here have no public API in aiohttp, which is why pyproject.toml bounds its version.
+`_read_nowait` gives the bytes that arrived before a connection broke, which every public read
+withholds. `_Pool.__del__` replaces the finalizer that warns of sockets still open at exit.
 """
 
 import asyncio

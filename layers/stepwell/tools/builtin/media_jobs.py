@@ -13,11 +13,12 @@ import httpx
 
 from stepwell.errors import ModelError, StepwellError, ToolError
 from stepwell.host import ModelAccess, ToolboxLost
-from stepwell.limits import reservations
+from stepwell.limits.reservations import LockedRun, Prepayment
 from stepwell.memory.attachments import store
 from stepwell.memory.attachments.kinds import media_type_of
 from stepwell.models import media, media_prices
 from stepwell.models.media import Made
+from stepwell.models.request import Usage
 from stepwell.project.config import Model, UsdLimit
 from stepwell.project.sections.attachments import MAX_BYTES
 from stepwell.store.database import Database, Scope
@@ -51,36 +52,37 @@ class _Order:
     call: str | None  # The key of the tool call.
 
     async def buy(self, make: Callable[[], Awaitable[Made]], most: Pricing) -> Made:
-        """Under a limit the worst case is charged first, so that calls made at once share it."""
-        reserved = await reservations.advance(
-            self.scope, self.run, self.limit, partial(self._worst, most), call=self.call
-        )
+        """Make a paid call. Its worst case is charged first, so that parallel calls see it."""
+        price = partial(self._worst_case, most)
+        prepayment = Prepayment(self.scope, self.run, limit=self.limit, price=price, call=self.call)
+        await prepayment.reserve()
         try:
             made = await make()
         except ModelError as error:
-            usd = reserved if error.code == "model_timeout" else 0  # It may have been made.
-            await reservations.settle(self.scope, self.run, reserved, usd, call=self.call)
+            # After a timeout, the provider may still have done the work and charged for it.
+            usd = prepayment.usd if error.code == "model_timeout" else 0
+            await prepayment.settle(Usage(usd=usd))
             raise
         usd = made.usd if made.usd and not made.model.price else most(made.model) or 0
-        await reservations.settle(self.scope, self.run, reserved, usd, call=self.call)
+        await prepayment.settle(Usage(usd=usd))
         return made
 
-    def _worst(self, most: Pricing, run: reservations.Standing) -> float:
+    def _worst_case(self, most: Pricing, run: LockedRun) -> float:
         models = [self.model, *self.model.fallbacks]
-        if run.shared or any(not cap.is_default for cap in run.caps):
+        if run.budget.is_strict():
             usd = max(_known(it, most(it)) for it in models)
-        elif run.caps:
+        elif run.budget.caps:
             usd = max(most(it) or 0 for it in models)
         else:
             return 0
-        if not run.running:
+        if not run.is_running:
             raise ToolError("The run is not running.")
-        for cap in run.caps:
-            if usd and run.usage.of("usd", cap.agent) + usd > cap.usd:
-                who = f"the agent {cap.agent}" if cap.agent else "the run"
-                raise ToolError(
-                    f"This could cost ${usd:.4f}, and take {who} past its limit of ${cap.usd:g}."
-                )
+        cap = run.budget.cap_exceeded_by(usd)
+        if cap:
+            who = f"the agent {cap.agent}" if cap.agent else "the run"
+            raise ToolError(
+                f"This could cost ${usd:.4f}, and take {who} past its limit of ${cap.usd:g}."
+            )
         return usd
 
 

@@ -17,6 +17,7 @@ from stepwell.host import Host
 from stepwell.jobs import EmbedToolsJob
 from stepwell.models.vectors import Embed, EmbeddingError, embed_in_step
 from stepwell.project.config import Agent, Model
+from stepwell.retries import backoff
 from stepwell.store.database import SHARED, Database
 from stepwell.store.definitions import Definitions, Revision
 from stepwell.tools.catalog import Catalog, Offer
@@ -122,7 +123,8 @@ class Finder:
 
     async def _retry(self, job: EmbedToolsJob, error: EmbeddingError, failures: int) -> None:
         if error.embedded.is_transient and failures < _MAX_FAILURES:
-            wait = max(FIRST_BACKOFF * 2**failures, error.embedded.retry_after)
+            pause = backoff(failures, first=FIRST_BACKOFF, jitter=False)
+            wait = max(pause, error.embedded.retry_after)
             await self._host.enqueue(job | {"failures": failures + 1}, wait)
 
     async def _compute_for(self, tenant: str, job: EmbedToolsJob, indexer: vectors.Indexer) -> bool:

@@ -1,4 +1,7 @@
-"""A run's dollars. An attempt's worst case is reserved before it is sent, and settled after."""
+"""Fits model calls into one run's own dollar limits, by shortening or refusing them.
+
+This is arithmetic in memory. `reservations.py` stores the amounts, and asks the shared quotas.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -7,7 +10,6 @@ from functools import cached_property
 
 from stepwell.errors import LimitExceeded
 from stepwell.limits.caps import Cap
-from stepwell.limits.quotas import Shortfall
 from stepwell.limits.usage import AgentUsage
 from stepwell.models.prompt.composition import BYTES_PER_TOKEN
 from stepwell.models.request import Attempt
@@ -17,29 +19,31 @@ MIN_USEFUL_TOKENS = 16
 
 
 def worst_case(attempt: Attempt) -> float:
-    if not (price := attempt.price):
+    """The most that the attempt can cost, in dollars. It is 0 if the price is not known."""
+    price = attempt.price
+    if not price:
         return 0
     return (attempt.input_tokens * price.input + attempt.max_tokens * price.output) / 1e6
 
 
 def shortened(attempt: Attempt, usd: float) -> Attempt | None:
-    """With a reply short enough to cost no more than this, if that leaves a useful one."""
+    """The attempt with a reply short enough to cost at most `usd`, or None if that is too short."""
     spare = usd - worst_case(replace(attempt, max_tokens=0))
-    tokens = int(spare * 1e6 / price.output) if (price := attempt.price) and price.output else 0
+    price = attempt.price
+    tokens = int(spare * 1e6 / price.output) if price and price.output else 0
     return replace(attempt, max_tokens=tokens) if tokens >= MIN_USEFUL_TOKENS else None
 
 
-def is_worth_waiting(attempt: Attempt, short: Shortfall) -> bool:
-    """For a background run: whether a fresh purse would buy it a much better reply, or is shut."""
-    if not short.usd or worst_case(attempt) <= short.usd:
-        return True
-    return short.is_mostly_spent and shortened(attempt, short.usd / 2) is not None
-
-
 @dataclass(frozen=True)
-class _Reservation:
-    attempt: Attempt  # As it is reserved in the database.
-    estimated_tokens: int  # Of its prompt.
+class _OpenCall:
+    """A call that has been admitted and not yet settled.
+
+    A stated limit counts the most tokens that its prompt can have. The default limit counts only
+    the estimate.
+    """
+
+    attempt: Attempt  # Its `input_tokens` are those that are reserved in the database.
+    estimated_tokens: int  # The estimated size of its prompt.
     member_caps: Sequence[Cap] = ()
 
     def seen_by(self, cap: Cap) -> Attempt:
@@ -56,39 +60,43 @@ class _Reservation:
 
 
 class Budget:
+    """The dollar limits of one run, with what it has spent and the calls that it has open.
+
+    `caps` apply to every call. `shared` says that the run also draws on a quota that runs share.
+    """
+
     def __init__(self, caps: Sequence[Cap], usage: AgentUsage, *, shared: bool = False) -> None:
-        self._caps = caps  # Those that bind every call.
+        self.caps = caps
         self._usage = usage
-        self._shared = shared
-        self._open: list[_Reservation] = []
-        self._last: _Reservation | None = None
+        self.shared = shared
+        self._open: list[_OpenCall] = []
+        self._last: _OpenCall | None = None
         self._settled = asyncio.Event()
 
-    async def reserve(self, wanted: Attempt, member_caps: Sequence[Cap] = ()) -> Attempt:
-        """Waits while only other reservations are in the way."""
+    async def admit(self, wanted: Attempt, member_caps: Sequence[Cap] = ()) -> Attempt:
+        """Fit the attempt and count it as open. Wait while only other open calls are in the way."""
         while True:
-            reservation = _Reservation(
-                self.fit(wanted, member_caps), wanted.input_tokens, member_caps
-            )
-            if all(self._has_room(reservation, cap) for cap in (*self._caps, *member_caps)):
+            call = _OpenCall(self.fit(wanted, member_caps), wanted.input_tokens, member_caps)
+            if all(self._has_room(call, cap) for cap in (*self.caps, *member_caps)):
                 break
             self._settled.clear()
             await self._settled.wait()
-        self._open.append(reservation)
-        self._last = reservation
-        return reservation.attempt
+        self._open.append(call)
+        self._last = call
+        return call.attempt
 
     def settle(self, attempt: Attempt, usd: float) -> None:
-        """`attempt` is the object that `reserve` returned, since two agents' may be equal."""
+        """Close a call. Pass the very object that `admit` returned, since two may be equal."""
         index = [it.attempt is attempt for it in self._open].index(True)
         members = [cap.agent for cap in self._open.pop(index).member_caps]
         self._usage.add("usd", members, usd)
         self._settled.set()
 
     def forecast(self, results: int) -> float:
-        """The most that the last call can cost when it is made again with its reply and results.
+        """The most that the next model call can cost, after this many tool results.
 
-        A step that ends reserves this for the next, which spares that step a commit.
+        The next call is taken to be the last one with its reply and the results added. A step
+        reserves this amount as it ends, which saves the next step a commit.
         """
         if not self._last:
             return 0
@@ -97,21 +105,30 @@ class Budget:
         grown = replace(last, input_tokens=last.input_tokens + growth)
         # The default limit counts fewer tokens than a stated limit makes the database reserve.
         is_estimate = last.input_tokens == self._last.estimated_tokens
-        left = [self._left(cap) for cap in self._caps if is_estimate or not cap.is_default]
+        left = [self._left(cap) for cap in self.caps if is_estimate or not cap.is_default]
         return max(0, min([worst_case(grown), *left]))
 
     def forecast_if_lost(self, results: int) -> float:
-        """What to charge for that call, if the step that makes it dies before its first write."""
+        """What to charge for the next model call if its step dies before writing anything."""
         last = self._last and self._last.attempt
         if not last or not last.price:
             return 0
         tokens = results * PREVIEW_CHARACTERS / BYTES_PER_TOKEN
         return last.usd_if_lost() + tokens * last.price.input / 1e6
 
+    def is_strict(self, member_caps: Sequence[Cap] = ()) -> bool:
+        """Whether someone has stated a limit, so that a call needs a known worst case."""
+        return self.shared or any(not cap.is_default for cap in (*self.caps, *member_caps))
+
+    def cap_exceeded_by(self, usd: float) -> Cap | None:
+        """The first limit that a call with this fixed price would pass, if there is one."""
+        passed = (cap for cap in self.caps if self._usage.of("usd", cap.agent) + usd > cap.usd)
+        return next(passed, None) if usd else None
+
     def fit(self, wanted: Attempt, member_caps: Sequence[Cap] = ()) -> Attempt:
         """Return a copy of the attempt whose worst case is within every limit, or raise."""
-        caps = [*self._caps, *member_caps]
-        is_strict = self._shared or any(not cap.is_default for cap in caps)
+        caps = [*self.caps, *member_caps]
+        is_strict = self.is_strict(member_caps)
         if not wanted.price:
             if is_strict:
                 raise _unknown_price(wanted.model)
@@ -120,7 +137,7 @@ class Budget:
         tokens = wanted.input_tokens * (BYTES_PER_TOKEN if is_strict else 1)
         fitted = replace(wanted, input_tokens=tokens)
         for cap in caps:
-            seen = _Reservation(fitted, wanted.input_tokens).seen_by(cap)
+            seen = _OpenCall(fitted, wanted.input_tokens).seen_by(cap)
             if worst_case(seen) > max(self._left(cap), 0):
                 shorter = shortened(seen, self._left(cap))
                 if not shorter:
@@ -128,7 +145,7 @@ class Budget:
                 fitted = replace(fitted, max_tokens=shorter.max_tokens)
         return fitted
 
-    def _has_room(self, wanted: _Reservation, cap: Cap) -> bool:
+    def _has_room(self, wanted: _OpenCall, cap: Cap) -> bool:
         others = [it for it in self._open if not cap.agent or cap in it.member_caps]
         total = sum(it.usd_against(cap) for it in (*others, wanted))
         return not others or total <= max(self._left(cap), 0)
