@@ -319,7 +319,7 @@ class _FieldMeter(NodeTransformer):
         call = node.call if isinstance(node, nodes.CallBlock) else None
         self.generic_visit(node)
         _charge_rounds(node)
-        if isinstance(node, nodes.For) and node.test:
+        if isinstance(node, nodes.For) and isinstance(node.test, nodes.Expr):
             node.test = _filtered(node.test, _CHARGE)  # A skipped round costs a step too.
         if isinstance(node, nodes.CallBlock) and call:
             node.call = call  # Jinja requires a bare call in `{% call %}`.
