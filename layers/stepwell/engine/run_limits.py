@@ -1,4 +1,4 @@
-"""A run's limits on model calls, seconds and effects. `budget.py` keeps those on dollars.
+"""A run's limits on model calls, seconds and effects. Its dollars are kept by `stepwell.limits`.
 
 The limits of the agent that the run began with cover the whole run. The limits that a member agent
 sets cover all of that member's work in the run, including the work that it hands on.
@@ -35,6 +35,8 @@ class Overrun(Exception):
 
 
 class Deadline(NamedTuple):
+    """The moment at which the run, or one member agent, has used up its `seconds`."""
+
     at: float  # On the monotonic clock.
     seconds: float
     agent: str = WHOLE_RUN
@@ -127,7 +129,11 @@ class RunLimits:
 
 
 class _WindDown:
-    """New work is refused at once, and then every effect is, and then the strategy is ended."""
+    """Ends a run that is past its seconds or its effects, in three stages.
+
+    At first only new work is refused, so the strategy can report the answer that it has. If it goes
+    on, every effect is refused. If it still goes on, Overrun ends it.
+    """
 
     def __init__(self, error: LimitExceeded, *, branches: int) -> None:
         self._error = error

@@ -11,6 +11,8 @@ from stepwell.project.config import DEFAULT_USD, UsdLimit
 
 @dataclass(frozen=True)
 class Cap:
+    """A dollar limit on a whole run, or on all the work of one member agent in it."""
+
     usd: float
     agent: str = WHOLE_RUN
     # The default limit lets a model with no known price run, and trusts a prompt's estimated size.
@@ -32,7 +34,12 @@ class Cap:
 
 
 def caps_of_run(limit: UsdLimit, usd_per_run: float | None, *, has_default: bool) -> list[Cap]:
-    """`limit` is the `limits.usd` of the agent that the run began with."""
+    """Return the limits that apply to every call in a run.
+
+    `limit` is the `limits.usd` of the agent that the run began with, and `usd_per_run` is the
+    tenant's or the user's ceiling. `has_default` says whether the run gets the default limit when
+    its agent states none.
+    """
     stated = lowest(None if limit == "none" else limit, usd_per_run)
     caps = [] if stated is None else [Cap(stated)]
     if limit is None and has_default:

@@ -1,4 +1,7 @@
-"""Requests a minute. A minute begins with its first request, and a refused one is not counted."""
+"""Limits on requests a minute, for each user and for the whole tenant.
+
+A minute begins with its first request. A refused request is not counted.
+"""
 
 import math
 
@@ -17,7 +20,7 @@ _COUNT = """
 
 
 async def count_request(scope: Scope, limits: SharedLimits, user: str | None) -> None:
-    """Requests that name no user count together, as those of one user."""
+    """Count a request, or raise TooManyRequests. Requests that name no user count as one user's."""
     of_user = limits.user.requests_per_minute
     of_tenant = limits.tenant.requests_per_minute
     if not (of_user or of_tenant):

@@ -10,10 +10,12 @@ from typing import Literal
 
 # Other model calls are counted from the journal, but an abandoned one has no entry there.
 Measure = Literal["usd", "seconds", "abandoned_calls"]
-WHOLE_RUN = ""  # In the place of an agent's name.
+WHOLE_RUN = ""  # This stands in for an agent's name in the totals of the whole run.
 
 
 class AgentUsage:
+    """The totals of each member agent, and the part of them that is not yet committed."""
+
     def __init__(self, stored: Mapping[str, float]) -> None:
         self._totals = dict(stored)
         self._unsaved: dict[str, float] = defaultdict(float)

@@ -12,7 +12,7 @@ _MINUTE = """
     WHERE user_id = %s AND anonymous = %s AND resets_at > now()
 """
 _RUNNING = "SELECT count(*) FROM runs WHERE status = 'running' AND (%s OR user_id = %s)"
-_PURSES = "SELECT * FROM purses(%s, NULL) WHERE holder = %s"
+_QUOTAS = "SELECT * FROM purses(%s, NULL) WHERE holder = %s"
 
 
 class Gauge(BaseModel):
@@ -43,6 +43,7 @@ class LimitsView(BaseModel):
 async def get_limits(
     scope: Scope, limits: SharedLimits, user: str | None, *, with_tenant: bool
 ) -> LimitsView:
+    """Report a user's limits, and the tenant's too if the caller may see those."""
     return LimitsView(
         tenant=await _gauges(scope, limits.tenant, "tenant", "") if with_tenant else None,
         user=await _gauges(scope, limits.user, "user", user or ""),
@@ -58,10 +59,13 @@ async def _gauges(scope: Scope, quota: Quota, holder: str, user: str) -> dict[st
     most, is_anonymous = quota.requests_per_minute, holder == "user" and not user
     minute = await scope.row(_MINUTE, user, is_anonymous) if most else None
     if most and minute:
-        gauges["requests_per_minute"] = Gauge.of(most, minute["requests"], 0, minute["resets_at"])
+        gauges["requests_per_minute"] = Gauge.of(
+            most, used=minute["requests"], resets_at=minute["resets_at"]
+        )
     if quota.runs:
         gauges["runs"] = Gauge.of(quota.runs, await scope.value(_RUNNING, holder == "tenant", user))
-    for purse in await scope.rows(_PURSES, user, holder):
-        figures = purse["usd"], purse["spent"], purse["reserved"], purse["resets_at"]
-        gauges[f"usd_per_{purse['period']}"] = Gauge.of(*figures)
+    for row in await scope.rows(_QUOTAS, user, holder):
+        gauges[f"usd_per_{row['period']}"] = Gauge.of(
+            row["usd"], used=row["spent"], reserved=row["reserved"], resets_at=row["resets_at"]
+        )
     return gauges

@@ -77,7 +77,7 @@ async def complete(
 
 
 def _is_outage(failure: Failure, model: Model) -> bool:
-    """Whether waiting may mend it. The local model's server has no outage to come back from."""
+    """Whether waiting may cure the failure. A local model has no outages."""
     if model.name.startswith("local/") or model.outage_seconds == 0:
         return False
     is_down = failure.cause in (Cause.UNAVAILABLE, Cause.BROKEN) or isinstance(failure, Silence)
@@ -194,7 +194,7 @@ class _Call:
         }
 
     def _reply(self, attempt: Attempt, received: Accumulator) -> Reply:
-        """The reply, unless it was cut off for want of room that another attempt can have."""
+        """Return the reply, unless it was cut off and another attempt can be given more room."""
         reply = received.reply(self.signer)
         if received.is_window_full and self._shrink(""):
             raise _NeedsRoom(Cause.OVERFLOW, "its reply filled the context window")
@@ -265,7 +265,7 @@ class _Call:
         return True
 
     def _shrink(self, reason: str) -> bool:
-        """Halve the prompt. The last try cuts all that can be, so history never fails a turn."""
+        """Halve the prompt. The last try cuts all it can, so a long history never fails a turn."""
         before = self.prompt.tokens, self.max_tokens
         self.shrinks += 1
         self.room = self.prompt.tokens / 2 if self.shrinks < MAX_SHRINKS else 0

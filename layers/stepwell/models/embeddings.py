@@ -1,4 +1,4 @@
-"""Texts as vectors of length 1.
+"""Asks a provider for embeddings, and scales each vector to length 1.
 
 This module needs the provider's key and perhaps litellm, which on AWS only `step` has. Any other
 function calls its counterparts in `vectors`.
@@ -29,12 +29,12 @@ _MAY_BE_THE_TEXT = {*REFUSALS, Cause.UNAVAILABLE, Cause.BROKEN}
 
 
 async def embed(model: Model, texts: Sequence[str], host: ModelAccess) -> list[Vector]:
-    """A vector for each text, in order, after any retries. Raises EmbeddingError."""
+    """Return a vector for each text, in order, after any retries. Raises EmbeddingError."""
     return await embed_with_retries(embed_batch, model=model, texts=texts, host=host)
 
 
 async def embed_batch(model: Model, texts: Sequence[str], host: ModelAccess) -> Embedded:
-    """One attempt at up to `BATCH` texts. The time that a local model takes to load is free."""
+    """Make one attempt at up to `BATCH` texts. Loading a local model is not timed."""
     try:
         endpoint = await locate(model, host, "embedding")
     except Failure as failure:
@@ -73,7 +73,7 @@ class _Batch:
                 return
 
     async def _send(self, positions: range) -> None:
-        """Raises Failure if the model fails whatever the text."""
+        """Embed these texts. Raises Failure only if the model also fails on a harmless text."""
         try:
             vectors = await self._request([self._texts[position] for position in positions])
         except Failure as failure:

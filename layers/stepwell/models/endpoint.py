@@ -1,4 +1,4 @@
-"""Where a model is served, and with what key. A key never appears in a message."""
+"""An `Endpoint` says where a model is served, and with what key. `locate.py` works one out."""
 
 import re
 from dataclasses import dataclass, field
@@ -15,6 +15,8 @@ OPENAI_URL = "https://api.openai.com/v1"
 
 @dataclass(frozen=True)
 class Endpoint:
+    """What a provider needs in order to reach one model. The key never appears in a message."""
+
     model: str  # As the project names the model.
     name: str  # As the server, or litellm, knows the model.
     wire: Wire
@@ -44,7 +46,7 @@ class Endpoint:
         return "max_completion_tokens" if is_renamed else "max_tokens"
 
     def advice(self, failure: Failure) -> str | None:
-        """What the project's author can do about a failure, where its own words don't say."""
+        """Say what the project's author can do about a failure, if the provider's error doesn't."""
         if failure.cause is Cause.AUTH and self.secret:
             return f"Check the secret {self.secret}"
         if failure.cause is Cause.QUOTA and self.wire == "bedrock":
@@ -62,6 +64,7 @@ class Endpoint:
         return None
 
     def redact(self, text: str) -> str:
+        """Hide the key and other known secrets in a provider's text."""
         if not self.key:
             return redact(text)
         # A placeholder such as `x` is hidden only where it stands alone.

@@ -1,4 +1,4 @@
-"""Why an attempt failed, in terms that decide what to do next. Every provider is read alike."""
+"""Classifies every provider's errors by their `Cause`, which decides whether to try again."""
 
 import json
 import re
@@ -38,7 +38,7 @@ _BY_STATUS = {
     424: Cause.UNAVAILABLE,
     429: Cause.RATE_LIMITED,
 }
-# Providers disagree on the status of these, so their words come first.
+# Providers disagree on the status of these, so the body's words outrank the status.
 _BY_WORDS = {
     # This one is first because the body also holds what the model wrote, which may be any words.
     Cause.MALFORMED: "tool_use_failed|output_parse_failed|json_validate_failed"
@@ -54,7 +54,7 @@ _DAILY_QUOTA = re.compile(r"per[ _-]?day|daily (limit|quota)", re.I)
 _THROTTLING = re.compile(r"rate[ _]?limit|throttl|too many requests|resource_exhausted", re.I)
 # Ollama quotes a call that it can't parse. No output guardrail reads an error, so that is removed.
 _QUOTED_OUTPUT = re.compile(r"(?<=error parsing tool call: )raw='(.*', (?=err=)|.*)", re.S)
-_RETRY_DELAY = re.compile(r"retryDelay\W+([\d.]+)s")  # Gemini's, which is in the body.
+_RETRY_DELAY = re.compile(r"retryDelay\W+([\d.]+)s")  # Gemini puts its wait in the body.
 
 
 class Failure(Exception):
@@ -72,13 +72,14 @@ class Failure(Exception):
 
 
 def refusal(status: int, body: str, retry_after: str | None = None) -> Failure:
+    """Return the failure for an HTTP error response. `retry_after` is its Retry-After header."""
     reason = f"HTTP {status}: {_message(body)}"
     wait = parse_retry_after(retry_after or _retry_delay(body))
     return Failure(cause_of(status, body), reason, free=True, retry_after=wait)
 
 
 def interruption(error: Any, status: int | None = None) -> Failure:
-    """An error that came inside a stream, after its 200. `status` is the one that it stands for."""
+    """Return the failure for an error inside a stream. `status` is the status it stands for."""
     body = error if isinstance(error, str) else json.dumps(error)
     if status is None and isinstance(error, dict) and error.get("code") in range(400, 600):
         status = error["code"]
@@ -102,7 +103,7 @@ def _by_words(body: str) -> Cause | None:
 
 
 def _message(body: str) -> str:
-    """The words of an error body, with those of the provider behind a gateway."""
+    """Extract the message from an error body, with that of any provider behind a gateway."""
     found: Any = body
     with suppress(ValueError, RecursionError):
         found = json.loads(body)

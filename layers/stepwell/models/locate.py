@@ -21,7 +21,7 @@ _USUAL_SECRETS = {
 
 
 async def locate(model: Model, host: ModelAccess, use: Use = "chat") -> Endpoint:
-    """Raises Failure if a setting or a secret that the model needs is missing or wrong."""
+    """Return the model's endpoint. Raises Failure if a setting or a secret is missing or wrong."""
     provider, slash, name = model.name.partition("/")
     if slash and provider == "local":
         url = await (host.local_model(name) if use == "chat" else host.local_embedder(name))
@@ -63,7 +63,7 @@ async def _on_azure(endpoint: Endpoint, host: SecretStore) -> Endpoint:
 
 
 async def _on_bedrock(endpoint: Endpoint, model: Model, host: SecretStore) -> Endpoint:
-    """With no key, requests are signed with AWS credentials, and no secret is to blame."""
+    """Add Bedrock's region and key. With no key, requests are signed with AWS credentials."""
     named = BEDROCK_NAME.fullmatch(model.name)
     assert named, "wire_of chose Bedrock by this pattern"
     in_arn = re.match(r"arn:[^:]*:[^:]*:([^:]+)", named["id"])

@@ -1,4 +1,4 @@
-"""Making an image and transcribing audio, through litellm. One attempt for each model."""
+"""Makes images and transcribes audio through litellm, trying a model and each fallback once."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -17,28 +17,30 @@ MAX_SECONDS = 240  # For all of a model's fallbacks together.
 
 
 @dataclass(frozen=True)
-class Made:
+class Media:
+    """What an image model or a transcription model returned."""
+
     text: str  # A transcript, or an image in base64 or as a link.
-    model: Model  # The one that answered.
-    usd: float  # By litellm's table, or 0.
+    model: Model  # The model that answered, which may be a fallback.
+    usd: float  # The cost by litellm's table, or 0 if that is not known.
 
 
-async def draw(model: Model, prompt: str, host: ModelAccess) -> Made:
+async def draw(model: Model, prompt: str, host: ModelAccess) -> Media:
     by, reply, usd = await _ask(model, host, litellm.image, {"prompt": prompt, "n": 1})
     [image, *_] = reply.get("data") or [{}]
-    return Made(image.get("b64_json") or image.get("url") or "", by, usd)
+    return Media(image.get("b64_json") or image.get("url") or "", by, usd)
 
 
-async def transcribe(model: Model, name: str, audio: bytes, host: ModelAccess) -> Made:
-    """Providers take the format from the name's ending."""
+async def transcribe(model: Model, name: str, audio: bytes, host: ModelAccess) -> Media:
+    """Transcribe the audio. Providers take its format from the extension of `name`."""
     by, reply, usd = await _ask(model, host, litellm.transcription, {"file": (name, audio)})
-    return Made(clean(reply.get("text") or ""), by, usd)
+    return Media(clean(reply.get("text") or ""), by, usd)
 
 
 async def _ask(
     model: Model, host: ModelAccess, send: Callable[..., Awaitable[tuple[Json, float]]], given: Json
 ) -> tuple[Model, Json, float]:
-    told: list[str] = []
+    problems: list[str] = []
     code = None
     deadline = asyncio.get_running_loop().time() + MAX_SECONDS
     for it in [model, *model.fallbacks]:
@@ -50,11 +52,11 @@ async def _ask(
                 return it, *await send(endpoint, {**it.parameters, "model": name}, **given)
         except TimeoutError:
             code = Cause.TIMEOUT.value
-            told.append(f"The model {it.name} did not answer in time.")
+            problems.append(f"The model {it.name} did not answer in time.")
         except Failure as failure:
             reason = clean(endpoint.redact(failure.reason) if endpoint else failure.reason)[:600]
-            told.append(f"The model {it.name} failed: {reason.rstrip('.')}.")
-    raise ModelError(" ".join(told), code=code)
+            problems.append(f"The model {it.name} failed: {reason.rstrip('.')}.")
+    raise ModelError(" ".join(problems), code=code)
 
 
 async def _locate(model: Model, host: ModelAccess) -> Endpoint:

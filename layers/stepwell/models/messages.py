@@ -1,4 +1,15 @@
-"""The transcript, in Stepwell's own terms. Providers' dicts stay in the adapter."""
+"""The messages of a conversation with a model, in a form that no provider dictates.
+
+A strategy passes a list of these to `run.ask`, and gets a `Reply` back. To continue the
+conversation, add the reply and the next message to the list:
+
+    messages = [UserMessage("Name a prime.")]
+    reply = await run.ask(task, messages)
+    messages += [reply, UserMessage("Name a larger one.")]
+    reply = await run.ask(task, messages)
+
+Messages are immutable. They are stored in runs' journals, so their fields can't be renamed.
+"""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -7,31 +18,52 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class UserMessage:
+    """Text from the user, or text that a strategy says in the user's place."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class ToolCall:
-    id: str  # Ours, and so unique.
-    tool: str  # The catalog's name, or whatever the model made up.
-    arguments: str  # The model's own text, which may not be JSON.
-    provider_id: str = ""  # Never trusted to be present or unique, but it may carry a signature.
-    extra: dict[str, Any] = field(default_factory=dict)  # Sent back to the provider unchanged.
+    """A model's request to call a tool.
+
+    id: Stepwell's own id for the call, which is unique. A `ToolMessage` answers to it.
+    tool: The tool's name in the catalog. If the model made up a name, it is that name.
+    arguments: The text that the model wrote, which may not be valid JSON.
+    provider_id: The provider's id. It may be missing or repeated, and may carry a signature.
+    extra: Other fields of the provider's, which are sent back to it unchanged.
+    """
+
+    id: str
+    tool: str
+    arguments: str
+    provider_id: str = ""
+    extra: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Reply:
+    """What a model answered: text, calls to tools, or both.
+
+    text: The answer, without the model's reasoning.
+    calls: The tools that the model wants called. Only a reply that is `done` has any.
+    stop: `done` if the model finished, `length` if the reply was cut off at its token limit,
+        or `filtered` if the provider or the model refused to go on.
+    extra: The model's reasoning and signatures, which are sent back to the same model alone.
+    """
+
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
-    stop: Literal["done", "length", "filtered"] = "done"  # Only a `done` reply has calls.
-    extra: dict[str, Any] = field(default_factory=dict)  # Signed thinking, sent back unchanged.
+    stop: Literal["done", "length", "filtered"] = "done"
+    extra: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Reply":
+        """Rebuild a reply from the dict that the journal stores."""
         return cls(**{**data, "calls": tuple(ToolCall(**call) for call in data.get("calls", ()))})
 
     def without_unsigned_reasoning(self) -> "Reply":
-        """This reply with only the reasoning that its provider has signed or encrypted."""
+        """Return this reply with only the reasoning that its provider has signed or encrypted."""
         if "fields" not in self.extra:
             return self
         fields = json.loads(self.extra["fields"])
@@ -54,6 +86,13 @@ class Reply:
 
 @dataclass(frozen=True)
 class ToolMessage:
+    """The result of a tool call. It follows the `Reply` that made the call.
+
+    call_id: The `id` of the `ToolCall` that this answers.
+    content: The text that the model reads.
+    is_error: Whether the call failed. The model then sees the content labelled as an error.
+    """
+
     call_id: str
     content: str
     is_error: bool = False
@@ -61,27 +100,39 @@ class ToolMessage:
 
 @dataclass(frozen=True)
 class Image:
+    """An image that a tool returned. Its bytes are kept apart from the conversation."""
+
     id: str
     media_type: str
     data: str  # In base64.
 
     @property
     def mark(self) -> str:
-        """What stands for it in a `ToolMessage`."""
+        """The placeholder that stands for this image in the content of a `ToolMessage`."""
         return f"[Image {self.id}: {self.media_type}]"
 
 
 @dataclass(frozen=True)
 class Attachment:
+    """A file that is attached to a turn, in the forms in which a model may get it.
+
+    data: The file in base64, or None if the file itself is not to be sent.
+    text: The text that was extracted from the file, if it has any.
+    pages: The number of pages in a PDF.
+    problem: Why no text could be extracted from a PDF.
+    own: Whether the file came with the current turn rather than an earlier one.
+    by_tool: Whether the agent has a tool that can read the file.
+    """
+
     id: str
     name: str
     media_type: str
-    data: str | None = field(default=None, repr=False)  # In base64, if the file itself is to go.
+    data: str | None = field(default=None, repr=False)
     text: str | None = field(default=None, repr=False)
     pages: int | None = None
-    problem: str | None = None  # Why a PDF has no text.
-    own: bool = False  # It came with this turn, rather than an earlier one.
-    by_tool: bool = False  # The agent has a tool that reads it.
+    problem: str | None = None
+    own: bool = False
+    by_tool: bool = False
 
 
 Message = UserMessage | Reply | ToolMessage

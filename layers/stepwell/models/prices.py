@@ -1,4 +1,4 @@
-"""What a model costs and how much it holds, by the model table."""
+"""A model's prices and token limits, from its settings and the model table."""
 
 import math
 import re
@@ -29,7 +29,9 @@ class _TokenRates:
 
 @dataclass(frozen=True)
 class Terms:
-    rates: Json  # With the table's keys. Empty if the price is unknown.
+    """A model's prices, its token limits, and the kinds of file that it accepts."""
+
+    rates: Json  # These have the table's keys. There are none if the price is unknown.
     context_window: int | None
     max_output: int | None
     images: bool = False
@@ -75,6 +77,7 @@ class Terms:
 
 
 def terms(model: Model) -> Terms:
+    """Return the model's terms. Its own settings override the table."""
     entry = _LOCAL if model.name.startswith("local/") else listed(model.name)
     stated = {"vision": model.images, "pdf_input": model.pdfs, "audio_input": model.audio}
     images, pdfs, audio = (

@@ -20,6 +20,8 @@ class Tool(Protocol):
 
 @dataclass(frozen=True)
 class Request:
+    """Everything that one model call is made from. `messages` is the current turn."""
+
     model: Model
     messages: Sequence[Message]
     instructions: str = ""
@@ -27,15 +29,17 @@ class Request:
     tools: Sequence[Tool] = ()
     output_schema: dict[str, Any] | None = None
     parameters: dict[str, Any] = field(default_factory=dict)  # These override the model's.
-    images: Mapping[str, Image] = field(default_factory=dict)  # By the ids in results' marks.
-    summary: str = ""  # Of the turns before `history`.
+    images: Mapping[str, Image] = field(default_factory=dict)  # The keys are the ids in marks.
+    summary: str = ""  # This covers the turns before `history`.
     attachments: Sequence[Attachment] = ()  # Those marked in users' messages, newest first.
-    # What the caller's earlier requests were written as. See `WireTurns`.
+    # The caller's earlier requests in the form that was sent, for `WireTurns` to reuse.
     transcripts: PrefixCache[Any] = field(default_factory=PrefixCache, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Usage:
+    """The tokens and dollars that an attempt used."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     usd: float = 0
@@ -43,7 +47,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class Attempt:
-    """One request to one model, at its most expensive."""
+    """One request to one model, described by the most that it can use."""
 
     model: str
     price: Price | None

@@ -1,4 +1,7 @@
-"""Chunks in OpenAI's shape become one Reply. Only a stream that ended well yields a call."""
+"""Collects a stream of Chat Completions chunks into one `Reply`.
+
+A reply has tool calls only if its stream ended normally, so a cut-off call is never run.
+"""
 
 import json
 import secrets
@@ -253,13 +256,13 @@ class Accumulator:
         if self._tags.before_answer:
             fields["in_tags"] = self._tags.before_answer
         if fields or any(call.extra or SIGNATURE_MARK in call.id for call in self._calls):
-            # As ASCII text, which no store reorders and no cleaning alters.
+            # Signed fields are kept as ASCII text, so that no store reorders or alters them.
             return {"model": signer, "fields": json.dumps(fields)}
         return {}
 
 
 def _asked_for(request: Request) -> str:
-    """The words that could have asked for a tag in the answer."""
+    """Return all the instructions and users' text, which may have asked for a tag in the answer."""
     messages = chain(*request.history, request.messages)
     said = (message.text for message in messages if isinstance(message, UserMessage))
     return "".join([request.instructions, request.summary, *said])
@@ -286,7 +289,7 @@ def _add_detail(details: list[Json], piece: Json) -> None:
 
 
 def _add_thinking(blocks: list[Json], piece: Json) -> None:
-    """Pieces of thought run on until a signature closes their block."""
+    """Add a piece of Claude's thinking to the last block, which a signature closes."""
     if piece.get("type") == "redacted_thinking":
         blocks.append(piece)
         return

@@ -3,6 +3,7 @@
 The table is the one that the installed litellm ships. It is read as data, because importing
 litellm takes seconds. A deployment carries a copy of the developer's table, split into a file
 for each provider, so a function needs no litellm and parses only the part that it asks about.
+The file's name is not a public API, which is one reason why pyproject.toml bounds litellm.
 """
 
 import json

@@ -72,7 +72,7 @@ class EmbeddingError(ModelError):
 
 
 async def embed_batch_in_step(model: Model, texts: Sequence[str], host: ModelAccess) -> Embedded:
-    """As `embeddings.embed_batch`, from any function."""
+    """Have the `step` function run `embeddings.embed_batch`. Any function may call this."""
     settings = model.model_dump(mode="json", exclude_defaults=True)
     try:
         return Embedded(**await host.embed(settings, texts))
@@ -81,7 +81,7 @@ async def embed_batch_in_step(model: Model, texts: Sequence[str], host: ModelAcc
 
 
 async def embed_in_step(model: Model, texts: Sequence[str], host: ModelAccess) -> list[Vector]:
-    """As `embeddings.embed`, from any function."""
+    """Do as `embeddings.embed` does, with each attempt made by the `step` function."""
     return await embed_with_retries(embed_batch_in_step, model=model, texts=texts, host=host)
 
 
@@ -91,7 +91,7 @@ async def embed_with_retries(
     texts: Sequence[str],
     host: ModelAccess,
 ) -> list[Vector]:
-    """A vector for each text, or EmbeddingError. A retry sends only the texts that lack one."""
+    """Return a vector for each text, or raise EmbeddingError. A retry sends only the rest."""
     outcome = Embedded([None] * len(texts))
     retries = _Retries(retries=model.retries, deadline=time.monotonic() + RETRY_SECONDS)
     waiting = list(range(len(texts)))

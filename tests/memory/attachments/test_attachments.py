@@ -221,7 +221,7 @@ async def test_images_made_at_once_share_the_budget(app, monkeypatch):
     async def draw(model, prompt, host):
         if prompt == "forbidden":
             raise ModelError("Not that.")
-        return media.Made(b64(PNG), model, 0.3)
+        return media.Media(b64(PNG), model, 0.3)
 
     monkeypatch.setattr(media, "draw", draw)
     turns = [["forbidden"], ["a", "b", "c"]]

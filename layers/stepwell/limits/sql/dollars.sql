@@ -1,6 +1,6 @@
--- Dollars that runs share. What is spent is in a ledger; what is reserved is on the running runs
--- themselves, so it ends when they do. Both grow only under the tenant's budget lock, which is
--- taken after a run's.
+-- The dollar quotas that runs share. Spent dollars are recorded in `spending` and `budgets`.
+-- Reserved dollars are on the rows of running runs, so a reservation ends when its run does. Both
+-- grow only under the tenant's budget lock, which must be taken after the lock on a run.
 
 -- The limits in force for a tenant, or for each of its users: p_holder is 'tenant' or 'user'.
 CREATE OR REPLACE FUNCTION quota_of(p_tenant text, p_holder text)
@@ -15,7 +15,7 @@ BEGIN
     ), '{}'));
 END $$;
 
--- The most that a run may spend by itself, and whether it draws on any purse.
+-- The most that a run may spend by itself, and whether it draws on any shared quota.
 CREATE OR REPLACE FUNCTION dollar_terms(r runs, OUT usd_per_run float, OUT shared boolean)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -36,7 +36,8 @@ BEGIN
     ), '{}');
 END $$;
 
--- Each shared dollar limit on this user's runs. An advance counts as reserved, and not as spent.
+-- Lists each quota that applies to this user's runs, and the named budget p_budget. A prepayment
+-- that is not yet settled (`advanced_usd`) counts as reserved, and not as spent.
 -- The user '' stands for all of the tenant's runs that name no user.
 CREATE OR REPLACE FUNCTION purses(p_user text, p_budget text) RETURNS TABLE (
     holder text, period text, usd float, spent float, reserved float, resets_at timestamptz
@@ -70,7 +71,8 @@ CREATE OR REPLACE FUNCTION lock_budget(p_tenant text) RETURNS void LANGUAGE sql 
     SELECT pg_advisory_xact_lock(hashtext('stepwell.budget'), hashtext(p_tenant))
 $$;
 
--- NULL if a locked run may reserve p_usd more. Else the purse in the way that has least unspent.
+-- Returns NULL if the run, which the caller has locked, may reserve p_usd more. Otherwise it
+-- describes the quota that has least unspent among those that refuse.
 CREATE OR REPLACE FUNCTION shortfall(p_run text, p_usd float) RETURNS json LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM lock_budget(current_tenant());
@@ -85,7 +87,8 @@ BEGIN
     );
 END $$;
 
--- `write_step`, and a reservation of p_more on top of the batch's, if it fits. NULL if fenced out.
+-- Does `write_step`, and then reserves p_more on top of the batch's amount if every quota has room.
+-- Returns NULL, having written nothing, to a step that has been fenced out.
 CREATE OR REPLACE FUNCTION write_step_and_reserve(
     p_run text, p_token integer, p_batch json, p_handover float, p_more float
 ) RETURNS json LANGUAGE plpgsql AS $$
@@ -100,8 +103,9 @@ BEGIN
     RETURN json_build_object('shortfall', short);
 END $$;
 
--- Whatever changes a run's dollars reaches the ledger in the same commit. Nothing is refunded
--- when a run is deleted, and a model call that this cuts short is charged its estimate.
+-- This trigger records every change to a run's dollars against its quotas, in the same commit.
+-- Deleting a run refunds nothing, and a model call that the deletion cuts short is charged its
+-- estimate.
 CREATE OR REPLACE FUNCTION post_spending() RETURNS trigger
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE

@@ -1,5 +1,7 @@
-"""A model gets the best form of an attachment that it takes and has room for: the file itself,
-its text, or a note.
+"""Puts attachments into a prompt.
+
+Each goes in the best form that the model accepts and has room for: the file itself, or else its
+text, or else a note that names it.
 """
 
 import json
@@ -18,12 +20,14 @@ from stepwell.models.prompt.transcript import is_result
 from stepwell.models.request import Request
 from stepwell.text import Json
 
-OWN_SHARE = 0.75  # Of the room, for the turn's own. Earlier turns' get what those leave of:
+# The share of the prompt's room that the current turn's attachments may take.
+OWN_SHARE = 0.75
+# Earlier turns' attachments are added only while all attachments together stay within this share.
 EARLIER_SHARE = 0.5
 MAX_PDF_PAGES = 100  # Anthropic's limit, which is the lowest.
 # How many files of each kind Bedrock's Converse API takes in one message.
 BEDROCK_FILES = {"application": 5, "image": 20}
-PAGE_TOKENS = 3000  # A picture of the page, and its text.
+PAGE_TOKENS = 3000  # Providers count both a picture of each page and its text.
 
 _GONE = "[An earlier attachment is no longer shown.]"
 _CUT = "\n[The rest of this file was cut to fit the context window.]"
@@ -33,6 +37,8 @@ _FORMATS = {"audio/mpeg": "mp3", "audio/mp4": "m4a"}
 
 @dataclass(frozen=True)
 class _Form:
+    """One way to show an attachment: some text, which may introduce the file itself."""
+
     text: str
     file: Json | None = None
     file_tokens: int = 0
@@ -43,7 +49,7 @@ class _Form:
 
 
 def suited(request: Request, terms: Terms, model: str) -> Request:
-    """Without the files that this model does not take. Raises Failure if the turn needs one."""
+    """Drop the files that this model does not accept. Raises Failure if the turn needs one."""
     if not request.attachments:
         return request
     request = replace(request, attachments=[_suited(it, terms) for it in request.attachments])
@@ -51,13 +57,17 @@ def suited(request: Request, terms: Terms, model: str) -> Request:
 
 
 def plainer(request: Request) -> Request | None:
-    """For a provider that has refused the request: without each file that the turn can spare."""
+    """Return the request with only the files that the turn can't do without.
+
+    This is for a provider that has refused the request. The result is None if no file can be
+    dropped.
+    """
     kept = [it if _is_needed(it) else replace(it, data=None) for it in request.attachments]
     return None if kept == list(request.attachments) else replace(request, attachments=kept)
 
 
 def compose(request: Request, model: str, room: float) -> Prompt:
-    """As `prompt.compose`, with each attachment in the place of its mark."""
+    """Do as `composition.compose` does, and replace each attachment's mark with its content."""
     if not request.attachments:
         return composition.compose(request, model, room)
     forms = _forms(request.attachments, room)
@@ -71,11 +81,12 @@ def compose(request: Request, model: str, room: float) -> Prompt:
 
 
 def tokens(attachments: Sequence[Attachment]) -> int:
-    """What these take if there is room for all of them."""
+    """Return the tokens that these attachments take if there is room for all of them."""
     return sum(_form(it, math.inf).tokens for it in attachments)
 
 
 def _is_needed(attachment: Attachment) -> bool:
+    """Whether the file came with this turn, and the model has no other way to read it."""
     return attachment.own and attachment.text is None and not attachment.by_tool
 
 
@@ -96,7 +107,7 @@ def _suited(attachment: Attachment, terms: Terms) -> Attachment:
 
 
 def _within_counts(request: Request, limits: dict[str, int]) -> Request:
-    """Files past a message's limit go as text. Those that have no text are the last to go.
+    """Files past a message's limit go as text. Files that have no text are kept first.
 
     Each turn is counted by itself, so a file has the same form in every later request.
     """
@@ -121,7 +132,7 @@ def _within_counts(request: Request, limits: dict[str, int]) -> Request:
 
 
 def _forms(attachments: Sequence[Attachment], room: float) -> dict[str, _Form]:
-    """The turn's own share alike, and what a small one does not need goes to the larger."""
+    """Choose each attachment's form. This turn's files share their room equally, smallest first."""
     forms: dict[str, _Form] = {}
     own = sorted((it for it in attachments if it.own), key=lambda it: len(it.text or ""))
     used = 0
@@ -135,6 +146,7 @@ def _forms(attachments: Sequence[Attachment], room: float) -> dict[str, _Form]:
 
 
 def _form(attachment: Attachment, room: float) -> _Form:
+    """Return the fullest form of the attachment that fits in `room` tokens."""
     name = json.dumps(attachment.name, ensure_ascii=False)
     if attachment.data:
         whole = _Form(f"[Attached: {name}]", _part(attachment), _tokens(attachment))
@@ -165,7 +177,7 @@ def _part(attachment: Attachment) -> Json:
 
 
 def _tokens(attachment: Attachment) -> int:
-    """Audio is reckoned at 32 tokens a second, and at a low bit rate, so as to err high."""
+    """Estimate a file's tokens. Audio is counted at 32 a second and a low bit rate, to err high."""
     if attachment.media_type.startswith("audio/"):
         bytes_per_second = 16_000 if attachment.media_type == "audio/wav" else 4000
         return math.ceil(len(attachment.data or "") * 3 / 4 / bytes_per_second * 32)
@@ -173,10 +185,11 @@ def _tokens(attachment: Attachment) -> int:
 
 
 def _filled(message: Json, unsent: dict[str, _Form]) -> Json:
+    """Replace the marks in a user's message with their forms, which are taken out of `unsent`."""
     content = message["content"]
     if message["role"] != "user" or is_result(message) or not isinstance(content, str):
         return message
-    pieces = MARK.split(content)  # Text and ids, by turns.
+    pieces = MARK.split(content)  # Text and ids alternate in this list.
     parts: list[Json] = []
     text = pieces[0]
     for id, after in zip(pieces[1::2], pieces[2::2], strict=True):

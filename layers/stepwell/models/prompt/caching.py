@@ -8,7 +8,10 @@ _MARKER = {"cache_control": {"type": "ephemeral"}}
 
 
 def marked(prompt: Prompt, able: Capabilities) -> list[Json]:
-    """Marks each prefix that a later call will send again. Writing one to the cache costs extra."""
+    """Return the prompt's messages, with a marker ending each prefix that a later call will resend.
+
+    Nothing else is marked, because writing to the cache costs extra.
+    """
     messages = prompt.messages
     if able.cache_minimum is None or prompt.tokens < able.cache_minimum:
         return messages

@@ -1,4 +1,4 @@
-"""What a model reads, cut to the room it has. A call is never parted from its result."""
+"""Builds the messages and tools that a model is sent, within the room in its context window."""
 
 from copy import copy
 from dataclasses import dataclass
@@ -13,11 +13,13 @@ from stepwell.models.prompt.wire_turns import WireTurns
 from stepwell.models.request import Request
 from stepwell.text import Json
 
-BYTES_PER_TOKEN = 3  # English has about four, so estimates err high.
+BYTES_PER_TOKEN = 3  # English has about four bytes to a token, so estimates err high.
 
 
 @dataclass(frozen=True)
 class Prompt:
+    """A request's messages and tools in Chat Completions' form, with their estimated tokens."""
+
     messages: list[Json]
     tools: list[Json]
     tokens: int
@@ -26,15 +28,15 @@ class Prompt:
 
 
 def compose(request: Request, model: str, room: float) -> Prompt:
-    """The prompt in `room` tokens, or else as near to that as cutting can bring it."""
+    """Build a prompt of at most `room` tokens, or as near to that as cutting can bring it."""
     system, tools = _system(request), [offer(tool) for tool in request.tools]
     turns = WireTurns.of(request, model)
-    recap, history, current = turns.recap, turns.history, begun_by_user(turns.current)
+    summary, history, current = turns.summary, turns.history, begun_by_user(turns.current)
     fillers = current[: len(current) - len(turns.current)]
     if current[-1]["role"] == "assistant":
         fillers.append(user("Continue."))
         current.append(fillers[-1])
-    messages = [*system, *recap, *chain(*history), *current]
+    messages = [*system, *summary, *chain(*history), *current]
     others = [*system, *fillers]
     # With no other messages in the list, the last of the turns' commas is one too many.
     size = len(encode([others, tools])) + turns.size - (0 if others else 1)
@@ -46,7 +48,7 @@ def compose(request: Request, model: str, room: float) -> Prompt:
         can_read_on = any(is_result_reader(tool) for tool in request.tools)
         # Cutting edits a result in place.
         current = [copy(it) if is_result(it) else it for it in current]
-        messages = system + fit(recap, history, current, int(excess), can_read_on=can_read_on)
+        messages = system + fit(summary, history, current, int(excess), can_read_on=can_read_on)
         size = len(encode([messages, tools]))
     shown = 0
     if turns.may_have_images:

@@ -1,7 +1,8 @@
-"""Cutting a conversation to its room, oldest first. A call is never parted from its result.
+"""Cuts a conversation to fit its room, oldest first. A tool call is never parted from its result.
 
-Cuts go a third of the room at a time, so that the calls which follow are cut in the same place and
-begin with the same bytes. The latest turn and the latest results lose only what they must.
+A cut removes a third of the room at a time. The next few calls are then cut in the same place, so
+they begin with the same bytes and the provider's prompt cache still applies. The latest turn and
+the latest results lose only what they must.
 """
 
 import math
@@ -23,37 +24,42 @@ Group = list[Json]
 def encode(value: Any) -> bytes:
     try:
         return to_json(value)
-    except PydanticSerializationError:  # Half a surrogate pair.
+    except PydanticSerializationError:  # Some text holds half of a surrogate pair.
         return to_json(clean_json(value))
 
 
 def fit(
-    recap: Group, history: list[Group], current: Group, excess: int, *, can_read_on: bool
+    summary: Group, history: list[Group], current: Group, excess: int, *, can_read_on: bool
 ) -> list[Json]:
-    """Lose `excess` bytes, or as many as can be lost. What the user said in this turn stays.
+    """Return the messages with `excess` bytes removed, or with as many removed as can be.
 
-    If the model `can_read_on`, a result that is shortened says how to read the rest.
+    What the user said in the current turn always stays. If the model `can_read_on`, a shortened
+    result says how to read the rest.
     """
-    room = max(0, sum(map(_size, [recap, *history, current])) - excess)
+    room = max(0, sum(map(_size, [summary, *history, current])) - excess)
     cut, (*earlier, latest) = _Cut(excess, room, can_read_on=can_read_on), _groups(current)
-    if _size(recap) > room / 2:
-        recap = cut.drop([recap])
+    if _size(summary) > room / 2:
+        summary = cut.drop([summary])
     kept = cut.drop(history[:-1])
     kept += cut.drop(history[-1:])
     older = list(chain(*earlier))
-    # So far, the latest results have a right to half of the room.
+    # Until the older rounds have been cut, the latest results keep half of the room.
     if cut.wanted > cut.slack(older):
         cut.shorten(latest, min(cut.excess, _size(latest) - room // 2))
     if cut.wanted <= cut.slack(older):
         cut.shorten(older, cut.wanted)
     rounds = cut.drop(earlier, only_calls=True)
-    recap = cut.drop([recap])
+    summary = cut.drop([summary])
     cut.shorten(latest, cut.excess)
-    return [*recap, *kept, *rounds, *latest]
+    return [*summary, *kept, *rounds, *latest]
 
 
 class _Cut:
-    """Each way of cutting is used only if it has to be, but then goes on to a whole step."""
+    """Tracks the bytes that are still to be removed.
+
+    A way of cutting is used only while `excess` is positive. Once begun, it removes `wanted` bytes,
+    which is the excess rounded up to a third of the room.
+    """
 
     def __init__(self, excess: int, room: int, *, can_read_on: bool) -> None:
         step = max(1, room // 3)
@@ -66,6 +72,7 @@ class _Cut:
         return self.excess + self._spare if self.excess > 0 else 0
 
     def drop(self, groups: list[Group], *, only_calls: bool = False) -> list[Json]:
+        """Drop groups from the front until enough is removed, and return the messages left."""
         kept: list[Json] = []
         goal = self.excess - self.wanted
         for group in groups:
@@ -82,7 +89,7 @@ class _Cut:
                 self.excess -= self._shorten(result, self.excess - goal)
 
     def slack(self, messages: list[Json]) -> int:
-        """What shortening all of these results would save."""
+        """Return the bytes that shortening all of these results would save."""
         return sum(
             max(0, len(encode(result["content"])) - _SHORTEST_RESULT - self._note_size(result))
             for result in filter(is_result, messages)
@@ -111,6 +118,7 @@ def _size(group: Group) -> int:
 
 
 def _groups(messages: list[Json]) -> list[Group]:
+    """Group each message with the tool results that follow it."""
     groups: list[Group] = []
     for message in messages:
         if is_result(message):

@@ -1,4 +1,8 @@
-"""A tool's image is a mark in its result's text, so no journal or fingerprint holds its bytes."""
+"""Shows a model the images that tools return.
+
+A result's text holds only a placeholder, called a mark, so no journal entry or fingerprint holds an
+image's bytes.
+"""
 
 import base64
 import hashlib
@@ -24,7 +28,10 @@ _SIGNATURES = {
 
 
 def read_image(data: bytes) -> Image | None:
-    """None unless providers take it. They refuse a wrong label, so the bytes give the type."""
+    """Return the image, or None if providers do not accept its format or size.
+
+    The type is read from the bytes, because providers refuse an image that is wrongly labelled.
+    """
     for media_type, signature in _SIGNATURES.items():
         if len(data) <= MAX_BYTES and re.match(signature, data, re.DOTALL):
             id = hashlib.sha256(data).hexdigest()[:16]
@@ -40,9 +47,10 @@ def marked(messages: Iterable[Message]) -> list[str]:
 
 
 def show(messages: list[Json], images: Mapping[str, Image]) -> tuple[list[Json], int]:
-    """The messages with their images, and how many those are. Any other mark becomes a note.
+    """Add the images to the messages, and count them. A mark with no image becomes a note.
 
-    OpenAI takes no image in a tool's message, so they follow the results in a user's.
+    OpenAI accepts no image in a tool's message, so the images follow the results in a user's
+    message.
     """
     if not any(_MARK.search(message["content"]) for message in messages if is_result(message)):
         return messages, 0

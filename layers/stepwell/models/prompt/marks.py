@@ -1,4 +1,7 @@
-"""An attachment is a mark in a user's message, so no journal or fingerprint holds its bytes."""
+"""Marks, the placeholders that stand for attachments in a user's message.
+
+A message holds only the mark, so no journal entry or fingerprint holds a file's bytes.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +12,7 @@ MARK = re.compile(r"\[Attachment (att_[0-9a-v]{24})\]")
 
 
 def with_marks(text: str, ids: Sequence[str]) -> str:
+    """Return the text with a mark for each of these attachments ahead of it."""
     return "\n\n".join(filter(None, [*(f"[Attachment {id}]" for id in ids), text]))
 
 

@@ -16,7 +16,7 @@ _NOTE = re.compile(
 
 
 def is_result_reader(tool: Tool) -> bool:
-    """A project's own tool may have the same name."""
+    """Whether this is the built-in `read_result`, and not a project's tool of the same name."""
     return (tool.name, tool.description) == (READER_NAME, READER_DESCRIPTION)
 
 

@@ -1,4 +1,4 @@
-"""Work that was done on a conversation, kept so that its next round does only what is new."""
+"""Caches work done on a conversation, so that its next round handles only the new messages."""
 
 from collections.abc import Hashable, Sequence
 from typing import Generic, TypeVar
@@ -34,5 +34,5 @@ class PrefixCache(Generic[State]):
 
 
 def opening_text(messages: Sequence[Message]) -> str:
-    """For a key, since conversations that go on side by side seldom begin with the same words."""
+    """Return the first message's text, which tells parallel conversations apart in a cache key."""
     return getattr(messages[0], "text", "") if messages else ""

@@ -1,4 +1,4 @@
-"""A tool as providers accept it: a legal name, and a self-contained schema for an object."""
+"""Describes a tool as providers require: with a legal name and a self-contained object schema."""
 
 import hashlib
 import json
@@ -19,7 +19,10 @@ _NOT_AT_ROOT = {*_COMBINATORS, "not", "enum", "$defs", "definitions", "$schema",
 
 @lru_cache(maxsize=4096)
 def alias(name: str) -> str:
-    """The name on the wire. It depends on no other tool, so a transcript never changes."""
+    """Return the tool's name as it is sent to a provider.
+
+    The result depends on no other tool, so adding or removing a tool never changes a transcript.
+    """
     plain = name.replace("/", "__")
     if _LEGAL.fullmatch(plain) and plain.replace("__", "/") == name:
         return plain
@@ -28,6 +31,7 @@ def alias(name: str) -> str:
 
 
 def offer(tool: Tool) -> Json:
+    """Return the tool's entry for the `tools` of a Chat Completions request."""
     function = {
         "name": alias(tool.name),
         "description": tool.description.strip() or tool.name,
@@ -38,7 +42,10 @@ def offer(tool: Tool) -> Json:
 
 @lru_cache(maxsize=1024)
 def _parameters(text: str) -> Json:
-    """Providers want plain properties at the root. Calls are validated against the original."""
+    """Flatten a schema to plain properties at its root, as providers require.
+
+    Calls are still validated against the original schema.
+    """
     original = clean_json(json.loads(text))
     schema = _Inliner(original).inline(original, ("#",))
     properties: Json = {}
@@ -70,7 +77,7 @@ class _Inliner:
         if isinstance(schema.get("$ref"), str):
             schema = self._follow(schema.pop("$ref"), within) | schema
         if schema.get("type") == "array":
-            schema.setdefault("items", {})  # OpenAI refuses an array without.
+            schema.setdefault("items", {})  # OpenAI refuses an array that has no `items`.
         return schema
 
     def _follow(self, reference: str, within: tuple[str, ...]) -> Any:
@@ -81,7 +88,7 @@ class _Inliner:
         return self.inline(target, (*within, reference))
 
     def _target(self, reference: str) -> Json:
-        """What a local pointer names. Anything else allows any value, and is never fetched."""
+        """Resolve a local pointer. Any other reference allows any value, and is never fetched."""
         start, *path = unquote(reference).split("/")
         node: Any = self.root if start == "#" else None
         for step in path:

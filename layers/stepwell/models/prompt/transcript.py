@@ -1,7 +1,7 @@
-"""Messages on the wire. Whatever goes in, what comes out is valid, and the same every time.
+"""Converts messages to Chat Completions' form. The result is always valid, and always the same.
 
 Each call is followed by one result, in call order. Ids are legal and unique, arguments are JSON
-objects, no text is blank, and what a model signed goes back to that model alone.
+objects, and no text is blank. Reasoning that a model signed goes back to that model alone.
 """
 
 import hashlib
@@ -79,6 +79,7 @@ class Transcript:
 
 
 def begun_by_user(wire: list[Json]) -> list[Json]:
+    """Return the messages with a user's message first, since some providers require that."""
     return list(wire) if wire and wire[0]["role"] == "user" else [user(""), *wire]
 
 
@@ -98,7 +99,7 @@ def _result(result: ToolMessage | None) -> str:
 
 
 def error_label(result: ToolMessage) -> str:
-    """What stands ahead of a result's own text on the wire."""
+    """Return the label that is put ahead of a failed result's own text."""
     return "Error: " if result.is_error and not result.content.startswith("Error") else ""
 
 
@@ -113,7 +114,7 @@ def _arguments(text: str) -> str:
 
 
 def _flattened(reply: Reply, results: dict[str, ToolMessage]) -> list[Json]:
-    """Calls as prose, because Bedrock refuses them when no tools are on offer."""
+    """Write calls as plain text, because Bedrock refuses tool calls when no tools are offered."""
     calls = [f"[Called {call.tool} with {call.arguments.strip() or '{}'}]" for call in reply.calls]
     said = [reply.text] if reply.text.strip() else []
     return [

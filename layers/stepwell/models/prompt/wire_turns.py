@@ -1,4 +1,4 @@
-"""A request's turns on the wire, written once each however many rounds send them."""
+"""Caches a conversation in the form that is sent, so that each round converts only what is new."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from stepwell.text import Json
 
 
 class WireTurns:
-    """Later requests share these messages, so nothing may edit them."""
+    """A request's turns as Chat Completions messages. Later requests share them: do not edit."""
 
     def __init__(self, request: Request, model: str) -> None:
         self._transcript = Transcript(model, has_tools=bool(request.tools))
@@ -21,16 +21,16 @@ class WireTurns:
         self.size = 0  # The messages' bytes as JSON, with a comma after each.
         self.may_have_images = False
         self.has_signed_replies = False
-        # A turn rather than an instruction, since it is made of users' and tools' words.
-        summary: list[Message] = [UserMessage(request.summary), Reply("Understood.")]
-        self.recap = self._measured(self._transcript.turn(summary)) if request.summary else []
+        # The summary is made of users' and tools' words, so it must not go as an instruction.
+        exchange: list[Message] = [UserMessage(request.summary), Reply("Understood.")]
+        self.summary = self._measured(self._transcript.turn(exchange)) if request.summary else []
         self.history = [self._measured(self._transcript.turn(it)) for it in request.history if it]
         self.current: list[Json] = []
         self._extend(request.messages)
 
     @classmethod
     def of(cls, request: Request, model: str) -> "WireTurns":
-        """Go on from the caller's last request, where this one only adds to it."""
+        """Convert the request's turns, reusing the caller's last request if this one extends it."""
         key = (model, bool(request.tools), opening_text(request.messages))
         kept: tuple[int, WireTurns] | None = request.transcripts.take(key, request.messages)
         done, turns = kept or (0, None)
@@ -42,7 +42,7 @@ class WireTurns:
         return turns
 
     def _can_go_on(self, request: Request, added: Sequence[Message]) -> bool:
-        """A call and its result must be written together."""
+        """Whether `added` can be appended. It can't if it answers a call already converted."""
         has_same_past = self._earlier == (request.summary, list(request.history))
         return has_same_past and self._call_ids.isdisjoint(_call_ids(added))
 

@@ -1,9 +1,13 @@
-"""Every other provider, through litellm. It only translates: it retries nothing, prints nothing,
-and reaches nobody but the provider.
+"""Every provider that Stepwell does not reach itself, through litellm.
 
-litellm turns a stop reason that it does not know into `stop`, and has no public way to ask for the
-original. So this module reads attributes of its stream and one of its log messages, which is why
-pyproject.toml bounds its version.
+litellm only translates here. It retries nothing, prints nothing, and reaches only the provider.
+
+Three things have no public API in litellm, which is why pyproject.toml bounds its version:
+
+- The provider's own stop reason. litellm turns one that it does not know into `stop`, so this
+  module reads attributes of its stream and a log message, and wraps its Gemini parser.
+- Running without `mcp`, which `step` does not carry. Two private switches skip that import.
+- The cost of an image or a transcript, which is in the reply's `_hidden_params`.
 """
 
 import asyncio
@@ -198,7 +202,7 @@ def _plain(chunk: Any, chunks: Any, unmapped: list[str], from_gemini: list[str |
 
 
 def _from_the_wire(error: BaseException | None) -> Failure | None:
-    """What the provider itself said, which litellm wraps and rewords, and may raise late."""
+    """Find the provider's own error, which litellm wraps, rewords and may raise late."""
     for _ in range(_MAX_WRAPPERS):
         if isinstance(error, httpx.TransportError):
             return disconnection(error)
@@ -213,6 +217,7 @@ def _from_the_wire(error: BaseException | None) -> Failure | None:
 
 
 def _unsent(error: Exception) -> Failure:
+    """Return the failure for a request that litellm refused to send."""
     status = getattr(error, "status_code", 400)
     if type(error).__name__ == "UnsupportedParamsError":
         status = 400  # litellm sometimes calls its own refusal of a parameter a 500.

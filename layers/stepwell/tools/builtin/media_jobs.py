@@ -17,7 +17,7 @@ from stepwell.limits.reservations import LockedRun, Prepayment
 from stepwell.memory.attachments import store
 from stepwell.memory.attachments.kinds import media_type_of
 from stepwell.models import media, media_prices
-from stepwell.models.media import Made
+from stepwell.models.media import Media
 from stepwell.models.request import Usage
 from stepwell.project.config import Model, UsdLimit
 from stepwell.project.sections.attachments import MAX_BYTES
@@ -51,7 +51,7 @@ class _Order:
     limit: UsdLimit
     call: str | None  # The key of the tool call.
 
-    async def buy(self, make: Callable[[], Awaitable[Made]], most: Pricing) -> Made:
+    async def buy(self, make: Callable[[], Awaitable[Media]], most: Pricing) -> Media:
         """Make a paid call. Its worst case is charged first, so that parallel calls see it."""
         price = partial(self._worst_case, most)
         prepayment = Prepayment(self.scope, self.run, limit=self.limit, price=price, call=self.call)
@@ -105,7 +105,7 @@ async def _draw(order: _Order, job: Json) -> str:
     return f"Made {file.name}. The user has it, as this run's attachment {file.id}."
 
 
-async def _image(made: Made, allow: list[str]) -> bytes:
+async def _image(made: Media, allow: list[str]) -> bytes:
     try:
         if re.match(r"https?://", made.text):
             return await _download(httpx.Request("GET", made.text), allow)
