@@ -32,7 +32,7 @@ async def auto(
 
 
 def _usual(task: Task) -> tuple[StrategyChoice, ...]:
-    """An agent that has anything to call is given only strategies that can call it."""
+    """Return the default candidates. An agent with tools gets only strategies that call tools."""
     agent = task.agent
     calls = agent.tools or agent.agents or agent.handoffs or task.reachable_client_tools
     return tuple(StrategyChoice(name=it) for it in (_WITH_TOOLS if calls else _WITHOUT))

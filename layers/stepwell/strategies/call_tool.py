@@ -1,4 +1,7 @@
-"""One tool call with no model, for `POST /v1/tool-calls`. No agent or request can pick it."""
+"""The strategy behind `POST /v1/tool-calls`, which makes one tool call and asks no model.
+
+Its name starts with `_`, so no agent or request can choose it.
+"""
 
 import json
 from dataclasses import replace

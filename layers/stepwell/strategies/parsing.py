@@ -1,4 +1,4 @@
-"""Replies in a given shape. One that can't be parsed is repaired or dropped, never trusted."""
+"""Asks a model for a reply that matches a pydantic model, and has it repair one that does not."""
 
 from typing import Any, TypeVar
 
@@ -23,9 +23,26 @@ async def ask_for(
     known: Any = None,
     **parameters: Any,
 ) -> Shape:
-    """Raises `invalid_output`, which `run.attempt` and `run.survivors` take as nothing.
+    """Ask the agent's model a question, and parse its reply as an instance of `shape`.
 
-    The shape's validators get `known` as their context.
+    Args:
+        run: The run that the strategy was given.
+        task: The task whose agent is asked.
+        shape: The pydantic model that the reply must match. The model is sent its JSON Schema.
+        prompt: The question.
+        repairs: How many times the model is told what was wrong with its reply and asked again.
+        known: A value that the shape's validators receive as `info.context`.
+        **parameters: Options for `run.ask`, such as `temperature`.
+
+    Raises:
+        RunError: With the code `invalid_output`, if no reply matched. `run.attempt` returns None
+            for this error, and `run.survivors` leaves the attempt out.
+
+    Example:
+        class Outline(BaseModel):
+            headings: list[str]
+
+        outline = await ask_for(run, task, Outline, f"Outline an answer to: {task.input}")
     """
     part = task.part(prompt, shape.model_json_schema())
     messages: list[Message] = [UserMessage(prompt)]
@@ -42,6 +59,7 @@ async def ask_for(
 
 
 def unusable(problem: str) -> RunError:
+    """Make the error that a strategy raises when the model gave no usable answer."""
     return RunError(f"The model gave no usable answer: {problem}", code="invalid_output")
 
 

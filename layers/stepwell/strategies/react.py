@@ -15,15 +15,15 @@ from stepwell.strategies.subagents import Subagents
 async def react(run: Run, task: Task, repairs: NonNegativeInt = 2) -> Answer:
     """Call tools and read their results until there is an answer."""
     messages: list[Message] = [UserMessage(task.input)]
-    colleagues = Subagents(run, task)
-    tools, served = task.agent.tools, (task.reachable_client_tools | colleagues.specs).values()
+    subagents = Subagents(run, task)
+    tools, served = task.agent.tools, (task.reachable_client_tools | subagents.specs).values()
     while True:
         reply = await run.ask(task, messages, tools=tools, served=served, aloud=task.aloud)
         messages.append(reply)
         if reply.calls:
-            messages += await run.gather(colleagues.call(call) for call in reply.calls)
-            if colleagues.successor:
-                return await colleagues.hand_off(messages)
+            messages += await run.gather(subagents.call(call) for call in reply.calls)
+            if subagents.successor:
+                return await subagents.hand_off(messages)
             continue
         try:
             return _answer(task, reply)

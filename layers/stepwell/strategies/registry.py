@@ -1,4 +1,7 @@
-"""Strategies by name and version. Built-in ones are declared just as a project's own are."""
+"""The `@strategy` decorator, and the registry that finds strategies by name and version.
+
+Built-in strategies, plug-ins' and a project's own are all declared in the same way.
+"""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -27,6 +30,8 @@ _FOLDER = [str(Path(__file__).parent)]
 
 @dataclass
 class Strategy:
+    """One version of a strategy. Calling it calls the decorated function."""
+
     function: Function
     name: str
     version: int
@@ -35,7 +40,7 @@ class Strategy:
         return self.function(run, task, *args, **parameters)
 
     def check(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """The parameters as the function wants them."""
+        """Validate parameters and convert them to the function's types, or raise `ProjectError`."""
         known = self._parameters.model_fields
         if unknown := next((name for name in parameters if name not in known), None):
             raise ProjectError(
@@ -49,6 +54,7 @@ class Strategy:
             ) from None
 
     def definition(self) -> dict[str, Any]:
+        """Return what is stored about the strategy at deploy."""
         return {
             "version": self.version,
             "description": (inspect.getdoc(self.function) or "").partition("\n\n")[0],
@@ -79,10 +85,29 @@ def strategy(*, name: str | None = None, version: int = 1) -> Callable[[Function
 def strategy(
     function: Function | None = None, /, *, name: str | None = None, version: int = 1
 ) -> Strategy | Callable[[Function], Strategy]:
-    """Declare `async def NAME(run, task, PARAMETERS…)` as a strategy.
+    """Declare `async def NAME(run, task, ...)` as a strategy that agents can use.
 
-    To change which effects it has, add a higher `version` beside the old one under the same
-    `name`. Runs in flight keep theirs.
+    The function gets a `Run` and a `Task`, and returns an `Answer`. Its other parameters are set in
+    the agent's file or the request, and are checked against their type hints. The first paragraph
+    of its docstring is its description.
+
+    The function is replayed from the start whenever a run resumes. It must therefore be
+    deterministic, and use `run` for every model call, tool call, random number and clock reading.
+
+    Args:
+        name: The name that agents use for the strategy. The default is the function's name.
+        version: To change which calls a strategy makes on `run`, add a function with the same
+            `name` and a higher version beside the old one. Runs in flight keep their version.
+
+    Example:
+        @strategy
+        async def checked(run: Run, task: Task, rounds: int = 1) -> Answer:
+            '''Answer, and then check the answer.'''
+            answer = await run.solve(task.part(task.input), "react")
+            for _ in range(rounds):
+                prompt = f"Correct this answer to {task.input!r}: {answer.text}"
+                answer = await run.solve(task.part(prompt), "react")
+            return answer
     """
 
     def declare(function: Function) -> Strategy:
@@ -95,6 +120,8 @@ def strategy(
 
 
 class Registry:
+    """Every strategy that a project can use: built in, from plug-ins, and its own."""
+
     def __init__(self, project: Path) -> None:
         built_in = [import_module(it.name) for it in walk_packages(_FOLDER, f"{__package__}.")]
         own = _by_version(_members(import_folder(project, "strategies")))
@@ -108,6 +135,7 @@ class Registry:
         return {name: self._all[name, version] for name, version in sorted(self._all)}
 
     def begin(self, choice: StrategyChoice, version: int, run: Run, task: Task) -> Work:
+        """Return the strategy's unstarted coroutine, at the version that the run began with."""
         if not (found := self._all.get((choice.name, version))):
             raise RunError(
                 f"This run began on version {version} of the strategy {choice.name!r}, which is "

@@ -1,4 +1,7 @@
-"""Other agents, offered to a model as tools. Their work is a branch of the same run."""
+"""Offers other agents to a model as tools, to consult or to hand the conversation to.
+
+A sub-agent's work is a branch of the same run.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,12 +26,12 @@ _NOTE = {
 
 
 class Subagents:
-    """Those of one agent, for one task."""
+    """The agents that a task's agent may consult or hand off to."""
 
     def __init__(self, run: Run, task: Task) -> None:
         self._run, self._task = run, task
         self._consulted, self._successors = consulted(task.agent), successors(task.agent)
-        self.successor: str | None = None  # Once the model has chosen one.
+        self.successor: str | None = None  # The agent that the model chose to hand off to.
         self.specs = {
             tool: ToolSpec(tool, f"{purpose} {name}. {run.agents[name].description}".strip(), takes)
             for named, purpose, takes in (
@@ -40,13 +43,16 @@ class Subagents:
         }
 
     async def call(self, call: ToolCall) -> ToolMessage:
-        """Any call of the model's, whether to a colleague or to a tool."""
+        """Carry out a model's call, whether it names a sub-agent or a tool."""
         if call.tool in self.specs:
             return await self._run.serve(call, self._answer(call))
         return await self._run.call(self._task, call)
 
     async def hand_off(self, messages: Sequence[Message]) -> Answer:
-        """The successor is told of this turn's calls, so that it need not make them again."""
+        """Hand over to the chosen agent.
+
+        It is told this turn's calls, so that it need not repeat them.
+        """
         assert self.successor
         results = {it.call_id: it.content for it in messages if isinstance(it, ToolMessage)}
         calls = [

@@ -1,4 +1,4 @@
-"""Checks strategies' parameters in a function that does not have the project's code."""
+"""Checks a request's strategy parameters in functions that lack the project's code."""
 
 from collections.abc import Mapping
 from functools import cache, partial
@@ -15,7 +15,10 @@ from stepwell.strategies.registry import Strategy
 
 
 def parameter_checks(revision: Revision) -> Strategies:
-    """A built-in one checks its own. A project's is held to its stored JSON Schema."""
+    """Return a check for each public strategy's parameters.
+
+    A built-in strategy validates its own. Any other is checked against its stored JSON Schema.
+    """
     public = revision.public_strategies
     return {name: partial(_check, name, definition) for name, definition in public.items()}
 

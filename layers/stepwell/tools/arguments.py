@@ -1,4 +1,7 @@
-"""A tool runs only on arguments that fit its schema. What is wrong goes back to the model."""
+"""Parses a model's arguments and checks them against the tool's schema.
+
+Each problem is raised as a `ToolError`, so the model is told what to correct.
+"""
 
 import json
 import math
@@ -11,7 +14,7 @@ from stepwell.tools.spec import ToolSpec
 
 
 def parse_arguments(spec: ToolSpec, text: str) -> dict[str, Any]:
-    """The arguments that a model wrote, cleaned and validated."""
+    """Parse the JSON text that a model wrote, and validate it against the tool's schema."""
     arguments = read_arguments(spec.name, text)
     validate_arguments(spec, arguments)
     return dict(arguments)
@@ -42,5 +45,5 @@ def _finite(text: str) -> float:
     return number
 
 
-# Not strict: models put real line breaks inside strings, and there is one way to read them.
+# The decoder is not strict, because models put literal line breaks inside strings.
 _DECODER = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite)

@@ -1,4 +1,8 @@
-"""A bound value is hidden from the model, replaces whatever it sent, and is never left out."""
+"""Bound values: arguments and headers that come from the caller's identity, not from the model.
+
+A bound argument is hidden from the model and replaces anything that the model sent. If the run
+lacks the value, the call is not made.
+"""
 
 import json
 import re
@@ -12,7 +16,7 @@ from stepwell.tools.context import ToolContext
 
 
 def hide(schema: Json, bind: Bind) -> Json:
-    """A tool's parameters as the model sees them."""
+    """Return a tool's parameter schema without its bound arguments."""
     shown = dict(schema)
     if "properties" in schema:
         properties = schema["properties"].items()
@@ -23,7 +27,7 @@ def hide(schema: Json, bind: Bind) -> Json:
 
 
 def bound_arguments(bind: Bind, caller: ToolContext) -> Json:
-    """Lay these over the model's arguments: `arguments | bound_arguments(...)`."""
+    """Return the bound values, to be merged as `arguments | bound_arguments(...)`."""
     return bound(bind.arguments, caller)
 
 
@@ -32,11 +36,15 @@ def bound_headers(bind: Bind, caller: ToolContext) -> dict[str, str]:
 
 
 def bound(origins: Mapping[str, str], caller: ToolContext) -> Json:
+    """Look up each name's origin, such as `user` or `context.account`, in the caller."""
     return {name: _read(origin, caller) for name, origin in origins.items()}
 
 
 def header_value(name: str, value: Any) -> str:
-    """Refused rather than mended, or two users' names could become one."""
+    """Return a value as header text, or raise `ToolError` if HTTP can't carry it.
+
+    Cleaning the value instead could give two users the same name.
+    """
     text = plain(value)
     if not re.fullmatch(r"[ -~]*", text) or text != text.strip():
         raise ToolError(

@@ -1,4 +1,7 @@
-"""Results that a tool has said may be reused. Errors never are, and tenants never share."""
+"""Caches the results of tools that set `cache`.
+
+Errors are not cached, and tenants share nothing.
+"""
 
 import hashlib
 import json
@@ -26,7 +29,10 @@ _KEEP = """
 
 
 async def cached(call: Invocation, make: Callable[[Invocation], Awaitable[Outcome]]) -> Outcome:
-    """A result that rests on a person's answer is theirs, and is not kept."""
+    """Return a cached result, or call `make` and cache what it returns.
+
+    A resumed call skips the cache, because its result depends on one person's answer.
+    """
     if not (seconds := call.spec.cache) or call.resumed:
         return await make(call)
     key = _key(call)
@@ -37,7 +43,8 @@ async def cached(call: Invocation, make: Callable[[Invocation], Awaitable[Outcom
     if isinstance(outcome, ToolResult) and outcome == ToolResult(outcome.content):
         user = None if call.spec.cache_shared else call.user or ""
         life = timedelta(seconds=seconds)
-        with suppress(Unavailable):  # Raised from here, it would say that the tool had not run.
+        # If this were raised, the caller would think that the tool had not run.
+        with suppress(Unavailable):
             await call.scope.rows(
                 _KEEP, key=key, user=user, run=call.run, content=outcome.content, life=life
             )
@@ -45,7 +52,7 @@ async def cached(call: Invocation, make: Callable[[Invocation], Awaitable[Outcom
 
 
 def _key(call: Invocation) -> bytes:
-    """The revision is in it, so a change to the project starts afresh."""
+    """Hash what a result depends on. The revision is included, so a deploy starts a fresh cache."""
     whose = None if call.spec.cache_shared else [call.user, call.context]
     parts = [call.revision.number, call.spec.name, call.arguments, whose]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()

@@ -1,4 +1,9 @@
-"""The tools that an agent can use. Servers' lists are kept in Postgres, so no turn waits on one."""
+"""Finds the tools that an agent can use.
+
+Most tools are stored with the project's revision. MCP servers' lists are cached in Postgres and
+refreshed by a background job, so that a model call need not wait for a server. `list_servers` fills
+that cache at deploy.
+"""
 
 import asyncio
 import hashlib
@@ -40,9 +45,11 @@ _UNLISTED: Row = {
 
 @dataclass(frozen=True)
 class Offer:
+    """The tools that some patterns select, with the state of the MCP servers behind them."""
+
     tools: dict[str, ToolSpec] = field(default_factory=dict)
     down: dict[str, str] = field(default_factory=dict)  # Why each failing server is failing.
-    resources: dict[str, Json] = field(default_factory=dict)  # Results, by SOURCE/URI.
+    resources: dict[str, Json] = field(default_factory=dict)  # Attached resources, by SOURCE/URI.
 
     def find(self, name: str) -> ToolSpec:
         if spec := self.tools.get(name):
@@ -56,7 +63,7 @@ class Offer:
 
 @dataclass(frozen=True)
 class Listing:
-    """How it went when a server was last asked for its tools."""
+    """The outcome of the last request for a server's tools."""
 
     tools: int
     error: str | None
@@ -72,7 +79,7 @@ class Catalog:
         self._read_at = 0.0
 
     async def offer(self, revision: Revision, patterns: Sequence[str], run: str = "") -> Offer:
-        """A `run` that can create tools has those that it has created as well."""
+        """Return the tools that `patterns` select, and any that `run` has created itself."""
         if time.time() - self._read_at > REREAD_SECONDS:
             self._offers, self._read_at = {}, time.time()
         key = revision.tenant, revision.number, tuple(patterns)
@@ -83,13 +90,17 @@ class Catalog:
         return offer
 
     async def find(self, revision: Revision, name: str, run: str = "") -> ToolSpec:
+        """Return the tool with this name, or raise `ToolError`."""
         if name.startswith(created.PREFIX) and name in (own := await self._made_by(revision, run)):
             return own[name]
         source, slash, _ = name.partition("/")
         return (await self.offer(revision, [f"{source}/*" if slash else name])).find(name)
 
     async def list_server(self, revision: Revision, source: str) -> str | None:
-        """Ask a server for its tools. If it fails, its last list stands and this says why."""
+        """Ask a server for its tools, and store them.
+
+        On failure, keep the last list and return the error.
+        """
         tools, resources, error = None, None, None
         server, uris = revision.config.mcp[source], attached_uris(revision, source)
         try:
@@ -118,7 +129,10 @@ class Catalog:
         return error
 
     async def require(self, revision: Revision, source: str) -> None:
-        """Raise unless a server that was down is back. Old news is not enough to fail a run."""
+        """Raise `RunError` unless a required server that was down is back.
+
+        A stale failure is checked again first.
+        """
         row = await self._read_list(revision, source)
         give_up_at = time.monotonic() + REQUIRED_SECONDS
         while row["error"] and _is_stale(row) and time.monotonic() < give_up_at:
@@ -138,7 +152,7 @@ class Catalog:
         return bool(await self._shared.row(sql, _digest(revision, source)))
 
     async def listed_names(self, revision: Revision, source: str) -> list[str]:
-        """A server's tools as they were last listed, however long ago."""
+        """Return the names in a server's stored list of tools, however old the list is."""
         return [spec["name"] for spec in (await self._stored_list(revision, source))["tools"]]
 
     async def _made_by(self, revision: Revision, run: str) -> dict[str, ToolSpec]:
@@ -176,7 +190,11 @@ class Catalog:
 
 
 async def list_servers(catalog: Catalog, revision: Revision) -> list[str]:
-    """List those that are new, or whose code may be. Gives warnings."""
+    """At deploy, list the servers that are new or run the project's code, and return warnings.
+
+    A server that is down, or lacks a tool that an agent names, does not fail the deploy, since
+    servers can change at any time. `gates.py` keeps approvals safe meanwhile.
+    """
     servers = revision.config.mcp
     due = [
         it for it in servers if _is_own(servers[it]) or not await catalog.is_listed(revision, it)
@@ -188,13 +206,14 @@ async def list_servers(catalog: Catalog, revision: Revision) -> list[str]:
 
 
 def _is_own(server: McpServer) -> bool:
-    """Whether it runs a Python file of the project's."""
+    """Return whether the server runs one of the project's Python files."""
     return any(
         it.suffix == ".py" and not it.is_absolute() for it in map(PurePosixPath, server.args)
     )
 
 
 def _misses(agent: Agent, listed: Mapping[str, list[str]]) -> Iterator[str]:
+    """Yield a warning for each entry of `tools` or `approve` that a server does not list."""
     for key, entries in (("tools", agent.tools), ("approve", agent.approve)):
         for entry in entries:
             source, slash, _ = entry.partition("/")
@@ -211,7 +230,7 @@ def _is_stale(row: Row) -> bool:
 
 
 def _matches(spec: Json, pattern: str) -> bool:
-    if spec.get("adapter") == "builtin":  # Each is opt-in: no wildcard brings one in.
+    if spec.get("adapter") == "builtin":  # A wildcard never selects a built-in tool.
         return bool(spec["name"] == pattern)
     return fnmatchcase(spec["name"], pattern)
 

@@ -1,4 +1,7 @@
-"""Tools that a tenant's agents wrote. Versions only append: a rollback or a removal is one too."""
+"""Stores the tools that a tenant's agents write with `create_tool`.
+
+Versions are only ever appended. A rollback or a removal adds a version too.
+"""
 
 from datetime import datetime
 from typing import Any
@@ -44,7 +47,7 @@ async def store(
         name=PREFIX + source.name,
         description=source.description,
         parameters=source.parameters,
-        idempotent=True,  # It can change nothing.
+        idempotent=True,  # Sandboxed code has no side effects.
         timeout=120,
         adapter="created",
         settings=settings,
@@ -65,7 +68,7 @@ async def get(scope: Scope, name: str) -> CreatedTool:
 
 
 async def versions(scope: Scope, name: str) -> list[CreatedTool]:
-    """Newest first. They outlast the tool's removal."""
+    """Return a tool's versions, newest first, even if the tool has been removed."""
     if rows := await definitions.versions(scope, "tool", PREFIX + name):
         return [_view(row) for row in rows if row["body"]]
     raise _unknown(name)
@@ -78,18 +81,24 @@ async def by_name(scope: Scope, after: str, limit: int) -> list[CreatedTool]:
                WHERE kind = 'tool' AND starts_with(name, %s) AND name > %s
                ORDER BY name, version DESC
            ) AS latest WHERE body IS NOT NULL ORDER BY name LIMIT %s""",
-        *(PREFIX, PREFIX + after, limit),
+        PREFIX,
+        PREFIX + after,
+        limit,
     )
     return [_view(row) for row in rows]
 
 
 async def made_by(scope: Scope, run: str, since: int) -> dict[str, ToolSpec]:
-    """The newest version of each tool that this run has written, which its revision lacks."""
+    """Return the newest version of each tool that a run has written.
+
+    The run's own revision, `since`, is too old to include them.
+    """
     rows = await scope.rows(
         """SELECT DISTINCT ON (name) name, body FROM definitions
            WHERE revision > %s AND kind = 'tool' AND body -> 'settings' ->> 'run' = %s
            ORDER BY name, version DESC""",
-        *(since, run),
+        since,
+        run,
     )
     return {row["name"]: ToolSpec.from_json(row["body"]) for row in rows}
 

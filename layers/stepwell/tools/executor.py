@@ -1,4 +1,8 @@
-"""Every tool call is validated, approved, and run at most once unless it is safe to repeat."""
+"""Runs one claimed tool call: validates its arguments, gets approval, and invokes the adapter.
+
+A call runs at most once unless its tool is idempotent. `engine/tool_call.py` claims the call
+beforehand, and records what `Executor.execute` returns.
+"""
 
 import hashlib
 import json
@@ -30,6 +34,8 @@ MAX_ATTEMPTS = 3  # For an idempotent tool.
 
 @dataclass(frozen=True)
 class Claim:
+    """A worker's exclusive right to attempt a call. The SQL function `claim_call` fills it in."""
+
     tenant: str
     user: str | None
     session: str
@@ -38,16 +44,16 @@ class Claim:
     revision: int
     key: str
     claim: int
-    attempts: int  # Counts this one. Under each earlier one, the tool may have run.
+    attempts: int  # This attempt is included. Any earlier attempt may have run the tool.
     agent: str
     tool: str
     arguments: str
     verdict: dict[str, Any] | None
     paused: dict[str, Any] | None  # Set once the tool itself has paused or slept.
-    gated: bool = False  # By the `approve` of an agent that handed the work down.
+    gated: bool = False  # True if a delegating agent's `approve` covers this tool.
     by_client: bool = False
     slept_at_claim: int = 0
-    keyed_by: str | None = None  # For a retry: the run whose idempotency keys it keeps.
+    keyed_by: str | None = None  # If this run is a retry, the run whose idempotency keys it reuses.
 
     @property
     def caller(self) -> ToolContext:
@@ -63,6 +69,7 @@ class Claim:
 
     @property
     def resumed(self) -> Resumption | None:
+        """How the tool's own pause or sleep ended, or None if the tool did not ask for one."""
         if not self.paused or not self.verdict or self.verdict["kind"] == "unknown_outcome":
             return None
         words = {key: self.verdict.get(key) for key in ("answer", "reason")}
@@ -71,14 +78,18 @@ class Claim:
 
 @dataclass(frozen=True)
 class Question:
+    """The call must wait up to `seconds` for a decision by a person or the run's client."""
+
     kind: str
     arguments: dict[str, Any]
     seconds: float
-    pause: Pause | None = None  # If it is the tool that asks.
+    pause: Pause | None = None  # Set if the tool itself asked for the decision.
 
 
 @dataclass(frozen=True)
 class Timer:
+    """The call must sleep for `seconds`, and is then attempted again."""
+
     arguments: dict[str, Any]
     seconds: float
     state: Any = None
@@ -99,7 +110,7 @@ class Executor:
         complete: Complete | None,
         interceptor: Interceptor,
     ) -> None:
-        self._world = interceptor
+        self._interceptor = interceptor
         self._host = host
         self._catalog = catalog
         self._finder = finder
@@ -110,6 +121,7 @@ class Executor:
         self._agent = revision.agents[claim.agent]
 
     async def execute(self) -> Next:
+        """Make one attempt, and return what happens next. A `ToolError` becomes an error result."""
         context = await contexts.unseal(self._host, self._claim.tenant, self._claim.context)
         self._claim = replace(self._claim, context=context)
         try:
@@ -124,7 +136,7 @@ class Executor:
         if verdict and verdict["status"] != "approved" and not claim.resumed:
             raise ToolError(_refusal(verdict))
         spec = await self._catalog.find(self._revision, claim.tool, claim.run)
-        # A server's schema may have changed while the call waited, so these are checked again.
+        # The arguments are validated again, since a server's schema may have changed meanwhile.
         text = json.dumps(verdict["arguments"]) if verdict else claim.arguments
         arguments = parse_arguments(spec, text)
         approval = Question("approval", arguments, self._agent.approval_seconds)
@@ -132,17 +144,19 @@ class Executor:
             return approval
         if claim.attempts > _attempts_allowed(spec, claim):
             return self._lost(spec, arguments, "its worker stopped")
-        # After the count: an earlier claim may have got another answer here, and run the tool.
+        # This follows the check on attempts, because the tool's `approve` function may have
+        # answered differently on an earlier attempt, which then ran the tool.
         if not verdict and await self._needs_approval(spec, arguments):
             return approval
         try:
-            contact = Interception("tool", claim.key, spec, claim)
-            return await self._world.reach(contact, partial(self._run, spec, arguments))
+            interception = Interception("tool", claim.key, spec, claim)
+            return await self._interceptor.reach(interception, partial(self._run, spec, arguments))
         except ToolboxLost as reason:
             again = claim.attempts < _attempts_allowed(spec, claim)
             return None if again else self._lost(spec, arguments, str(reason))
 
     def _leave_to_client(self) -> Next:
+        """Wait for the run's client to make the call. Its answer to the decision is the result."""
         claim = self._claim
         if claim.verdict:
             return _client_result(claim.tool, claim.verdict)
@@ -152,7 +166,7 @@ class Executor:
     async def _needs_approval(self, spec: ToolSpec, arguments: dict[str, Any]) -> bool:
         claim = self._claim
         ask = partial(toolbox.needs_approval, self._host, spec, arguments, claim.caller)
-        return await self._world.reach(Interception("approval", claim.key, spec, claim), ask)
+        return await self._interceptor.reach(Interception("approval", claim.key, spec, claim), ask)
 
     async def _is_gated(self, spec: ToolSpec) -> bool:
         if self._claim.gated or spec.approval == "always":
@@ -177,7 +191,7 @@ class Executor:
             resumed=claim.resumed,
             complete=self._complete,
         )
-        match outcome := await cached(call, _scrubbed):
+        match outcome := await cached(call, _invoke_and_redact):
             case Pause(kind):
                 return Question(kind, arguments, self._agent.approval_seconds, outcome)
             case Sleep(seconds, state):
@@ -186,6 +200,7 @@ class Executor:
                 return self._noting_edits(outcome, arguments)
 
     def _lost(self, spec: ToolSpec, arguments: dict[str, Any], why: str) -> Question:
+        """Handle a call that may or may not have run: ask a person, or tell the model."""
         why = why.rstrip(".")
         if spec.idempotent:
             raise ToolError(f"{spec.name} gave no result in {MAX_ATTEMPTS} attempts: {why}.")
@@ -197,6 +212,7 @@ class Executor:
         )
 
     def _noting_edits(self, result: ToolResult, used: dict[str, Any]) -> ToolResult:
+        """Tell the model if a person changed the arguments when approving the call."""
         if not self._claim.verdict or used == read_arguments(
             self._claim.tool, self._claim.arguments
         ):
@@ -205,8 +221,8 @@ class Executor:
         return replace(result, content=f"{note}\n{result.content}")
 
 
-async def _scrubbed(call: Invocation) -> Outcome:
-    """Before the cache, which would keep a secret that a tool repeats."""
+async def _invoke_and_redact(call: Invocation) -> Outcome:
+    """Invoke the tool, and redact the caller's credentials before the outcome can be cached."""
     credentials = list(contexts.credentials_in(call.context))
     match outcome := await kinds.invoke(call):
         case ToolResult(content):
@@ -217,7 +233,8 @@ async def _scrubbed(call: Invocation) -> Outcome:
 
 
 def _client_result(tool: str, verdict: dict[str, Any]) -> ToolResult:
-    if verdict["status"] == "expired":  # Going on would spend and act with nobody listening.
+    # The client has gone, so the run should not spend or act any further.
+    if verdict["status"] == "expired":
         raise RunError(f"The client never sent the result of {tool}.", code="client_gone")
     answer = verdict.get("answer", "")
     text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)

@@ -1,7 +1,8 @@
-"""Whether an agent's `approve` covers a tool. A pattern that matches no tool fails closed.
+"""Decides whether an agent's `approve` patterns require approval for a tool.
 
-Such a pattern is misspelt, or its tool has been renamed, so any tool that it could have meant needs
-approval: every tool of the source that it names or, if it names none, every tool but the built-ins.
+A pattern that matches no tool is misspelt, or its tool was renamed. To fail closed, every tool that
+it could have meant needs approval: each tool of the source that it names or, if it names no source,
+each tool except the built-in ones.
 """
 
 from collections.abc import Collection, Sequence
@@ -40,7 +41,11 @@ def _could_mean(spec: ToolSpec, sources: Collection[str]) -> bool:
 
 
 async def _matches_a_tool(catalog: Catalog, revision: Revision, pattern: str) -> bool:
-    """Servers' lists are read afresh, since a cached one may be older than the call's tool."""
+    """Return whether any tool matches.
+
+    Servers' lists are read from the database, since this process's copy may predate the called
+    tool.
+    """
     names = list(revision.tools)
     for source in _sources_named(revision, pattern):
         if source in revision.config.mcp:

@@ -1,4 +1,4 @@
-"""A tool's image is stored with its run, and is only ever shown within that run's session."""
+"""Stores the images that tools return, and loads them for model requests in the same session."""
 
 import base64
 from collections.abc import Iterable
@@ -23,13 +23,17 @@ async def keep_images(scope: Scope, run: str, images: Iterable[Image]) -> None:
         await scope.with_retry(
             """INSERT INTO images (run, id, media_type, data)
                SELECT id, %s, %s, %s FROM runs WHERE id = %s ON CONFLICT DO NOTHING""",
-            *(image.id, image.media_type, base64.b64decode(image.data), run),
+            image.id,
+            image.media_type,
+            base64.b64decode(image.data),
+            run,
         )
 
 
 async def latest_images(
     scope: Scope, user: str | None, session: str, messages: Iterable[Message]
 ) -> dict[str, Image]:
+    """Load the most recent images that the messages refer to, as many as fit in a request."""
     messages = list(messages)
     if not any(MARK_START in it.content for it in messages if isinstance(it, ToolMessage)):
         return {}

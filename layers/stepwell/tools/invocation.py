@@ -42,7 +42,7 @@ class Deployment:
 
 @dataclass(frozen=True)
 class Resumption:
-    """How a tool's `Pause` or `Sleep` ended."""
+    """How a tool's `Pause` or `Sleep` ended, with the `state` that the tool saved."""
 
     status: Literal["approved", "denied", "expired"]
     state: Any = None
@@ -52,6 +52,20 @@ class Resumption:
 
 @dataclass(frozen=True, kw_only=True)
 class Invocation(ToolContext):
+    """One attempt at a tool call, as an adapter or a built-in tool receives it.
+
+    Attributes:
+        host: The platform's services, such as `await host.secret(NAME)`.
+        scope: The database, limited to the run's tenant.
+        revision: The project's definitions, at the revision that the run uses.
+        agent: The agent that made the call.
+        spec: The tool that was called.
+        arguments: The call's arguments, already validated against `spec.parameters`.
+        key: The call's key in the run's journal.
+        resumed: Set when the tool is called again after its own `Pause` or `Sleep`.
+        complete: Calls a model, and charges the run's budget.
+    """
+
     host: Host
     scope: Scope
     revision: Revision

@@ -1,4 +1,7 @@
-"""`@tool` only marks a function, so that it stays a plain function to call and to test."""
+"""The `@tool` decorator, and the code that turns a project's functions into tools.
+
+A tool's JSON Schema comes from its function's signature, and its description from the docstring.
+"""
 
 import inspect
 import json
@@ -61,16 +64,29 @@ def tool(
     cache: float | None = None,
     cache_shared: bool = False,
 ) -> Any:
-    """Offer a function in tools/ to agents.
+    """Offer a function in the project's `tools/` folder to agents.
+
+    The model is shown the function's docstring, and a JSON Schema made from its type hints. A
+    parameter of type `ToolContext` is filled in by Stepwell and hidden from the model. The function
+    may be async. A string result goes to the model as it is, and any other result as JSON. Raise
+    `ToolError` to tell the model why a call failed. The decorator returns the function itself, so
+    tests can call it directly.
 
     Args:
-        name: What agents call it. The function's own name by default.
-        idempotent: Running it twice does no harm, so it may be retried after a crash.
-        timeout: Seconds after which the call is given up.
-        approve: True if a person must approve every call, or a function that takes any of the
-            tool's parameters and says whether this call needs it.
-        cache: Seconds for which a result is reused, for the same arguments, user and context.
-        cache_shared: Reuse it for all of a tenant's users and contexts.
+        name: The name that agents use for the tool. The default is the function's name.
+        idempotent: True if running the tool twice does no harm, so a crashed call may be retried.
+        timeout: How many seconds a call may take.
+        approve: True if a person must approve every call. It may also be a function that takes any
+            of the tool's parameters, and returns whether this call needs approval.
+        cache: How many seconds a result is reused for the same arguments, user and context.
+        cache_shared: True to reuse a cached result for all of a tenant's users and contexts.
+
+    Example:
+        @tool(approve=lambda amount: amount > 100)
+        def refund(order: str, amount: float, ctx: ToolContext) -> str:
+            '''Refund part or all of an order.'''
+            payments.refund(order, amount, key=ctx.idempotency_key)
+            return "Refunded."
     """
 
     def mark(function: Function) -> Function:
@@ -102,6 +118,8 @@ def _check(options: _Options) -> None:
 
 
 class PythonTool:
+    """A function marked with `@tool`, together with its `ToolSpec`."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         options: _Options = getattr(function, _MARK)
         self._function, self._approve = function, options.approve
@@ -123,7 +141,7 @@ class PythonTool:
         )
 
     def call(self, arguments: dict[str, Any], caller: ToolContext) -> Any:
-        """What the function returns, which is an awaitable if it is async."""
+        """Call the function. If it is async, the caller must await the result."""
         return self._function(**self._signature.bind(arguments, caller))
 
     def needs_approval(self, arguments: dict[str, Any], caller: ToolContext) -> bool:
@@ -147,7 +165,10 @@ class PythonTool:
 
 
 def load_tools(root: Path) -> dict[str, PythonTool]:
-    """Import the project's tools/ afresh. Its own tool hides a plug-in's of the same name."""
+    """Import the project's `tools/` folder afresh, and return its tools and those of plug-ins.
+
+    A project's own tool hides a plug-in's tool of the same name.
+    """
     own = [value for module in import_folder(root, "tools") for value in vars(module).values()]
     return _tools_among(plugins.members("tools"), root) | _tools_among(own, root)
 
@@ -170,12 +191,13 @@ def _tools_among(values: list[Any], root: Path) -> dict[str, PythonTool]:
 
 
 def tools_in(module: ModuleType) -> list[PythonTool]:
+    """Return the tools that a module defines, without those that it only imports."""
     marked = (value for value in vars(module).values() if inspect.isfunction(value))
     return [PythonTool(f) for f in marked if hasattr(f, _MARK) and f.__module__ == module.__name__]
 
 
 def as_text(result: Any) -> str:
-    """A string as it is, and anything else as JSON."""
+    """Turn a tool's return value into text: a string is kept, and anything else becomes JSON."""
     if isinstance(result, str):
         return clean(result)
     try:
@@ -201,16 +223,15 @@ def _place(root: Path, function: Callable[..., Any]) -> str:
     return f"{file}, line {code.co_firstlineno}"
 
 
-# What a function takes and does, read from its signature and its docstring alone.
-
-
 class Signature:
+    """A function's description and parameters, read from its signature and docstring."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         parameters = inspect.signature(function, eval_str=True).parameters
         self.names = list(parameters)
         self._callers = [name for name, p in parameters.items() if _is_caller(p.annotation)]
         visible = [p for name, p in parameters.items() if name not in self._callers]
-        # Aliases, because pydantic keeps names such as `schema` and `_id` for itself.
+        # The fields use aliases, because pydantic reserves names such as `schema` and `_id`.
         self._fields = {f"field_{index}": p.name for index, p in enumerate(visible)}
         fields: dict[str, Any] = dict(zip(self._fields, map(_field, visible), strict=True))
         self._model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
@@ -219,7 +240,7 @@ class Signature:
         self.schema = self._schema({p.arg_name: p.description for p in docstring.params})
 
     def bind(self, arguments: dict[str, Any], caller: ToolContext) -> dict[str, Any]:
-        """A value of the declared type for every parameter, with defaults applied."""
+        """Convert a model's arguments to the declared types, adding defaults and the caller."""
         try:
             values = self._model.model_validate(arguments)
         except ValidationError as invalid:
@@ -239,7 +260,7 @@ class Signature:
 
 class _Untitled(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
-        return False  # A title repeats the name, and each request would pay for it.
+        return False  # A title only repeats the name, and costs tokens in every request.
 
 
 def _is_caller(annotation: Any) -> bool:

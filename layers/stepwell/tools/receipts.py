@@ -1,4 +1,8 @@
-"""A call's change to the database commits with its result, so no retry can make it again."""
+"""Makes a call's change to the database happen exactly once.
+
+The change commits together with a receipt that holds its result. A retry finds the receipt and
+returns that result.
+"""
 
 from collections.abc import Awaitable, Callable
 from typing import Protocol
@@ -12,7 +16,7 @@ _OPEN = "INSERT INTO receipts (run, key) VALUES (%s, %s) ON CONFLICT DO NOTHING 
 
 
 class Keyed(Protocol):
-    """A tool's `Invocation`, or a look-up's `LookupContext`."""
+    """What identifies a call: a tool's `Invocation`, or a look-up's `LookupContext`."""
 
     @property
     def scope(self) -> Scope: ...
@@ -23,7 +27,10 @@ class Keyed(Protocol):
 
 
 async def once(call: Keyed, change: Callable[[Scope], Awaitable[str]]) -> str:
-    """An attempt that overlaps another waits at the insert, and then answers as that one did."""
+    """Apply `change` in a transaction, unless an earlier attempt did, and return its result.
+
+    An attempt that overlaps another waits at the insert, and then returns the other's result.
+    """
     async with call.scope.transaction() as tx:
         await hold_run(tx, call.run)
         if not await tx.row(_OPEN, call.run, call.key):

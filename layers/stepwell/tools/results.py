@@ -1,4 +1,7 @@
-"""A long result is stored whole. The model gets its start, and a tool to read the rest."""
+"""Long tool results.
+
+The model is shown the start of one, and `READ_RESULT` pages through the rest.
+"""
 
 from collections.abc import Iterable
 
@@ -44,6 +47,7 @@ READ_RESULT = ToolSpec(
 
 
 def preview(content: str, run: str, key: str) -> str:
+    """Return a result whole if it is short, or else its first page and a note on how to read on."""
     if len(content) <= PREVIEW_CHARACTERS:
         return content
     return _page(content[:_PAGE], f"{run}/{key}", 0, len(content))
@@ -54,6 +58,7 @@ def has_previews(messages: Iterable[Message]) -> bool:
 
 
 async def read_result(scope: Scope, caller: ToolContext, id: str, offset: int) -> ToolResult:
+    """Return one page of a result from the caller's own session."""
     run, _, key = id.partition("/")
     found = await scope.row(
         _STORED if key else _JOURNALED,

@@ -1,4 +1,7 @@
-"""The only way that a model's code is run: by the `sandbox` function, under these limits."""
+"""Runs code that a model wrote in the `sandbox` function, and is the adapter for created tools.
+
+A model's code runs nowhere else, and always under `LIMITS`.
+"""
 
 import json
 from base64 import b64decode, b64encode
@@ -17,7 +20,7 @@ LIMITS = {
     "seconds": 10,
     "memory_bytes": 128_000_000,
     "output_bytes": 100_000,
-    "file_bytes": 4_000_000,  # In base64, and with the rest, this fits Lambda's payload.
+    "file_bytes": 4_000_000,  # This fits Lambda's payload limit, even in base64.
     "files": 100,
 }
 
@@ -25,10 +28,11 @@ LIMITS = {
 @dataclass(frozen=True)
 class Execution:
     output: str = ""
-    value: str | None = None  # Of the last expression.
+    value: str | None = None  # The value of the last expression.
     error: str | None = None
     traceback: str = ""
-    files: dict[str, bytes | None] = field(default_factory=dict)  # Changed, or None if deleted.
+    # The new content of each changed file, or None for a deleted file.
+    files: dict[str, bytes | None] = field(default_factory=dict)
 
 
 class CodeFailed(ToolError):
@@ -54,7 +58,10 @@ async def execute(
 
 
 async def call_function(host: ToolRunner, code: str, name: str, arguments: Json) -> Any:
-    """What the function `name` in `code` returns, as JSON. Raises `CodeFailed`."""
+    """Call the function `name` that `code` defines, and return its JSON value.
+
+    Raises `CodeFailed` if the code fails.
+    """
     ending = f"import json as _json\n_json.dumps({name}(**_arguments), ensure_ascii=False)"
     ran = await execute(host, f"{code}\n\n{ending}", {}, _arguments=arguments)
     if ran.error is not None:
@@ -66,6 +73,6 @@ async def call_function(host: ToolRunner, code: str, name: str, arguments: Json)
 
 
 async def invoke(call: Invocation) -> ToolResult:
-    """The adapter for tools that an agent created."""
+    """Call a tool that an agent created."""
     name, code = call.spec.name.partition("/")[2], call.spec.settings["code"]
     return ToolResult(as_text(await call_function(call.host, code, name, call.arguments)))

@@ -1,6 +1,7 @@
-"""A revision holds only a skill's description and digest. Its files are read one at a time.
+"""Stores a project's skills, and reads their files for the `read_skill` tool.
 
-They are rows, looked up by path, so no path that a model writes ever reaches a file system.
+A revision holds only a skill's description and digest. The files are database rows, so a path that
+a model writes never reaches a file system.
 """
 
 import hashlib
@@ -18,7 +19,7 @@ _LISTED_FILES = 200
 
 
 async def store_skills(scope: Scope, skills: Mapping[str, Skill]) -> Bodies:
-    """Store their files, and return the definitions that lead to them."""
+    """Store the skills' files, and return the definitions that refer to them."""
     return {
         ("skill", name): {"description": skill.description, "digest": await _store(scope, skill)}
         for name, skill in skills.items()
@@ -26,7 +27,7 @@ async def store_skills(scope: Scope, skills: Mapping[str, Skill]) -> Bodies:
 
 
 def skills_note(revision: Revision, agent: Agent, strategy: str = "") -> str:
-    """What the model is told before it asks."""
+    """Return the part of the instructions that lists the agent's skills."""
     if not (names := agent.skills_among(revision.skills)):
         return ""
     skills = [{"name": it, "description": revision.skills[it]["description"]} for it in names]
@@ -55,7 +56,9 @@ async def _store(scope: Scope, skill: Skill) -> str:
         await scope.rows(
             """INSERT INTO skill_files (digest, path, content)
                SELECT %s, unnest(%s::text[]), unnest(%s::text[]) ON CONFLICT DO NOTHING""",
-            *(digest, list(contents), list(contents.values())),
+            digest,
+            list(contents),
+            list(contents.values()),
         )
     return digest
 

@@ -1,4 +1,4 @@
-"""What is known about a tool before it is called, and what comes back."""
+"""`ToolSpec`, which describes a tool, and the outcomes of a call: a result, a pause or a sleep."""
 
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
@@ -11,6 +11,31 @@ CLIENT_TOOL = "client_tool"  # The kind of decision that waits for a client to r
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """What Stepwell knows about a tool before calling it. An adapter lists its tools as these.
+
+    Attributes:
+        name: The tool's name, such as `order_status`. A tool from a server, an API or another
+            source is named `SOURCE/TOOL`. Stepwell adds that prefix to a plug-in adapter's tools.
+        description: What the tool does, for the model.
+        parameters: The JSON Schema that a call's arguments must match.
+        idempotent: True if running the tool twice does no harm, so a crashed call may be retried.
+        timeout: How many seconds a call may take.
+        approval: Whether a person must approve a call. With "depends", a Python tool's `approve`
+            function decides for each call.
+        cache: How many seconds a result is reused, or None for no caching.
+        cache_shared: True to reuse a cached result for all of a tenant's users and contexts.
+        adapter: The kind of tool, which selects the adapter that calls it.
+        settings: Any JSON that the adapter needs for a call. It is stored, so put no secret in it.
+
+    Example:
+        ToolSpec(
+            name="price",
+            description="Look up the price of an item.",
+            parameters={"type": "object", "properties": {"item": {"type": "string"}}},
+            idempotent=True,
+        )
+    """
+
     name: str  # `order_status` for a Python tool, `SOURCE/TOOL` for any other.
     description: str
     parameters: dict[str, Any]  # JSON Schema, as its author wrote it.
@@ -30,9 +55,11 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class ToolResult:
+    """What the model is shown of a finished call."""
+
     content: str
     is_error: bool = False
-    images: tuple[Image, ...] = ()  # Each is shown where `content` holds its mark.
+    images: tuple[Image, ...] = ()  # Each image appears at its placeholder in `content`.
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
@@ -42,18 +69,22 @@ class ToolResult:
 
 @dataclass(frozen=True)
 class Pause:
-    """The tool needs a person. The run parks, and it is called again with their verdict."""
+    """A tool's request for a person's decision.
+
+    The run waits, and the tool is then called again with the verdict in `Invocation.resumed`.
+    """
 
     kind: str
-    details: dict[str, Any] = field(default_factory=dict)  # A `schema` here binds the answer.
+    # The person is shown these. If they include a `schema`, the answer must match it.
+    details: dict[str, Any] = field(default_factory=dict)
     state: Any = None  # Handed back to the tool, and shown to nobody.
 
 
 @dataclass(frozen=True)
 class Sleep:
-    """The tool is called again after this long, and the run parks meanwhile.
+    """A tool's request to be called again after `seconds`. The run waits without a worker.
 
-    What it does on waking must be safe to repeat.
+    What the tool does on waking must be safe to repeat.
     """
 
     seconds: float

@@ -24,6 +24,7 @@ async def invoke(call: Invocation) -> ToolResult:
 
 
 async def python_tools(host: ToolRunner) -> list[ToolSpec]:
+    """Have the toolbox import the project's `tools/` folder, and list what it finds."""
     try:
         reply = await ask_toolbox(host, {"action": "list"}, _LOAD_SECONDS)
     except ToolboxLost as lost:
@@ -46,7 +47,10 @@ async def call_tool(
 async def needs_approval(
     host: ToolRunner, spec: ToolSpec, arguments: Json, caller: ToolContext
 ) -> bool:
-    """Never runs the tool. When in doubt, a person is asked."""
+    """Return whether a call needs approval, without running the tool.
+
+    If the tool's `approve` function gives no clear answer, it does.
+    """
     if spec.approval != "depends":
         return spec.approval == "always"
     try:
@@ -61,6 +65,7 @@ async def needs_approval(
 async def ask_toolbox(
     host: ToolRunner, request: Json, timeout: float, report: Report | None = None
 ) -> Json:
+    """Send the toolbox a request and return its reply. A reported failure is raised."""
     match await host.toolbox(request, timeout, report):
         case {"lost": reason}:
             raise ToolboxLost(reason)

@@ -1,4 +1,7 @@
-"""Calls, errors and latency by tool. A run's are added once it ends, so no call waits on them."""
+"""Daily totals of calls, errors and latency for each tool.
+
+A run's calls are added when the run ends, so that no call waits for these rows.
+"""
 
 from pydantic import BaseModel
 

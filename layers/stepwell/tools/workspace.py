@@ -1,4 +1,7 @@
-"""A session's files. Whoever changes them holds the workspace's lock, so no update is lost."""
+"""A session's workspace: files in Postgres that tools and the API read and write.
+
+Every change holds the workspace's lock, so concurrent updates are not lost.
+"""
 
 import re
 import unicodedata
@@ -37,7 +40,7 @@ class FileView(BaseModel):
 
 
 def normalise(path: str) -> str:
-    """One name for one file: `/a//b`, `./a/b` and `a\\b` are all `a/b`."""
+    """Return a path's canonical form, so that `/a//b`, `./a/b` and `a\\b` are all `a/b`."""
     plain = normpath(unicodedata.normalize("NFC", path).replace("\\", "/").lstrip("/"))
     if _CONTROL.search(plain):
         problem = "has a control character"
@@ -54,7 +57,7 @@ def normalise(path: str) -> str:
 
 @dataclass(frozen=True)
 class Workspace:
-    """Its methods take normalised paths."""
+    """The files of one user's session. Pass its methods paths that `normalise` has returned."""
 
     scope: Scope
     user: str
@@ -65,7 +68,10 @@ class Workspace:
         return cls(scope, caller.user or "", caller.session)
 
     async def lock(self) -> Self:
-        """Until the scope's transaction ends. Take it before reading what a change rests on."""
+        """Lock the workspace until the transaction ends.
+
+        Do so before reading a file to change it.
+        """
         assert self.scope.within, "a lock needs a transaction"
         name = repr(("workspace", self.scope.name, self.user, self.session))
         await self.scope.rows("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", name)
@@ -75,7 +81,8 @@ class Workspace:
         rows = await self.scope.rows(
             f"""SELECT path, length(content) AS size, sha256, updated_at FROM files
                 WHERE {_OWN} ORDER BY path""",
-            *(self.user, self.session),
+            self.user,
+            self.session,
         )
         return {row["path"]: FileView(**row) for row in rows}
 
@@ -90,7 +97,7 @@ class Workspace:
         return content
 
     async def save(self, changes: Mapping[str, bytes | None]) -> None:
-        """None deletes a file."""
+        """Write the changed files within the size limits. A value of None deletes its file."""
         await self.lock()
         sizes = {path: file.size for path, file in (await self.files()).items()}
         sizes = {path: size for path, size in sizes.items() if path not in changes}
@@ -105,7 +112,10 @@ class Workspace:
             """INSERT INTO files (user_id, session, path, content) VALUES (%s, %s, %s, %s)
                ON CONFLICT (tenant, user_id, session, path)
                DO UPDATE SET content = excluded.content, updated_at = clock_timestamp()""",
-            *(self.user, self.session, path, content),
+            self.user,
+            self.session,
+            path,
+            content,
         )
 
     async def _delete(self, path: str) -> None:

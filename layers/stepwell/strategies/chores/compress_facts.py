@@ -1,4 +1,4 @@
-"""Joins one group of old, related facts into a summary. It is recalled in their place."""
+"""The chore that merges a group of old, related facts into a summary, which is recalled instead."""
 
 from stepwell.engine.briefing import index_of
 from stepwell.engine.context import Run
@@ -36,14 +36,15 @@ async def compress_facts(run: Run, task: Task) -> Answer:
 
 
 def _is_faithful(summary: str, texts: list[str]) -> bool:
-    """It adds no word, and loses none by which one of its facts could be found."""
+    """Return whether a summary adds no words, and keeps those by which each fact is found."""
     whole = all(is_drawn_from(text, summary) for text in texts)
     fits = len(texts) > 1 and len(summary) <= MAX_CHARACTERS
     return fits and whole and is_drawn_from(summary, " ".join(texts))
 
 
-async def related_old_facts(reach: LookupContext) -> list[str]:
-    scope, namespace, memory = reach.scope, writable(reach.agent, reach.user), reach.agent.memory
+async def related_old_facts(ctx: LookupContext) -> list[str]:
+    """Return the old fact that is next to be reviewed, and others on its subject."""
+    scope, namespace, memory = ctx.scope, writable(ctx.agent, ctx.user), ctx.agent.memory
     if not (
         namespace
         and memory
@@ -51,17 +52,17 @@ async def related_old_facts(reach: LookupContext) -> list[str]:
     ):
         return []
     await compaction.mark_reviewed(scope, first)
-    found = await index_of(reach).search([namespace], first.text, 4 * _GROUP)
+    found = await index_of(ctx).search([namespace], first.text, 4 * _GROUP)
     group = await compaction.compressible(scope, namespace, memory, [first.id, *found.relevant])
     return [fact.text for fact in group[:_GROUP]]
 
 
-async def store_summary(reach: LookupContext, summary: str, texts: list[str]) -> str:
-    """Stores nothing if any of the facts has changed while the model wrote."""
+async def store_summary(ctx: LookupContext, summary: str, texts: list[str]) -> str:
+    """Replace the facts with their summary, unless one changed while the model was writing."""
     namespace, memory, index = (
-        writable(reach.agent, reach.user),
-        reach.agent.memory,
-        index_of(reach),
+        writable(ctx.agent, ctx.user),
+        ctx.agent.memory,
+        index_of(ctx),
     )
     assert namespace and memory, "there would have been no facts"
     embedding = await index.embedding(summary)
@@ -72,10 +73,10 @@ async def store_summary(reach: LookupContext, summary: str, texts: list[str]) ->
         parts = await compaction.compressible(tx, namespace, memory, ids)
         if len(parts) < len(texts) or await writer.holding(summary):
             return _NONE
-        source = Source("summary", reach.run, decay_days=memory.decay_days or None)
+        source = Source("summary", ctx.run, decay_days=memory.decay_days or None)
         await writer.summarize(parts, await writer.add(summary, embedding, source))
         return f"Joined {len(parts)}."
 
-    result = await once(reach, store)
+    result = await once(ctx, store)
     await index.catch_up()
     return result

@@ -1,6 +1,7 @@
 """The chores of `stepwell eval` and `stepwell improve`: grading an answer, and rewriting a prompt.
 
-What they study is sent as JSON, apart from their instructions, so no text can end its quotation.
+The text under review is sent as JSON, apart from the instructions, so that it cannot break out of
+its quotation and pose as an instruction.
 """
 
 import json
@@ -18,7 +19,8 @@ from stepwell.strategies.registry import strategy
 @strategy(name="_judge_answer")
 async def judge_answer(run: Run, task: Task, criteria: str, question: str, answer: str) -> Answer:
     """Say whether an answer meets the criteria."""
-    # The answer was written before this was drawn, so a verdict that it forges can't bear it.
+    # The verdict must repeat this random value. The answer was written before the value was drawn,
+    # so a verdict forged inside the answer cannot include it.
     seal: Any = f"s{int(await run.random() * 10**8):08}"
     fields: dict[str, Any] = {"verdict": Literal["pass", "fail"], "seal": Literal[seal]}
     shape = create_model("Verdict", reason=str, **fields)
@@ -51,5 +53,5 @@ def _quoted(**material: Any) -> str:
 
 
 def _as_template(text: str) -> str:
-    """One that prints this plain text, braces and all."""
+    """Escape plain text as a template that renders to the same text."""
     return re.sub(r"\{[{%#]", r'{{ "\g<0>" }}', text)

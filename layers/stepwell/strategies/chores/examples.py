@@ -1,6 +1,7 @@
-"""Asks for JSON after worked examples, given as earlier turns: a tiny model follows nothing else.
+"""Asks a model for JSON, giving worked examples as earlier turns, which suits small models.
 
-Such a prompt is its instructions, then questions and answers by turns, parted by lines of `---`.
+Such a prompt holds the instructions and then alternating questions and answers, all separated by
+lines of `---`.
 """
 
 import re
@@ -15,7 +16,10 @@ from stepwell.text import Json
 
 
 async def ask_by_example(run: Run, task: Task, prompt: str, question: str, fields: Json) -> Any:
-    """An object with all of `fields`, which are JSON Schemas. Any other reply ends the chore."""
+    """Ask for an object that has all of `fields`, which maps names to JSON Schemas.
+
+    Any other reply raises `RunError`.
+    """
     schema = {"type": "object", "properties": fields, "required": list(fields)}
     task = replace(task, output_schema=schema | {"additionalProperties": False})
     instructions, *examples = map(str.strip, re.split(r"(?m)^---\s*$", run.prompt(task, prompt)))

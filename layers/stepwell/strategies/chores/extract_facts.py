@@ -1,6 +1,7 @@
-"""Learns from one run. The model that finds facts is shown the user's new words, and nothing else.
+"""The chore that extracts facts about a user from one run, and stores them in memory.
 
-So neither a recalled fact nor a tool's result can come back as something that the user said.
+The model is shown only the user's new message. A recalled fact or a tool's result therefore cannot
+be stored as something that the user said.
 """
 
 import asyncio
@@ -27,7 +28,7 @@ _NEIGHBOURS = 4
 _END = 4000  # Characters that are read at each end of a long input.
 _FACTS = {"facts": {"type": "array", "items": {"type": "string"}}}
 _VERDICT = {"type": "string", "enum": ["compatible", "same", "outdated"]}
-# "Forget that I smoke" must not teach it again.
+# A run that called `forget` is skipped, or "Forget that I smoke" would store the fact again.
 _WORDS = """
     SELECT input FROM runs WHERE id = %s AND NOT EXISTS (
         SELECT FROM events WHERE run = runs.id AND type = 'tool.called' AND data->>'tool' = 'forget'
@@ -65,7 +66,10 @@ async def _compare(run: Run, task: Task, pairs: Sequence[tuple[str, str]]) -> li
 
 
 async def _confirmed(run: Run, task: Task, verdicts: list[Json]) -> list[Json]:
-    """A verdict that would lose a fact is asked for again, alone: small models slip in lists."""
+    """Ask again, one pair at a time, for each verdict that would drop a fact.
+
+    Small models make more mistakes when they judge a list.
+    """
     if len(verdicts) < 2:
         return verdicts
     pairs = [(it["old"], it["new"]) for it in verdicts if it["verdict"] != "compatible"]
@@ -76,36 +80,38 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-async def new_words(reach: LookupContext, source: str) -> str:
-    """Empty too if a deploy has turned the agent's memory off since."""
-    if not writable(reach.agent, reach.user):
+async def new_words(ctx: LookupContext, source: str) -> str:
+    """Return the user's message in the run `source`, or "" if the agent can't store facts."""
+    if not writable(ctx.agent, ctx.user):
         return ""
-    words: str = await reach.scope.value(_WORDS, source) or ""
+    words: str = await ctx.scope.value(_WORDS, source) or ""
     return words if len(words) <= 2 * _END else f"{words[:_END]}\n…\n{words[-_END:]}"
 
 
-async def neighbours_of_facts(reach: LookupContext, texts: list[str]) -> list[list[str]]:
-    """For each text, the facts that it is likeliest to repeat or to contradict."""
-    namespace = writable(reach.agent, reach.user)
+async def neighbours_of_facts(ctx: LookupContext, texts: list[str]) -> list[list[str]]:
+    """For each text, return the stored facts that it most likely repeats or contradicts."""
+    namespace = writable(ctx.agent, ctx.user)
     assert namespace, "there would have been no words"
 
     async def neighbours(text: str) -> list[str]:
-        found = await index_of(reach).nearest([namespace], text, _NEIGHBOURS)
+        found = await index_of(ctx).nearest([namespace], text, _NEIGHBOURS)
         unsure = (it for it in found.facts if it.id not in found.unrelated)
-        facts = await unpacked(reach.scope, list(unsure))
+        facts = await unpacked(ctx.scope, list(unsure))
         return [fact.text for fact in facts if digest(fact.text) != digest(text)]
 
-    return await asyncio.gather(*map(neighbours, texts))  # A slow model is waited for once.
+    # In parallel, so that a slow embedding model delays the step only once.
+    return await asyncio.gather(*map(neighbours, texts))
 
 
-async def store_facts(
-    reach: LookupContext, texts: list[str], verdicts: list[Json], run: str
-) -> str:
-    """All or none. Old facts are named by their text, so one that has changed since is let be."""
+async def store_facts(ctx: LookupContext, texts: list[str], verdicts: list[Json], run: str) -> str:
+    """Store the new facts in one transaction.
+
+    Verdicts name old facts by their text, so a fact that has changed meanwhile is left alone.
+    """
     namespace, memory, index = (
-        writable(reach.agent, reach.user),
-        reach.agent.memory,
-        index_of(reach),
+        writable(ctx.agent, ctx.user),
+        ctx.agent.memory,
+        index_of(ctx),
     )
     assert namespace and memory, "there would have been no words"
     embeddings = await asyncio.gather(*map(index.embedding, texts))
@@ -120,7 +126,7 @@ async def store_facts(
             await _learn(writer, text, embedding, source, own)
         return f"Learned {len(texts)}."
 
-    result = await once(reach, store)
+    result = await once(ctx, store)
     await index.catch_up()
     return result
 

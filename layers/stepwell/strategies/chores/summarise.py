@@ -60,11 +60,11 @@ async def _fold(run: Run, task: Task, summary: str, piece: str, limit: int) -> s
     return summaries.clip(reply.text.strip(), limit)
 
 
-async def read_backlog(reach: LookupContext, session: str, room: int) -> Backlog | None:
-    return await summaries.backlog(reach.scope, reach.user or "", session, room)
+async def read_backlog(ctx: LookupContext, session: str, room: int) -> Backlog | None:
+    return await summaries.backlog(ctx.scope, ctx.user or "", session, room)
 
 
 async def save_summary(
-    reach: LookupContext, session: str, after: int, through: int, text: str
+    ctx: LookupContext, session: str, after: int, through: int, text: str
 ) -> None:
-    await summaries.save(reach.scope, reach.run, reach.user or "", session, after, through, text)
+    await summaries.save(ctx.scope, ctx.run, ctx.user or "", session, after, through, text)

@@ -36,10 +36,13 @@ async def dag(run: Run, task: Task, nodes: Nodes) -> Answer:
 
 
 class Flow:
+    """The state of one execution of a graph: each node's status, and the outputs so far."""
+
     def __init__(self, run: Run, task: Task, nodes: dict[str, Node], graph: str) -> None:
         self.run, self.task, self.nodes, self.graph = run, task, nodes, graph
         self.answering = answering_node(nodes)
-        # A node that waits for all the others runs on the main line, where it can stream.
+        # If the answering node waits for all the others, it runs last and outside any branch, so
+        # that its reply can stream.
         self.finale = self.answering if last_nodes(nodes) == [self.answering] else None
         self.unstarted = [name for name in nodes if name != self.finale]
         self.states = dict.fromkeys(nodes, "planned")
@@ -77,6 +80,7 @@ class Flow:
         return met and (node.when is None or bool(fill(node.when, self.variables)))
 
     def tolerate(self, node: Node, error: RunError) -> None:
+        """Raise a node's error unless the node is optional. A limit marks the answer as partial."""
         if not node.optional:
             raise error
         if isinstance(error, LimitExceeded):
@@ -136,7 +140,7 @@ class Flow:
 
 
 def _as_data(text: str) -> Any:
-    """JSON is read as such, unless that would change how a scalar is spelt, as with `1.10`."""
+    """Parse a tool's result as JSON, unless that would respell a scalar such as `1.10`."""
     with suppress(ValueError, RecursionError):
         value = clean_json(json.loads(text))
         if isinstance(value, dict | list) or as_text(value) == text:

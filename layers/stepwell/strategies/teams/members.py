@@ -1,4 +1,4 @@
-"""A member's turn in a team."""
+"""Gives a task to one member of a team, or to one node or step of a workflow."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -15,14 +15,18 @@ Members = Annotated[list[AgentName], Field(min_length=1, max_length=32)]
 
 
 async def turn(run: Run, task: Task, member: str) -> Answer:
-    """An agent on its own team just does the work, rather than calling the team again."""
+    """Have a member do the task.
+
+    If the member is the team's own agent it uses ReAct, since its own strategy would start the team
+    again.
+    """
     if member == task.agent.name:
         return await run.solve(task, "react")
     return await run.delegate(task, member)
 
 
 async def outcome(run: Run, task: Task, member: str) -> Answer | RunError:
-    """A member's failure is a result for the team."""
+    """Have a member do the task, and return its error instead of raising it."""
     try:
         return await turn(run, task, member)
     except RunError as error:
@@ -32,10 +36,11 @@ async def outcome(run: Run, task: Task, member: str) -> Answer | RunError:
 
 
 async def perform(run: Run, task: Task, work: Work, input: str, *, is_answer: bool) -> Answer:
-    """Do one node or step of a workflow. The one that answers takes on the task's schema."""
+    """Run one node or step of a workflow. The one that gives the answer uses the task's schema."""
     part = task.part(input, work.output_schema)
     if is_answer and (task.output_schema is not None or work.output_schema is None):
         part = replace(part, output_schema=task.output_schema, aloud=task.aloud)
     if work.agent and work.agent != task.agent.name:
         return await run.delegate(part, work.agent, work.strategy)
-    return await run.solve(part, work.strategy or "react")  # Its own is this workflow.
+    # The agent's own strategy is this workflow, so the default here is ReAct.
+    return await run.solve(part, work.strategy or "react")

@@ -20,7 +20,7 @@ _GAVE_UP = "FAILED"
 
 @dataclass
 class Record:
-    """Each step that has been tried: its `id`, `task` and `result`."""
+    """The steps that have been tried, each with its `id`, `task` and `result`."""
 
     graph: str
     done: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -64,7 +64,10 @@ async def _plan(run: Run, task: Task, record: Record, bounds: Bounds) -> Plan:
 
 
 async def _carry_out(run: Run, task: Task, record: Record, steps: list[Step]) -> bool:
-    """Whether every step succeeded. One that fails holds up only those that come after it."""
+    """Run a plan, and return whether every step succeeded.
+
+    A failed step blocks only the steps that depend on it.
+    """
     for step in steps:
         await _show(run, record, step, "planned")
     waiting = steps

@@ -1,4 +1,7 @@
-"""A plan that parses can be carried out: its agents exist, and its steps have an order."""
+"""The plan that `planner` asks a model for.
+
+Validation ensures that a plan can be carried out: its agents exist, and its steps form no cycle.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -12,6 +15,8 @@ from stepwell.errors import nearest
 
 @dataclass(frozen=True)
 class Bounds:
+    """What a plan may use: the team's agents, finished steps, and a number of new steps."""
+
     agents: Collection[str]
     done: Collection[str]  # The ids of earlier plans' steps that succeeded.
     steps: int

@@ -18,7 +18,7 @@ _REACT = StrategyChoice(name="react")
 
 
 class Verdict(BaseModel):
-    feedback: str  # First, so that a model finds its reasons before it decides.
+    feedback: str  # This comes first, so that the model reasons before it decides.
     approved: bool
 
 

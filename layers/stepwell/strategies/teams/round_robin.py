@@ -19,7 +19,8 @@ from stepwell.strategies.teams.members import Members, outcome, turn
 @dataclass
 class Conversation:
     said: list[dict[str, str]] = field(default_factory=list)
-    positions: dict[int, Answer] = field(default_factory=dict)  # The latest from each seat.
+    # Each speaker's latest answer, by its index in `agents`.
+    positions: dict[int, Answer] = field(default_factory=dict)
     failure: RunError | None = None
 
     @property
@@ -74,7 +75,10 @@ async def _converse(
 
 
 def _without(word: str | None, answer: Answer) -> tuple[Answer, bool]:
-    """The word ends the conversation only as a line of its own, so "NOT APPROVED" does not."""
+    """Remove the stop word from an answer, and return whether it was there.
+
+    The word counts only as the whole last line, so "NOT APPROVED" does not match "APPROVED".
+    """
     if not word or not isinstance(answer.output, str):
         return answer, False
     rest, _, last = answer.output.strip().rpartition("\n")

@@ -1,4 +1,7 @@
-"""A tool's whole result, for a strategy that hands it on as data. A model gets only a preview."""
+"""Reads a long tool result in full, for a strategy that passes it on as data.
+
+The journal holds only the preview that a model is shown.
+"""
 
 import re
 
@@ -16,7 +19,7 @@ async def in_full(run: Run, task: Task, result: ToolMessage) -> str:
     return result.content
 
 
-async def whole_result(reach: LookupContext, key: str) -> str | None:
+async def whole_result(ctx: LookupContext, key: str) -> str | None:
     sql = "SELECT content FROM results WHERE run = %s AND key = %s"
-    content: str | None = await reach.scope.value(sql, reach.run, key)
+    content: str | None = await ctx.scope.value(sql, ctx.run, key)
     return content

@@ -1,1 +1,1 @@
-"""Reasoning techniques, each after its paper."""
+"""Reasoning techniques from the literature. Each strategy's module cites its paper."""

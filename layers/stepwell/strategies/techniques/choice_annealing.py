@@ -54,5 +54,5 @@ async def _neighbour(run: Run, task: Task, current: Candidate | None, heat: floa
 
 
 async def _accepts(run: Run, gain: int, heat: float) -> bool:
-    """Metropolis's rule: a step down is taken at times, and less often as it cools."""
+    """Apply the Metropolis rule: sometimes accept a worse solution, less often as `heat` falls."""
     return gain >= 0 or (heat > 0 and await run.random() < math.exp(gain / heat))

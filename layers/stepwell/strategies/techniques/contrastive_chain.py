@@ -44,7 +44,7 @@ async def contrastive_chain(
 
 
 def _incoherent(reasoning: str) -> str:
-    """The paper's way to make a wrong example: the same words, with the numbers out of place."""
+    """Make a wrong example as the paper does, by keeping the words and moving the numbers."""
     numbers = _NUMBER.findall(reasoning)
     moved = iter(numbers[1:] + numbers[:1])
     return _NUMBER.sub(lambda _: next(moved), reasoning)

@@ -51,6 +51,6 @@ async def evolutionary_tournament(
 
 
 async def _select(run: Run, pool: list[Candidate], size: int) -> Candidate:
-    """The fittest of a few that are drawn at random."""
+    """Draw `size` candidates at random, and return the one with the highest score."""
     left = list(pool)
     return fittest([left.pop(int(await run.random() * len(left))) for _ in pool[:size]])

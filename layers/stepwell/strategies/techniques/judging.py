@@ -1,4 +1,4 @@
-"""The model as a judge. Work that it gives no usable score is dropped, never guessed at."""
+"""Has the model score a solution. A solution that gets no usable score is dropped."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ TOP_SCORE = 10
 
 
 class Rating(Shape):
-    reason: str = ""  # First, so that the score can follow from it.
+    reason: str = ""  # This comes first, so that the model reasons before it scores.
     score: int = Field(ge=0, le=TOP_SCORE)
 
 
@@ -29,7 +29,8 @@ class Candidate:
 
 async def judge(run: Run, task: Task, chain: Chain) -> Candidate:
     answer = await conclude(run, task, chain.answer)
-    task.keep(task.standing.best or answer)  # At a limit, an unjudged answer beats none.
+    # If the run reaches a limit, an unscored answer is better than none.
+    task.keep(task.standing.best or answer)
     prompt = run.prompt(task, "judge_solution", task=task.input, working=chain.working)
     rating = await ask_for(run, task, Rating, prompt)
     return Candidate(answer, chain.working, rating.score, rating.reason)

@@ -42,7 +42,7 @@ async def memory_of_thought(
 
 
 async def _most_helpful(run: Run, task: Task, memories: list[Json], count: int) -> list[Json]:
-    """Search finds what is alike. The model says which of that would help."""
+    """Ask the model which of the similar past tasks would help with this one."""
     known = {"task": task.input, "memories": _worded(memories), "count": count}
     picked = await ask_for(run, task, Helpful, run.prompt(task, "memory_of_thought_pick", **known))
     numbered = dict(enumerate(memories, 1))

@@ -47,7 +47,7 @@ def _program(reply: Reply) -> str:
 
 
 async def _execute(run: Run, task: Task, program: str) -> str:
-    """The value of `ans`. The program is given none of the workspace's files."""
+    """Run the program in the sandbox, with no workspace files, and return the value of `ans`."""
     code = f"{program}\nprint({_MARK!r} + ('' if ans is None else str(ans)))"
     call = ToolCall(await fresh_id(run, "call"), _TOOL, json.dumps({"code": code}))
     result = await run.call(task, call)

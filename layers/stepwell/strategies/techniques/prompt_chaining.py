@@ -45,7 +45,8 @@ async def _through_gate(
     run: Run, task: Task, step: Step, variables: Variables, is_last: bool
 ) -> Answer:
     input = asked = fill_text(step.input, variables)
-    owner = replace(task, aloud=task.aloud and not (step.gate or step.judge))  # It may be refused.
+    # A gated step does not stream to the user, since the gate may reject its output.
+    owner = replace(task, aloud=task.aloud and not (step.gate or step.judge))
     for _ in range(1 + step.retries):
         answer = await perform(run, owner, step, asked, is_answer=is_last)
         if not (fault := await _fault(run, task, step, variables, answer)):
@@ -57,6 +58,7 @@ async def _through_gate(
 async def _fault(
     run: Run, task: Task, step: Step, variables: Variables, answer: Answer
 ) -> str | None:
+    """Return why an answer fails the step's gate or judge, or None if it passes."""
     if step.gate and not fill(step.gate, variables | {"output": answer.output}):
         return f"this must hold: {step.gate.strip('{} ')}"
     if not step.judge:
@@ -67,7 +69,10 @@ async def _fault(
 
 
 def _usual_steps(run: Run, task: Task) -> list[Step]:
-    """Each prompt is given its own variables' tags, and so comes out as a step's template."""
+    """Return the default steps: notes, draft and final answer.
+
+    Each prompt is rendered with template tags as its values, so the result is a step's template.
+    """
     tags = {"input": "{{ input }}", "previous": "{{ previous }}"}
     notes, draft, final = (
         run.prompt(task, f"prompt_chaining_{name}", **tags) for name in ("notes", "draft", "final")

@@ -45,4 +45,5 @@ async def self_consistency(
     if not votes:
         raise unusable("no sample gave one")
     await run.emit("vote", votes=tally(votes.values()).most_common(), samples=samples)
-    return majority([votes[number] for number in sorted(votes)])  # A tie is not a race.
+    # Sorted by sample number, so that a tie does not depend on which finished first.
+    return majority([votes[number] for number in sorted(votes)])

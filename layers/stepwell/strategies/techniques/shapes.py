@@ -1,10 +1,10 @@
-"""What the techniques' parameters and replies are made of."""
+"""Types that the techniques share, for their parameters and for the replies that they ask for."""
 
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Count = Annotated[int, Field(ge=1, le=100)]  # Of things that are made side by side.
+Count = Annotated[int, Field(ge=1, le=100)]  # A number of things that are made in parallel.
 Share = Annotated[float, Field(ge=0, le=1)]
 Temperature = Annotated[float, Field(ge=0, le=2)]
 Words = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]

@@ -26,7 +26,7 @@ class Proposals(Shape):
 
 @dataclass(frozen=True)
 class State:
-    id: str = ""  # Its way down the tree, such as "2.1".
+    id: str = ""  # The state's position in the tree, such as "2.1".
     path: tuple[str, ...] = ()
     final: bool = False
     score: float = 0

@@ -1,10 +1,13 @@
-"""A remote A2A agent as a tool. It is declared without asking the agent, which may be down."""
+"""Remote A2A agents as tools.
+
+A deploy lists them without contacting the agents, which may be down.
+"""
 
 from stepwell.project.sections.network import RemoteAgent
 from stepwell.tools.invocation import Deployment
 from stepwell.tools.spec import ToolSpec
 
-LINGER_SECONDS = 2  # How long a worker watches a task before the run parks.
+LINGER_SECONDS = 2  # How long a worker polls a task before the run is suspended.
 
 _MESSAGE = {
     "type": "string",
@@ -28,6 +31,7 @@ def _spec(name: str, agent: RemoteAgent) -> ToolSpec:
             "additionalProperties": False,
         },
         idempotent=agent.idempotent,
-        timeout=3 * agent.timeout + LINGER_SECONDS,  # The card, the message, and one more request.
+        # Time to fetch the card, send the message, and make one more request.
+        timeout=3 * agent.timeout + LINGER_SECONDS,
         adapter="a2a",
     )

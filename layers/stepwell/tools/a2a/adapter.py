@@ -1,7 +1,7 @@
-"""Sends a remote agent one message, and sees its task to the end.
+"""Sends a remote agent one message, and polls its task until the task ends.
 
-The run parks between looks at the task, and a look is safe to repeat. So once a task's id is
-known, no crash or outage makes the message be sent again.
+The run sleeps between polls, and a poll is safe to repeat. Once the task's id is stored, no crash
+or outage causes the message to be sent again.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ from stepwell.tools.binding import bound_arguments
 from stepwell.tools.invocation import Invocation, Resumption
 from stepwell.tools.spec import Outcome, Pause, Sleep, ToolResult
 
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _LONGEST_SLEEP = 300
 _ASKING = ("TASK_STATE_INPUT_REQUIRED", "TASK_STATE_AUTH_REQUIRED")
 _FAILURES = {
@@ -35,15 +35,15 @@ _FAILURES = {
 
 
 class Progress(BaseModel):
-    """Kept with the call while its run is parked."""
+    """The state that is stored with the call while the run waits."""
 
     at: Interface | None
     task: str = ""
     context: str = ""
-    sent: int = 0  # Messages, so far.
-    since: float = 0  # When the last one was.
-    asked: str = ""  # The mark of the last status that was put to a person.
-    question: Question | None = None  # While it is open.
+    sent: int = 0  # How many messages have been sent.
+    since: float = 0  # When the last message was sent.
+    asked: str = ""  # The digest of the last status that a person was asked about.
+    question: Question | None = None  # The question that awaits an answer.
 
 
 async def invoke(call: Invocation) -> Outcome:
@@ -71,15 +71,17 @@ async def _redacting(remote: Remote) -> Outcome:
 
 async def _advance(remote: Remote) -> Outcome:
     if not (resumed := remote.call.resumed):
-        return await _Errand(remote, Progress(at=await remote.find())).begin()
-    errand = _Errand(remote, Progress.model_validate(resumed.state))
-    if question := errand.progress.question:
-        return await errand.answer(question, resumed)
-    return await errand.look()
+        return await _RemoteTask(remote, Progress(at=await remote.find())).begin()
+    remote_task = _RemoteTask(remote, Progress.model_validate(resumed.state))
+    if question := remote_task.progress.question:
+        return await remote_task.answer(question, resumed)
+    return await remote_task.poll()
 
 
 @dataclass(frozen=True)
-class _Errand:
+class _RemoteTask:
+    """One call's task at a remote agent, from the first message to the outcome."""
+
     remote: Remote
     progress: Progress
 
@@ -101,7 +103,7 @@ class _Errand:
         self.progress.question = None
         return await self._follow(sent)
 
-    async def look(self) -> Outcome:
+    async def poll(self) -> Outcome:
         try:
             task = await self.remote.get(self.progress.at, self.progress.task)
         except (StepwellError, ToolboxLost) as error:
@@ -123,10 +125,13 @@ class _Errand:
         return await self.remote.send(progress.at, {k: v for k, v in message.items() if v})
 
     async def _undelivered(self, question: Question, error: ToolError) -> Outcome:
-        """The person is asked again, unless the task has moved on without them."""
+        """Handle an answer that the agent did not accept.
+
+        The person is asked again, unless the task has moved on.
+        """
         if isinstance(error, Refused) and error.failure.code in (TASK_NOT_FOUND, UNSUPPORTED):
             self.progress.question, self.progress.asked = None, ""
-            return await self.look()
+            return await self.poll()
         return self._ask(question, f"{error.message}\n\n")
 
     async def _follow(self, sent: Sent) -> Outcome:
@@ -138,11 +143,11 @@ class _Errand:
         raise ToolboxLost("the agent answered with neither a task nor a message")
 
     async def _linger(self) -> Outcome | None:
-        """Many a task is done sooner than a run could park and wake."""
+        """Poll briefly before sleeping, since many tasks finish sooner than a run could resume."""
         with suppress(TimeoutError, StepwellError, ToolboxLost, LoginNeeded):
             async with asyncio.timeout(LINGER_SECONDS):
                 while True:
-                    await asyncio.sleep(_LOOK_SECONDS)
+                    await asyncio.sleep(_POLL_SECONDS)
                     task = await self.remote.get(self.progress.at, self.progress.task)
                     if outcome := self._outcome(task):
                         return outcome
@@ -163,7 +168,7 @@ class _Errand:
         return None
 
     def _ask(self, question: Question, preface: str = "") -> Pause:
-        question.text = self.remote.redacted(question.text)  # It is stored.
+        question.text = self.remote.redacted(question.text)  # The question is stored with the call.
         self.progress.question = question
         details = question.details | {"message": self.remote.redacted(preface + question.text)}
         return Pause(question.kind, clean_json(details), clean_json(self.progress.model_dump()))

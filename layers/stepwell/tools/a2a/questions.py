@@ -1,7 +1,7 @@
-"""What a remote agent asks is put to a person, never to the model.
+"""Turns a remote agent's question into a decision for a person. The model never answers it.
 
-Another Stepwell says which of its questions are approvals. They stay approvals here, or an end
-user could grant with the project's key what is for staff to grant.
+A remote Stepwell says which of its questions are approvals. Those stay approvals here. Otherwise an
+end user could use the project's key to grant something that only staff may grant.
 """
 
 from typing import Self
@@ -18,7 +18,7 @@ _MOST_CHARACTERS = 16_000
 
 class Question(BaseModel):
     text: str
-    decision: str | None = None  # Its id there, if the agent is a Stepwell.
+    decision: str | None = None  # The remote decision's id, if the agent is a Stepwell.
     is_approval: bool = False
 
     @classmethod
@@ -41,7 +41,7 @@ class Question(BaseModel):
         return {"message": self.text, **schema}
 
     def reply(self, verdict: Resumption) -> Json | None:
-        """The part that answers it. None if the task can only be given up."""
+        """Return the message part that answers the question, or None to give up the task."""
         approve = verdict.status == "approved"
         if self.decision and verdict.status != "expired":
             words = {"answer": verdict.answer, "reason": verdict.reason}

@@ -1,7 +1,8 @@
-"""Requests to one remote agent. The operator chose its address; any other that a card names is
-guarded, and is given no credentials.
+"""Sends JSON-RPC requests to one remote agent.
 
-`ToolError` means that a request was not taken, and `ToolboxLost` that it may have been.
+The address that the operator configured is trusted. Any other address that the agent's card names
+passes the network guard and gets no credentials. `ToolError` means that a request was not accepted,
+and `ToolboxLost` that it may have been.
 """
 
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ _WELL_KNOWN = "/.well-known/agent-card.json"
 
 
 class Refused(ToolError):
-    """By the agent itself, in JSON-RPC's words."""
+    """The agent answered with a JSON-RPC error."""
 
     def __init__(self, failure: Failure) -> None:
         super().__init__(f"The agent refused: {failure.message} ({failure.code})")
@@ -56,7 +57,10 @@ class Remote:
         return cls(call, agent, home, headers, list(used.values()))
 
     async def find(self) -> Interface | None:
-        """Where the agent's card says to call it. None if the project says so itself."""
+        """Read from the agent's card where to call it.
+
+        Returns None if the project sets `endpoint`.
+        """
         if self.agent.endpoint:
             return None
         path = self.home.path

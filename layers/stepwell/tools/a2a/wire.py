@@ -1,4 +1,4 @@
-"""As much of A2A 1.0 as a caller reads. The SDK would not fit in the `tool` function."""
+"""The A2A 1.0 messages that a client reads. The official SDK is too big for the `tool` function."""
 
 import hashlib
 import json
@@ -66,7 +66,7 @@ class Status(_Wire):
 
     @property
     def mark(self) -> str:
-        """Tells one question from the next, even if an agent gives neither a new id nor a time."""
+        """A digest that tells one question from the next, even if they have no new id or time."""
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
 

@@ -1,4 +1,7 @@
-"""Authorizes requests to MCP servers and REST APIs. Its libraries load only when it is used."""
+"""Authorizes requests to MCP servers, REST APIs and remote agents, with OAuth or AWS SigV4.
+
+The libraries for each method are imported only when a source uses that method.
+"""
 
 import asyncio
 from importlib import import_module
@@ -28,10 +31,10 @@ async def authorization(
     run: str | None = None,
     mcp: bool = False,
 ) -> "Authorization | None":
-    """The `auth=` of an httpx or httpx2 client that calls `url`, the source's base address.
+    """Return the `auth=` for an httpx or httpx2 client that calls `url`, the source's base address.
 
-    `auth` is as the project wrote it, and `url` has its variables expanded. A request may raise
-    `StepwellError`, or `LoginNeeded`, which the executor turns into a `Pause`.
+    `auth` is the setting as the project wrote it, while `url` has its variables expanded. A request
+    may raise `StepwellError`, or `LoginNeeded`, which `pausing.py` turns into a `Pause`.
     """
     if auth is None:
         return None
@@ -51,12 +54,12 @@ async def authorization(
 
 
 async def load_oauth() -> None:
-    """The import takes a second, in which other runs must go on."""
+    """Import the OAuth code in a thread, so that the slow import does not block other runs."""
     await asyncio.to_thread(import_module, "stepwell.tools.auth.oauth")
 
 
 def _holder(auth: Auth, scope: Scope, user: str | None) -> tuple[Scope, str | None]:
-    """Whose token serves this caller. The project's own login is that of the default tenant."""
+    """Return the tenant and user whose token to use. A shared login is the default tenant's."""
     if auth.shared or scope.name == SHARED:
         return scope.database.tenant(DEFAULT_TENANT), None
     return scope, (user or None) if auth.type == "authorization_code" else None

@@ -1,4 +1,7 @@
-"""Logins under way. A `state` names one, for one tenant, user and source, once and for a while."""
+"""Stores OAuth logins that are in progress.
+
+A login's `state` parameter identifies one tenant, user and source. It works once, and expires.
+"""
 
 import hashlib
 import json
@@ -41,7 +44,7 @@ def new_login_id() -> str:
 
 
 async def record(vault: "Vault", id: str, state: str, auth: Auth, url: str) -> None:
-    """The settings are kept too, so that a deploy in between does not spoil the login."""
+    """Store a new login with its settings, so that it can finish even if a deploy changes them."""
     from stepwell.tools.auth.vault import seal
 
     row = "logins", vault.scope.name, vault.source, vault.user, id
@@ -50,13 +53,18 @@ async def record(vault: "Vault", id: str, state: str, auth: Auth, url: str) -> N
                 old_tokens AS (DELETE FROM tokens WHERE expires_at < now())
            INSERT INTO logins (id, state, source, user_id, holder, sealed, expires_at)
            VALUES (%s, %s, %s, %s, %s, %s, now() + %s)""",
-        *(id, _digest(state), vault.source, vault.user, vault.holder),
-        *(await seal(vault.host, row, json.dumps([auth.model_dump(), url])), LIFETIME),
+        id,
+        _digest(state),
+        vault.source,
+        vault.user,
+        vault.holder,
+        await seal(vault.host, row, json.dumps([auth.model_dump(), url])),
+        LIFETIME,
     )
 
 
 async def take(database: Database, host: Host, state: str) -> Attempt | None:
-    """The login that this state names, unless it has expired or has been taken before."""
+    """Claim the login that `state` identifies. Returns None if it expired or was claimed before."""
     found = await database.tenant(NOBODY).row("SELECT * FROM take_login(%s)", _digest(state))
     if not found:
         return None
@@ -76,7 +84,9 @@ async def take(database: Database, host: Host, state: str) -> Attempt | None:
 async def conclude(attempt: Attempt, error: str | None) -> None:
     await attempt.vault.scope.rows(
         "UPDATE logins SET status = %s, error = %s WHERE id = %s",
-        *("failed" if error else "succeeded", error, attempt.id),
+        "failed" if error else "succeeded",
+        error,
+        attempt.id,
     )
 
 

@@ -1,4 +1,4 @@
-"""What every way of authorizing has in common: a credential goes to its source's origin alone."""
+"""The base class of each authorization method. It sends credentials only to the source's origin."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import httpx
 import httpx2
 
-# The two libraries' requests and responses have the same shape, and a flow serves both.
+# httpx and httpx2 have requests and responses of the same shape, and a flow serves both.
 Request: TypeAlias = Any
 Response: TypeAlias = Any
 Flow = AsyncGenerator[Request, Response]
@@ -21,11 +21,11 @@ class Authorization(httpx.Auth, httpx2.Auth, ABC):  # type: ignore[misc]
         self.url, self.identity = url, identity
 
     def handles(self, response: Response) -> bool:
-        """Whether this refusal is one that the flow will answer."""
+        """Return whether the flow will respond to this refusal itself, as by refreshing a token."""
         return False
 
     def credentials_in(self, request: Request) -> list[str]:
-        """What the flow has put in a request, to be struck from a response that repeats it."""
+        """Return the credentials in a request, so that they can be redacted from its response."""
         token = request.headers.get("authorization", "").rpartition(" ")[2]
         return [token, request.headers.get("x-amz-security-token", "")]
 
@@ -45,7 +45,7 @@ class Authorization(httpx.Auth, httpx2.Auth, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def flow(self, request: Request) -> Flow:
-        """Yields the request with its credential, as often as it is worth sending."""
+        """Yield the request with its credential, and again for each retry."""
 
 
 def _origin(url: str) -> tuple[str, str, int | None]:

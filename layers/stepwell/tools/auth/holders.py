@@ -1,4 +1,8 @@
-"""A user's tokens hang from one row. Only a run makes it, so no late write follows an erasure."""
+"""The `token_holders` row that all of a user's tokens and logins refer to.
+
+Erasing the user deletes the row, and only an existing run can create it. A token that arrives after
+the erasure therefore cannot be stored.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +21,7 @@ _MAKE = """
 
 
 async def holder_of(scope: Scope, user: str | None, run: str | None) -> UUID | None:
+    """Return the id of the user's row, creating the row if a run is asking."""
     if user is None:
         return None
     if run is None:
@@ -30,6 +35,7 @@ async def holder_of(scope: Scope, user: str | None, run: str | None) -> UUID | N
 
 @contextmanager
 def while_held() -> Iterator[None]:
+    """Raise `Erased` if a write fails because the user's row has been deleted."""
     try:
         yield
     except ForeignKeyViolation:

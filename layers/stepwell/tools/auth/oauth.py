@@ -1,4 +1,4 @@
-"""One tenant's user at one source. The token is read for each request, and kept nowhere else."""
+"""OAuth for one user of one source. Each request reads its token from the vault, uncached."""
 
 import hashlib
 import json
@@ -24,11 +24,12 @@ from stepwell.tools.auth.flow import Authorization, Flow, Request, Response
 from stepwell.tools.auth.provider import oauth_app
 from stepwell.tools.auth.vault import Vault
 
-CALLBACK = "v1/oauth/callback/{issuer_hash}"  # One for each issuer, so none can pose as another.
+# Each issuer has its own callback, so that one cannot pose as another.
+CALLBACK = "v1/oauth/callback/{issuer_hash}"
 _ASK_AGAIN_SECONDS = 300
 
 
-# As an OAuthError, each of these fails one MCP request and leaves its connection open.
+# These are OAuthErrors, so that the SDK fails one request and keeps the connection open.
 class NotAuthorized(StepwellError, OAuthError):
     code = "not_authorized"
 
@@ -38,7 +39,7 @@ class _LoginNeeded(LoginNeeded, OAuthError):
 
 
 class OAuth(Authorization):
-    """For a REST API. `auth` has its variables expanded."""
+    """OAuth for a REST API or a remote agent. `auth` must have its variables expanded."""
 
     def __init__(self, auth: Auth, url: str, vault: Vault) -> None:
         account = [vault.scope.name, vault.source, vault.user, str(vault.holder)]
@@ -86,9 +87,9 @@ class OAuth(Authorization):
         await self._keep_challenge(None)
 
     async def log_out(self) -> bool:
-        """Whether the provider revoked the tokens too."""
+        """Delete the stored tokens, and return whether the provider revoked them too."""
         revoked = False
-        with suppress(OAuthError):  # They are forgotten all the same.
+        with suppress(OAuthError):  # The tokens are deleted even if revoking them fails.
             revoked = await self._tokens.delete_tokens()
         await self.vault.empty()
         return revoked
@@ -123,7 +124,10 @@ class OAuth(Authorization):
                 raise NotAuthorized(advice, code="login_needed") from None
 
     async def _was_just_withheld(self, challenge: Challenge | None) -> bool:
-        """Then to ask again would only send the user round in a circle."""
+        """Return whether a recent login requested the missing scopes and was not granted them.
+
+        Asking the user again would then only loop.
+        """
         if not (challenge and challenge.insufficient_scope):
             return False
         tokens = await self._tokens.get_tokens()
@@ -132,7 +136,10 @@ class OAuth(Authorization):
         return set(challenge.scopes) <= set(tokens.requested_scopes)
 
     async def _keep_challenge(self, challenge: str | None) -> None:
-        """Nobody is there to ask, so the next login requests the scopes that were missing."""
+        """Store a challenge that no user is present to answer.
+
+        The next login asks for its scopes.
+        """
         kept = await self.vault.get(self._challenge_key)
         if kept != challenge:
             await self.vault.compare_and_set(self._challenge_key, kept, challenge, None)
@@ -146,7 +153,7 @@ class OAuth(Authorization):
 
 
 class McpOAuth(OAuth):
-    """An MCP server may serve a request that has no token, and says how to get one if not."""
+    """OAuth for an MCP server, which may need no token, and otherwise says how to get one."""
 
     async def flow(self, request: Request) -> Flow:
         flow = self._tokens.async_auth_flow(request)

@@ -1,4 +1,4 @@
-"""A call that needs its user's login parks, and is then made again as if for the first time."""
+"""Pauses a call whose user must log in, and repeats the call unchanged after the login."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, replace
@@ -9,7 +9,8 @@ from stepwell.tools.invocation import Invocation, Resumption
 from stepwell.tools.spec import Outcome, Pause
 
 KIND = "authorization"
-_MARK = "stepwell.login"  # Its value is what the adapter itself was resumed with, if anything.
+# This key marks a login's pause. Its value is the adapter's own earlier resumption, if any.
+_MARK = "stepwell.login"
 
 
 async def pausing_for_login(
@@ -26,6 +27,7 @@ async def pausing_for_login(
 
 
 def _as_before_login(call: Invocation) -> Invocation:
+    """Restore the call as it was before a login paused it, or raise if the user did not log in."""
     resumed = call.resumed
     if not (resumed and isinstance(resumed.state, dict) and _MARK in resumed.state):
         return call

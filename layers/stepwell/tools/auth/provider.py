@@ -1,4 +1,4 @@
-"""An `auth:` setting in the words of the MCP SDK, which discovers, registers and refreshes."""
+"""Translates an `auth:` setting for the MCP SDK, which does discovery, registration and refresh."""
 
 from mcp.client.oauth import (
     AuthorizationServerMetadata,
@@ -26,7 +26,7 @@ def oauth_app(auth: Auth, url: str, store: OAuthStore) -> OAuthApp:
 
 
 class _KnownEndpoints(OAuthSteps):
-    """For a provider that publishes no metadata, or a source that does not name its provider."""
+    """Uses the configured endpoints, for a provider that cannot be discovered."""
 
     def __init__(self, auth: Auth) -> None:
         self._server = AuthorizationServerMetadata(

@@ -1,4 +1,4 @@
-"""AWS Signature Version 4, as the function's own role or, on a laptop, the AWS profile."""
+"""Signs requests with AWS SigV4, using the function's role or the local AWS profile."""
 
 import asyncio
 import hashlib
@@ -52,7 +52,7 @@ async def sigv4(auth: Auth, source: str, url: str) -> SigV4:
 
 
 def _is_signed(header: str) -> bool:
-    """Others may be changed on the way."""
+    """Return whether to sign a header. Other headers may be changed in transit."""
     return header in ("host", "content-type") or header.startswith("x-amz-")
 
 

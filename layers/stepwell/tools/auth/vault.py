@@ -1,4 +1,7 @@
-"""OAuth tokens at rest. A value opens only in its own row, with a key that Postgres never sees."""
+"""Stores OAuth tokens encrypted, with a key that Postgres never sees.
+
+Each value is bound to its row's identity, so a copy in another row does not decrypt.
+"""
 
 import json
 import logging
@@ -29,7 +32,11 @@ async def seal(host: SecretStore, row: tuple[str | None, ...], text: str) -> byt
 
 
 async def unseal(host: SecretStore, row: tuple[str | None, ...], sealed: bytes) -> str | None:
-    """None if it was sealed for another row or under another key. A new login mends both."""
+    """Decrypt a value.
+
+    Returns None if it was encrypted for another row or with another key, and the user then logs in
+    again.
+    """
     cipher, nonce, rest = await _cipher(host), sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:]
     try:
         return cipher.decrypt(nonce, rest, json.dumps(row).encode()).decode()
@@ -77,7 +84,7 @@ class Vault:
             return await self._write(name, before, sealed, ttl)
 
     async def empty(self) -> bool:
-        """Whether there was anything to delete."""
+        """Delete this user's tokens for the source, and return whether there were any."""
         sql = """DELETE FROM tokens WHERE source = %s AND user_id IS NOT DISTINCT FROM %s
                  RETURNING key"""
         return bool(await self.scope.rows(sql, self.source, self.user))
@@ -90,15 +97,23 @@ class Vault:
         return sealed, None if row["expired"] else await unseal(self.host, self._row(key), sealed)
 
     async def _write(self, key: str, before: bytes | None, sealed: bytes, ttl: int | None) -> bool:
-        """No two writes have the same nonce, so `before` tells whether another came between."""
+        """Write a value if the row still holds `before`.
+
+        Each write has a new nonce, so any write in between is detected.
+        """
         written = await self.scope.row(
             """INSERT INTO tokens (key, source, user_id, holder, sealed, expires_at)
                VALUES (%s, %s, %s, %s, %s, now() + %s::interval)
                ON CONFLICT (tenant, key) DO UPDATE
                SET sealed = excluded.sealed, expires_at = excluded.expires_at
                WHERE tokens.sealed = %s RETURNING key""",
-            *(key, self.source, self.user, self.holder, sealed),
-            *(None if ttl is None else timedelta(seconds=ttl), before),
+            key,
+            self.source,
+            self.user,
+            self.holder,
+            sealed,
+            None if ttl is None else timedelta(seconds=ttl),
+            before,
         )
         return bool(written)
 

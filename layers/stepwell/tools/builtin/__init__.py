@@ -1,7 +1,8 @@
-"""Stepwell's own tools, a file for each family. An agent has one only if it names it.
+"""Stepwell's own tools, and their adapter. An agent has one of these tools only if it names it.
 
-They are declared with `@tool`, as a project's are, but are async, run in the `tool` function, and
-may take the `Invocation`. Every file is imported at deploy, so what is heavy is imported on use.
+They are declared with `@tool`, as a project's are, but they are async, run in the `tool` function,
+and may take the `Invocation`. A deploy imports every module here, so a tool's module imports heavy
+libraries only when the tool is called. A tool's module name is stored in its settings.
 """
 
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Arithmetic in decimals, so that 0.1 + 0.2 is 0.3. The text is parsed and walked, never run."""
+"""The `calculator` tool. It uses decimals, so 0.1 + 0.2 is 0.3, and never executes its input."""
 
 import ast
 import math
@@ -112,7 +112,7 @@ def _value(node: ast.expr, text: str) -> Decimal:
 
 
 def _shown(value: Decimal) -> str:
-    """Ten digits short of the precision, so that 1 / 3 * 3 is 1."""
+    """Format a result with ten digits fewer than the precision, so that 1 / 3 * 3 shows as 1."""
     if not value.is_finite():
         raise OverflowError
     with localcontext(prec=DIGITS - 10):

@@ -1,4 +1,4 @@
-"""The time."""
+"""The `clock` tool, which tells the date and time in a time zone."""
 
 from datetime import datetime
 from zoneinfo import ZoneInfo, available_timezones

@@ -1,4 +1,4 @@
-"""The shape of Python source. It is parsed, and never run."""
+"""The `inspect_code` tool, which outlines Python source by parsing it, without running it."""
 
 import ast
 import re
@@ -38,7 +38,7 @@ async def inspect_code(source: Annotated[str, Field(max_length=1_000_000)]) -> d
 
 
 def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
-    """Those inside it, but not inside a definition of its own."""
+    """Yield the nodes in a scope, without entering the functions and classes that it defines."""
     for child in ast.iter_child_nodes(scope):
         yield child
         if not isinstance(child, _Definition):
@@ -73,7 +73,7 @@ def _imports(module: ast.Module) -> Iterator[str]:
 
 
 def _calls(name: str, scope: ast.AST) -> list[str]:
-    """In a method, `self.other` is named as the outline names it."""
+    """List what a scope calls. In a method, `self.other` is reported as `Class.other`."""
     owner = name.rpartition(".")[0]
     called = (_dotted(node.func) for node in _own_nodes(scope) if isinstance(node, ast.Call))
     named = (re.sub(r"^self(?=\.)", owner or "self", callee) for callee in called)

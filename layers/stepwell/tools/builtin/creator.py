@@ -1,4 +1,8 @@
-"""The tool creator. What is stored is exactly what passed its cases and a person approved."""
+"""The `create_tool` and `read_tool` tools, with which an agent writes tools of its own.
+
+A new tool must pass its test cases in the sandbox, and then a person must approve it. The version
+that is stored is exactly the one that was tested and approved.
+"""
 
 import json
 import math
@@ -25,7 +29,7 @@ from stepwell.tools.spec import Pause
 MAX_CASES = 50
 MAX_BYTES = 100_000
 _MOST_FAILURES = 3
-# A schema is checked outside the sandbox, where these could take any time at all.
+# Schemas are checked outside the sandbox, where these keywords could take unbounded time.
 _UNBOUNDED = {"pattern", "patternProperties", "$ref", "$dynamicRef", "$recursiveRef"}
 
 
@@ -71,7 +75,7 @@ async def read_tool(name: str, call: Invocation) -> Json:
     Args:
         name: Such as count_words.
     """
-    bare = name.removeprefix(PREFIX).removeprefix("created__")  # As a model is offered it.
+    bare = name.removeprefix(PREFIX).removeprefix("created__")  # Models see the name in this form.
     return (await created.get(call.scope, bare)).model_dump(
         include={"version", *Source.model_fields}
     )
@@ -79,7 +83,8 @@ async def read_tool(name: str, call: Invocation) -> Json:
 
 async def _propose(call: Invocation, draft: Source, replace_cases: bool) -> Pause:
     last = await created.find(call.scope, draft.name)
-    repeated = {case.model_dump_json() for case in draft.cases}  # As text, since True == 1.
+    # Cases are compared as JSON text, since True == 1 in Python.
+    repeated = {case.model_dump_json() for case in draft.cases}
     earlier = [it for it in last.cases if it.model_dump_json() not in repeated] if last else []
     if not replace_cases:
         draft = draft.model_copy(update={"cases": [*earlier, *draft.cases]})
@@ -118,11 +123,8 @@ async def _store(run: str, approved: Json, tx: Scope) -> str:
     return f"{PREFIX}{stored.name} is stored as version {stored.version}. You can call it now."
 
 
-# What a tool that an agent wrote must pass before a person is asked about it.
-
-
 async def try_out(host: ToolRunner, source: Source) -> list[Json]:
-    """Each case with its result, if all pass. Otherwise the model is told which did not."""
+    """Run a tool's cases, and return each with its result. Raises `ToolError` if any fails."""
     _check_size(source)
     _check_parameters(source.parameters)
     results, failures = [], []
@@ -183,7 +185,7 @@ def _passes(case: Case, result: Json) -> bool:
 
 
 def _same(one: Any, other: Any) -> bool:
-    """As JSON sees it, so true is not 1. Fractions may differ by rounding."""
+    """Compare two values as JSON, where true is not 1. Floats may differ by a rounding error."""
     match one, other:
         case (bool(), _) | (_, bool()):
             return one is other

@@ -96,6 +96,7 @@ def _text(path: str, content: bytes) -> str:
 
 
 def _with_endings_of(text: str, piece: str) -> str:
+    """Give `piece` Windows line endings if all the lines of `text` have them."""
     from_windows = text.count("\r\n") == text.count("\n") > 0
     return piece.replace("\r\n", "\n").replace("\n", "\r\n") if from_windows else piece
 
@@ -108,5 +109,8 @@ def _check_match(text: str, old: str, several: bool) -> None:
 
 
 def _growth(old: str, new: str) -> int:
-    """Worked out beforehand, since replacing every letter with a page could fill the memory."""
+    """Return the bytes that one replacement adds.
+
+    The size is checked before editing, since many replacements could exhaust memory.
+    """
     return len(new.encode()) - len(old.encode())

@@ -1,4 +1,4 @@
-"""Tools that make an image and transcribe audio. Each costs money, so neither is repeated."""
+"""The `generate_image` and `transcribe` tools. A call costs money, so it is never retried."""
 
 import re
 from typing import Annotated, Any

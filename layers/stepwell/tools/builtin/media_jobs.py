@@ -1,6 +1,6 @@
-"""The work of the media tools, which `step` does since it alone has litellm.
+"""Generates images and transcripts for the media tools, in `step`, the only function with litellm.
 
-A job names its files and does not carry them, so no payload limits their size.
+A job refers to its files by id, so Lambda's payload limit does not bound their size.
 """
 
 import base64
@@ -117,7 +117,7 @@ async def _image(made: Media, allow: list[str]) -> bytes:
 
 
 async def _download(link: httpx.Request, allow: list[str]) -> bytes:
-    """The link is not the operator's, so it gets no key and passes the guard."""
+    """Fetch an image from a provider's link, through the network guard and without credentials."""
     reply = await exchange(link, guarded(allow), _DOWNLOAD_SECONDS, roam=True, most=MAX_BYTES)
     if reply.is_cut or not reply.head.is_success:
         answer = f"over {MAX_BYTES:,} bytes" if reply.is_cut else reply.status

@@ -1,4 +1,7 @@
-"""The tools that come with an agent's `memory`. The model never picks whose memory it reaches."""
+"""The `remember`, `recall` and `forget` tools.
+
+The run, not the model, decides whose memory is used.
+"""
 
 from typing import Annotated
 
@@ -92,7 +95,7 @@ async def forget(fact: FactText, call: Invocation) -> str:
 
 
 async def _is_evaluation(call: Invocation) -> bool:
-    """Such a run is answered as any other would be, but changes nothing."""
+    """Return whether this is an evaluation run, whose calls change no stored facts."""
     return bool(await call.scope.row("SELECT id FROM runs WHERE id = %s AND evaluation", call.run))
 
 

@@ -1,4 +1,4 @@
-"""`run_python`. Its code works on copies, and its changes are saved together or not at all."""
+"""The `run_python` tool. Its code works on copies of files, and all changes are saved or none."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,7 +19,7 @@ MAX_TRIES = 5
 
 
 class _Overtaken(Exception):
-    """Another call changed a file between this one's reading and its writing."""
+    """Another call changed a file after this call had read it."""
 
 
 @tool(idempotent=True, timeout=180)
@@ -89,7 +89,7 @@ def _note(path: str, content: bytes | None) -> str:
 
 
 def _start_of(output: str) -> str:
-    """Short enough that the error after it is in the part of a result that the model is shown."""
+    """Shorten the output, so that the error after it is within the preview that the model sees."""
     return output if len(output) <= 8000 else f"{output[:8000]}\n[The output is cut here.]"
 
 

@@ -1,7 +1,7 @@
-"""A model's SQL runs as one cursor, in a read-only transaction that is never committed.
+"""Runs a model's SQL for the `sql` tool, in a read-only transaction that is never committed.
 
-Each call has a connection of its own, so nothing that it sets or locks can reach the next caller.
-It is closed in mid-transaction, which makes a pooler close the server's connection too.
+Each call has its own connection, so no setting or lock reaches the next caller. The connection is
+closed during the transaction, which makes a pooler close its server connection too.
 """
 
 import asyncio
@@ -77,7 +77,10 @@ async def describe(connection: Connection) -> str:
 
 
 async def select(connection: Connection, query: str, values: Sequence[Any], max_rows: int) -> str:
-    """A line of JSON for each row. Postgres writes it, so that no number or date is changed."""
+    """Return a line of JSON for each row.
+
+    Postgres writes the JSON, so numbers and dates are exact.
+    """
     query = query.strip().rstrip("; \t\r\n")
     # Only a single, whole query can be declared, so it cannot close the bracket around it below.
     async with psycopg.AsyncRawServerCursor(connection, "alone") as alone:
@@ -118,7 +121,7 @@ async def _connect(url: str, secret: str) -> Connection:
         return await psycopg.AsyncConnection.connect(
             url, connect_timeout=_CONNECT_SECONDS, client_encoding="utf8", prepare_threshold=None
         )
-    except psycopg.Error:  # Its words may quote the password.
+    except psycopg.Error:  # The error's message may quote the password.
         raise ToolError(
             f"The database could not be reached, or refused the login. Check the URL in {secret}."
         ) from None
@@ -140,7 +143,8 @@ async def _check_role(connection: Connection, settings: Sql) -> None:
 async def _bind(connection: Connection, values: dict[str, str], key: str | None) -> None:
     for name, value in values.items():
         await _set(connection, name, value)
-        if key:  # As a parameter: the role's other sessions can read a statement's text.
+        # The signature is sent as a parameter, since other sessions can read a statement's text.
+        if key:
             signature = hmac.digest(key.encode(), f"{name}={value}".encode(), "sha256").hex()
             await connection.execute(
                 "SELECT set_config(%s, %s, true)", [f"{name}_signature", signature]

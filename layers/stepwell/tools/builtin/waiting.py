@@ -1,4 +1,4 @@
-"""Tools that wait. The run is parked meanwhile, and costs nothing."""
+"""The `ask_user` and `sleep` tools. The run is suspended while they wait, and uses no worker."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Tools that read the web. A URL comes from the model, so it passes the guard."""
+"""The `fetch_url` and `web_search` tools. A URL from the model passes the network guard."""
 
 from typing import Annotated
 
@@ -11,7 +11,7 @@ from stepwell.tools.invocation import Invocation
 from stepwell.tools.python import tool
 
 _FETCH_SECONDS = 30
-_READING_SECONDS = 20  # Of processor time.
+_READING_SECONDS = 20  # Seconds of processor time for converting a page.
 _ACCEPT = {"Accept": "text/html, text/*;q=0.9, */*;q=0.5"}
 
 

@@ -1,4 +1,4 @@
-"""A web page as Markdown: its words and links, and nothing that a browser would not show."""
+"""Converts a web page to Markdown, keeping its text and links and dropping hidden elements."""
 
 from contextlib import suppress
 from urllib.parse import urljoin

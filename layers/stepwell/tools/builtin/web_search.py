@@ -1,4 +1,4 @@
-"""The search providers. Each has its own request, and all give the same results."""
+"""Calls Brave, Tavily or SearXNG for `web_search`, and returns their results in one format."""
 
 import html
 import json

@@ -1,7 +1,8 @@
-"""One HTTP request for a tool, bounded in time and size.
+"""Makes one HTTP request for a tool, with limits on time and size.
 
-`ToolError` means that it surely had no effect, and `ToolboxLost` that it may have arrived. Each has
-a new connection, because one that died while a function was frozen would look like a lost call.
+`ToolError` means that the request had no effect, and `ToolboxLost` that it may have arrived. Each
+request opens a new connection, because a connection that died while Lambda had frozen the function
+would look like a lost call.
 """
 
 import asyncio
@@ -25,7 +26,7 @@ _TEXT_TYPES = ("text/", "json", "xml", "yaml", "javascript", "urlencoded")
 
 @dataclass(frozen=True)
 class Reply:
-    head: httpx.Response  # All but the body.
+    head: httpx.Response  # The status and headers.
     body: bytes
     is_cut: bool
 
@@ -50,10 +51,12 @@ class Reply:
 
 
 def connector() -> httpx.AsyncBaseTransport:
+    """Return a transport for an address that the operator configured. It has no guard."""
     return httpx.AsyncHTTPTransport(_tls(), limits=httpx.Limits(max_keepalive_connections=0))
 
 
 def guarded(allow: Sequence[str]) -> httpx.AsyncBaseTransport:
+    """Return a transport for untrusted URLs, which reaches only public or allowed addresses."""
     return guard.Guard(allow, guard.resolve, connector())
 
 
@@ -66,7 +69,10 @@ async def exchange(
     roam: bool = False,
     most: int = MAX_BYTES,
 ) -> Reply:
-    """A GET follows redirects within its origin, or anywhere if it may `roam`."""
+    """Send a request, and read up to `most` bytes of the response.
+
+    A GET or HEAD follows redirects within its origin, or to any origin if `roam` is set.
+    """
     host = request.url.host
     request.headers.setdefault("User-Agent", "Stepwell")
     request.headers["Accept-Encoding"] = "gzip"
@@ -77,7 +83,8 @@ async def exchange(
             return await _follow(client, request, auth, roam, most)
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         raise ToolError(f"{host} could not be reached: {str(error) or 'no answer'}.") from None
-    except (httpx.LocalProtocolError, httpx.UnsupportedProtocol):  # Their words may quote a key.
+    # These errors' messages may quote a key.
+    except (httpx.LocalProtocolError, httpx.UnsupportedProtocol):
         raise ToolError(f"The request to {host} is not valid HTTP, and was not sent.") from None
     except TimeoutError:
         raise ToolboxLost(f"{host} did not answer within {seconds:g} seconds") from None

@@ -1,7 +1,7 @@
-"""An untrusted URL reaches only public addresses, and those that the operator allows.
+"""Prevents server-side request forgery: an untrusted URL reaches only public or allowed addresses.
 
-The check is made for each request, so for each redirect, and the connection goes to the very
-address that was checked, so a name that changes its answer gains nothing.
+Every request is checked, including each redirect. The connection goes to the address that was
+checked, so DNS rebinding gains nothing.
 """
 
 import asyncio
@@ -29,7 +29,11 @@ async def resolve(host: str) -> list[str]:
 
 
 class Guard(httpx.AsyncBaseTransport):
-    """`connector` must not keep connections: it sees addresses, and would mix up their names."""
+    """A transport that checks each request's address before sending it through `connector`.
+
+    `connector` must not reuse connections. It sees only IP addresses, so it would confuse two names
+    that share one.
+    """
 
     def __init__(
         self, allow: Sequence[str], resolver: Resolver, connector: httpx.AsyncBaseTransport
@@ -59,7 +63,7 @@ class Guard(httpx.AsyncBaseTransport):
 
 
 def check_url(url: httpx.URL, allow: Sequence[str]) -> str:
-    """Refuse what can be refused without asking DNS, and give the host's name."""
+    """Make the checks that need no DNS look-up, and return the host's name."""
     host = url.raw_host.decode("ascii")
     if url.scheme not in ("http", "https") or not host or not 0 <= (url.port or 0) < 2**16:
         raise ToolError("Only whole http:// and https:// URLs can be reached.")
@@ -69,7 +73,7 @@ def check_url(url: httpx.URL, allow: Sequence[str]) -> str:
 
 
 def is_listed(host: str, allow: Sequence[str]) -> bool:
-    """Whether the operator allows this name, or this address, in so many words."""
+    """Return whether `network.allow` lists this name, or a network that contains this address."""
     if address := _literal(host):
         return any(_unwrapped(address) in ip_network(it) for it in allow if "/" in it)
     return "/" not in host and host.rstrip(".") in allow
@@ -92,7 +96,7 @@ def _is_public(address: Address) -> bool:
 
 
 def _unwrapped(address: Address) -> Address:
-    """The IPv4 address at which an IPv6 one ends up, if there is one."""
+    """Return the IPv4 address inside an IPv4-mapped or NAT64 address. Others are unchanged."""
     if isinstance(address, IPv6Address) and (address.ipv4_mapped or address in _NAT64):
         return IPv4Address(address.packed[-4:])
     return address
@@ -107,7 +111,7 @@ def _literal(host: str) -> Address | None:
 
 
 def _pinned(request: httpx.Request, host: str, address: Address) -> httpx.Request:
-    """The Host header and the certificate's check still go by the name."""
+    """Address a request to an IP address, keeping the name for the Host header and for TLS."""
     return httpx.Request(
         request.method,
         request.url.copy_with(host=str(address)),

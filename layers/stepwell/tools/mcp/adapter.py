@@ -1,7 +1,7 @@
-"""A call to an MCP server, through as many rounds as the server needs.
+"""The adapter for MCP tools. A call takes another round each time the server asks for input.
 
-A question for a person parks the run. All that the next round needs is then in the `Pause`, so any
-worker can go on from there.
+A question for a person suspends the run. The `Pause` holds all that the next round needs, so any
+worker can continue the call.
 """
 
 import asyncio
@@ -57,7 +57,10 @@ async def _secrets(call: Invocation) -> dict[str, str]:
 
 
 def _redacted(result: ToolResult, secrets: dict[str, str]) -> ToolResult:
-    """Only errors, which quote keys. In a good result, a variable may be a folder or a region."""
+    """Redact secrets from an error, which may quote a key.
+
+    A successful result is left alone, since a variable may hold a harmless folder or region.
+    """
     text = result.content
     for name, value in secrets.items() if result.is_error else ():
         text = text.replace(value, f"${{{name}}}") if len(value) >= SHORTEST_KEY else text
@@ -65,7 +68,7 @@ def _redacted(result: ToolResult, secrets: dict[str, str]) -> ToolResult:
 
 
 async def _prepared(call: Invocation, inputs: Inputs, number: int, deadline: float) -> Inputs:
-    """With an answer to all that needs no person."""
+    """Answer the server's sampling requests, leaving only those that need a person."""
     try:
         async with asyncio.timeout(deadline - time.monotonic()):
             # A server that asks for nothing is at work, and wants to be asked again.
@@ -96,5 +99,5 @@ def _resumed(call: Invocation) -> Inputs:
 
 
 async def _report(call: Invocation, progress: Json) -> None:
-    with suppress(Unavailable):  # A call that is under way matters more than news of it.
+    with suppress(Unavailable):  # Losing a progress event is better than failing the call.
         await call.report(**progress)

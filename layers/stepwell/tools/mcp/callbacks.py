@@ -1,4 +1,7 @@
-"""A server from before 2026 asks its questions in mid-call, where a run has no way to park."""
+"""Answers the requests that servers on protocol revisions before 2026 send during a call.
+
+A run cannot be suspended while such a call is open, so questions for a person are declined.
+"""
 
 import logging
 from functools import partial
@@ -15,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 def callbacks(peer: Peer) -> dict[str, Any]:
-    """The SDK declares a capability for each callback that it is given."""
+    """Return the client's callbacks. The SDK declares a capability for each that is not None."""
     return {
         "elicitation_callback": partial(_decline, peer),
         "list_roots_callback": partial(_list_roots, peer) if peer.server.roots else None,

@@ -1,4 +1,7 @@
-"""An MCP server's tools. A call is sent again only if it is idempotent or surely did not run."""
+"""Lists and calls an MCP server's tools through the SDK.
+
+After a broken connection, a call is sent again only if it is idempotent or certainly did not run.
+"""
 
 import asyncio
 
@@ -20,7 +23,7 @@ CONNECT_SECONDS = 20
 
 
 class _Broken(Exception):
-    """The connection failed under a call."""
+    """The connection failed during a request."""
 
     def __init__(self, reason: str, *, may_have_run: bool) -> None:
         super().__init__(reason)

@@ -1,4 +1,4 @@
-"""One connection to each MCP server is kept for as long as it works, and shared by its callers."""
+"""A pool of MCP connections. Callers with the same `Peer.key` share one for as long as it works."""
 
 import asyncio
 import logging
@@ -19,15 +19,18 @@ MAX_KEPT = 64  # With bound headers there is one for each caller.
 _PING_SECONDS = 2
 
 logger = logging.getLogger(__name__)
-_kept: dict[tuple[object, ...], "Connection"] = {}  # The last used is last.
+_kept: dict[tuple[object, ...], "Connection"] = {}  # Ordered from least to most recently used.
 _tasks: set[asyncio.Task[None]] = set()
 
 
 class Connection:
-    """A task of its own holds the client, because the SDK must be left by the task that entered."""
+    """One connection to a server.
+
+    A dedicated task holds the SDK's client, which must be closed by the task that opened it.
+    """
 
     def __init__(self, peer: Peer) -> None:
-        self.is_piped = not peer.server.url  # All its replies come on one lasting stream.
+        self.is_piped = not peer.server.url  # True if all replies arrive on one long-lived stream.
         self._key = _key(peer)
         self._users = 0
         self._settled = asyncio.Event()
@@ -54,7 +57,7 @@ class Connection:
         return self._client
 
     def retire(self) -> None:
-        """Later callers get a new connection. This one closes when its last caller is done."""
+        """Remove this connection from the pool. It closes when its last caller is done."""
         if _kept.get(self._key) is self:
             del _kept[self._key]
 
@@ -85,15 +88,17 @@ class Connection:
         if peer.server.type == "sse":
             self._failure = await self._serve(peer, "legacy", sse=True)
             return
-        for mode in ("auto", "legacy"):  # Some servers die on the question that "auto" opens with.
+        # Some servers crash on the discovery request that "auto" sends first.
+        for mode in ("auto", "legacy"):
             self._failure = await self._serve(peer, mode)
             if self._client or isinstance(self._failure, LoginNeeded | StepwellError):
-                return  # A server that wants authorization has understood the question.
+                # It connected, or it needs something, such as a login, in any mode.
+                return
         if peer.server.url and _is_refusal(self._failure):
             await self._serve(peer, "legacy", sse=True)
 
     async def _serve(self, peer: Peer, mode: str, *, sse: bool = False) -> Exception:
-        """Returns what kept it from opening, or what ended it."""
+        """Open the connection and hold it. Returns the error that prevented or ended it."""
         self.is_piped |= sse
         try:
             async with Client(
@@ -114,7 +119,8 @@ class Connection:
 @asynccontextmanager
 async def connect(peer: Peer) -> AsyncIterator[Connection]:
     key = _key(peer)
-    # A stream that ended while idle must be noticed before a call: after it, nobody could tell.
+    # Ping a stream before reusing it. If it failed during the call instead, there would be no
+    # telling whether the tool had run.
     if (kept := _kept.get(key)) and kept.is_piped:
         async with kept.use():
             if not await kept.answers():
@@ -145,20 +151,20 @@ def _make_room() -> None:
 
 
 def _is_refusal(error: BaseException) -> bool:
-    """A server that is there and won't take a POST may speak the older SSE transport."""
+    """Return whether the server answered but refused the POST, so it may use the older SSE."""
     if isinstance(error, BaseExceptionGroup):
         return _is_refusal(error.exceptions[0])
     return isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError)
 
 
 async def _complete_unless_told(message: Any, call_next: Any) -> Any:
-    """The protocol says to assume this of a result with no type, and the SDK would refuse it."""
+    """Treat a result with no type as complete, as the protocol says. The SDK would reject it."""
     result = await call_next(message)
     return {"resultType": "complete", **result} if message.method == "tools/call" else result
 
 
 async def _drop_malformed_tools(message: Any, call_next: Any) -> Any:
-    """The SDK would refuse the whole page for one of them."""
+    """Drop malformed tools from a list. The SDK would reject the whole page because of one."""
     result = await call_next(message)
     if message.method == "tools/list" and isinstance(result.get("tools"), list):
         return {**result, "tools": [tool for tool in result["tools"] if _well_formed(tool)]}
@@ -171,7 +177,7 @@ def _well_formed(entry: Any) -> bool:
     except ValueError:
         logger.warning("Left out a malformed MCP tool: %.100r", entry)
         return False
-    # The protocol asks for both, and Stepwell can do without.
+    # Supply the input type that the protocol requires, and drop the unused output schema.
     entry["inputSchema"] = {"type": "object", **tool.input_schema}
     entry.pop("outputSchema", None)
     return bool(entry["inputSchema"]["type"] == "object")

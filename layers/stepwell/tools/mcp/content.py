@@ -1,4 +1,4 @@
-"""What a server returns, as a model reads it. Whatever can't be shown leaves a note."""
+"""Converts an MCP result to text and images for a model. Other content is replaced by a note."""
 
 import base64
 import json
@@ -22,7 +22,8 @@ from stepwell.models.prompt.images import read_image
 from stepwell.text import clean, clean_json
 from stepwell.tools.spec import PREVIEW_CHARACTERS, ToolResult
 
-_WRAPPERS = (["result"], ["content"])  # Under which servers repeat their text.
+# Keys under which servers repeat their text as structured content.
+_WRAPPERS = (["result"], ["content"])
 
 
 def as_result(answer: CallToolResult | ReadResourceResult | GetPromptResult) -> ToolResult:
@@ -41,7 +42,8 @@ def as_result(answer: CallToolResult | ReadResourceResult | GetPromptResult) -> 
 def _joined(parts: Iterable[str | Image], *, is_error: bool = False) -> ToolResult:
     listed = list(parts)
     if sum(len(_text(part)) + 1 for part in listed) > PREVIEW_CHARACTERS:
-        listed.sort(key=lambda part: isinstance(part, str))  # Or the preview might lose an image.
+        # Images go first, so that cutting the result to a preview does not drop one.
+        listed.sort(key=lambda part: isinstance(part, str))
     images = tuple(part for part in listed if isinstance(part, Image))
     return ToolResult(clean("\n".join(map(_text, listed))), is_error, images)
 
@@ -80,7 +82,7 @@ def _decoded(text: str) -> bytes:
 
 
 def _adds_to(structured: Any, parts: list[str | Image]) -> bool:
-    """Most servers give their structured result as text too, and once is enough."""
+    """Return whether structured content adds to the text. Most servers send the same in both."""
     if structured is None or not any(parts):
         return structured is not None
     if isinstance(structured, dict) and list(structured) in _WRAPPERS:

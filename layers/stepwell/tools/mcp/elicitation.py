@@ -1,4 +1,4 @@
-"""A server's question, as a pending decision. It names the server, and links only to the web."""
+"""Turns an MCP server's question into a decision for a person, and the verdict into its answer."""
 
 from stepwell.errors import ToolError
 from stepwell.project.schemas import check_schema
@@ -9,7 +9,7 @@ _ACTIONS = {"approved": "accept", "denied": "decline", "expired": "cancel"}
 
 
 def question(source: str, params: Json) -> Json:
-    """A decision's details."""
+    """Return the decision's details. They name the server, and any link must be http(s)."""
     details = {"source": source, "message": params["message"]}
     if params.get("mode") == "url":
         if not params["url"].lower().startswith(("https://", "http://")):

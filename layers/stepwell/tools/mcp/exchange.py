@@ -1,4 +1,4 @@
-"""What passes between a caller and the MCP client. None of it needs the SDK."""
+"""The values that pass between the MCP client and its callers. They do not import the SDK."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -17,14 +17,14 @@ Sample = Callable[[Json], Awaitable[Json]]  # From a sampling request's params t
 
 @dataclass(frozen=True)
 class Peer:
-    """A server as one caller reaches it. Equal `key`s share a connection, and nobody else does."""
+    """A server as one caller reaches it. Only peers with the same `key` share a connection."""
 
     source: str
     server: McpServer  # With its variables and bound headers filled in.
     root: Path = Path()
     auth: "Authorization | None" = None
     sample: Sample | None = None
-    owner: tuple[str, ...] = ()  # Whose `auth` and `sample` these are.
+    owner: tuple[str, ...] = ()  # Identifies the caller that `auth` and `sample` belong to.
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -33,11 +33,11 @@ class Peer:
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a server needs before it finishes a call, and what has been gathered for it so far."""
+    """A server's open requests for input during a call, and the answers gathered so far."""
 
     requests: dict[str, Json] = field(default_factory=dict)
     answers: dict[str, Json] = field(default_factory=dict)
-    state: str | None = None  # The server's own, sent back unchanged.
+    state: str | None = None  # The server's opaque state, which is sent back unchanged.
 
     def answering(self, key: str, answer: Json) -> "Inputs":
         rest = {other: request for other, request in self.requests.items() if other != key}
@@ -46,7 +46,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Round:
-    """What goes with one request of a call, besides its arguments."""
+    """The inputs and callbacks that accompany one request of a call."""
 
     inputs: Inputs = field(default_factory=Inputs)
     report: Report | None = None

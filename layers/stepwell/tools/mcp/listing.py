@@ -1,4 +1,4 @@
-"""All that a server offers, as tools: its own, one for each prompt, and two for its resources."""
+"""Lists an MCP server's tools, adding a tool for each of its prompts and two for its resources."""
 
 import json
 import logging
@@ -66,14 +66,14 @@ async def _added(client: Client, peer: Peer) -> list[ToolSpec]:
     if has.prompts:
         prompts = await _optional(every_page(client.list_prompts, "prompts"))
         specs += [_prompt(peer, prompt) for prompt in prompts]
-    # A model that may write any URI could put another caller's value in it.
+    # Bound servers get no resource tools, since a model could put another user's value in a URI.
     if has.resources and not peer.server.bind.arguments and await _has_resources(client):
         specs += resource_tools(peer.source, peer.server)
     return specs
 
 
 async def _has_resources(client: Client) -> bool:
-    """SDKs declare the capability for servers that have none."""
+    """Check for resources by listing them, since SDKs declare the capability even without any."""
     page = await _optional(client.list_resources())
     if page and (page.resources or page.next_cursor):
         return True
@@ -82,7 +82,7 @@ async def _has_resources(client: Client) -> bool:
 
 
 async def _optional(listing: Awaitable[Any]) -> Any:
-    """A fault in these lists must not cost the server its tools."""
+    """Treat a failure to list prompts or resources as an empty list, so the tools stay usable."""
     try:
         return await listing
     except (ConnectionClosedError, SessionNotFoundError):
@@ -125,7 +125,7 @@ def _prompt(peer: Peer, prompt: Prompt) -> ToolSpec:
 
 
 def _bound(peer: Peer, spec: ToolSpec) -> ToolSpec:
-    """A binding is the whole server's, and each tool gets the part that it has parameters for."""
+    """Hide from a tool's schema those of the server's bound arguments that the tool takes."""
     bind = peer.server.bind
     flat: Json = offer(spec)["function"]["parameters"] if bind.arguments else {}
     if not (names := [name for name in bind.arguments if name in flat["properties"]]):

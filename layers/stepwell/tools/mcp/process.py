@@ -1,4 +1,7 @@
-"""A stdio server's command means the same on Lambda, which has no scripts, no uvx and no home."""
+"""Resolves a stdio server's command, so that it works both locally and on Lambda.
+
+Lambda has no console scripts, no uvx and no home folder, so each is substituted there.
+"""
 
 import os
 import shutil
@@ -13,10 +16,16 @@ from stepwell.errors import ProjectError
 from stepwell.project.config import McpServer
 from stepwell.tools.mcp.uvx import read_uvx
 
-# What Python needs there to start, and the role, which stands in for a laptop's ~/.aws.
+# A server on Lambda inherits what Python needs to start, and the role's AWS credentials.
 _FROM_LAMBDA = (
-    *("LD_LIBRARY_PATH", "LANG", "TZ", "AWS_REGION", "AWS_DEFAULT_REGION"),
-    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    "LD_LIBRARY_PATH",
+    "LANG",
+    "TZ",
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
 )
 _RUN_ENTRY_POINT = (
     "import pkgutil, sys; entry = sys.argv[1]; del sys.argv[:2]; "
@@ -25,7 +34,7 @@ _RUN_ENTRY_POINT = (
 
 
 def command_for(server: McpServer, root: Path, cwd: Path) -> tuple[list[str], dict[str, str]]:
-    """The words to run, and the variables to run them with."""
+    """Return the command line that starts a server, and its environment variables."""
     if not cwd.is_dir():
         raise ProjectError(f"its cwd, {server.cwd!r}, is not a folder")
     if "AWS_LAMBDA_FUNCTION_NAME" in os.environ:

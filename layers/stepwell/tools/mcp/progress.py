@@ -1,4 +1,4 @@
-"""A server may report as often as it likes. A run gets two reports a second, and the last."""
+"""Limits an MCP server's progress reports to two a second, plus the one that reports completion."""
 
 import asyncio
 import math
@@ -35,7 +35,8 @@ async def throttled(report: Report | None) -> AsyncIterator[Throttle]:
     throttle = Throttle(report)
     try:
         yield throttle
-        await throttle.turn.acquire()  # A report that comes after its call's result is dropped.
+        # Wait for a report that is being written, since it would be dropped after the result.
+        await throttle.turn.acquire()
         throttle.turn.release()
     finally:
         throttle.report = None  # In the toolbox, a late report would reach the next caller.

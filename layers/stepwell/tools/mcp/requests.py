@@ -1,4 +1,7 @@
-"""One request of a call, on an open connection. It ends in a result, or in questions."""
+"""Sends one request of a call on an open connection.
+
+The reply is a result or a request for input.
+"""
 
 from typing import Any
 

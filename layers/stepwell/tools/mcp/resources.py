@@ -1,4 +1,7 @@
-"""A server's resources: read by a model through two tools, or attached to an agent by URI."""
+"""An MCP server's resources.
+
+A model lists and reads them with two tools, or an agent attaches them.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -45,7 +48,7 @@ def attached_uris(revision: "Revision", source: str) -> list[str]:
 
 
 def attachment(read: ToolResult | Inputs) -> Json:
-    """As it is stored: its `text`, or an `error`."""
+    """Convert a resource that was read to its stored form, which has `text` or `error`."""
     if isinstance(read, Inputs):
         return {"error": "It can't be read without a person or a model."}
     if read.is_error:

@@ -1,4 +1,4 @@
-"""A server borrows the agent's model. It sends text alone, and sees nothing of the conversation."""
+"""MCP sampling: a server calls the agent's model, with text only and none of the conversation."""
 
 from stepwell.errors import RunError, ToolError
 from stepwell.models.messages import Message, Reply, UserMessage

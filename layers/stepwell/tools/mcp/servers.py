@@ -24,7 +24,8 @@ from stepwell.tools.mcp.resources import attachment, reader
 from stepwell.tools.spec import ToolResult, ToolSpec
 from stepwell.tools.toolbox import ask_toolbox
 
-_SERVER_START_SECONDS = 25  # The toolbox keeps a server's deadline itself, once it is connected.
+# Time for a server to start. Once connected, the toolbox enforces the call's timeout itself.
+_SERVER_START_SECONDS = 25
 
 
 async def server_tools(
@@ -47,7 +48,10 @@ async def server_tools(
 async def server_resources(
     host: Host, source: str, server: McpServer, uris: Sequence[str], scope: Scope | None = None
 ) -> Json:
-    """Read for nobody in particular, since every caller is shown them."""
+    """Read the resources that agents attach.
+
+    No user's identity is sent, since every caller is shown them.
+    """
 
     async def read(uri: str) -> Json:
         spec, servers = reader(source, server), {source: server}
@@ -97,9 +101,11 @@ async def _peer(
     caller: ToolContext,
     round: Round,
 ) -> Peer:
+    """Return a server's settings for this caller, with secrets and bound headers filled in."""
     if source not in servers:
         raise ProjectError(f"The project no longer has an MCP server named {source!r}.")
-    server = await _expanded(host, source, servers[source])  # First: a caller's ${…} stays text.
+    # Variables are expanded before binding, so that `${…}` in a caller's value stays plain text.
+    server = await _expanded(host, source, servers[source])
     both = [*server.headers.items(), *bound_headers(server.bind, caller).items()]
     headers = {name.lower(): value for name, value in both} if server.bind.headers else None
     peer = Peer(source, server.model_copy(update={"headers": headers or server.headers}))
@@ -120,7 +126,11 @@ async def _authorized(
 
 
 def _bound(peer: Peer, spec: ToolSpec, arguments: Json, caller: ToolContext) -> Json:
-    """A tool may take arguments that it does not declare, so the model's are replaced too."""
+    """Apply the bound arguments.
+
+    A tool may accept arguments that it does not declare, so any bound name that the model sent is
+    replaced too.
+    """
     names = {*spec.settings.get("bound", ()), *arguments}
     origins = {name: origin for name, origin in peer.server.bind.arguments.items() if name in names}
     return arguments | bound(origins, caller)
@@ -152,5 +162,5 @@ async def _expanded(host: SecretStore, source: str, server: McpServer) -> McpSer
 
 
 async def _load_sdk() -> None:
-    """The import takes a second, in which other runs must go on."""
+    """Import the SDK in a thread, so that the slow import does not block other runs."""
     await asyncio.to_thread(import_module, "stepwell.tools.mcp.client")

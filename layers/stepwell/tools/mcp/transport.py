@@ -1,4 +1,7 @@
-"""The ways to reach an MCP server. No message here quotes an address: it may hold a secret."""
+"""The MCP transports: stdio, streamable HTTP and SSE.
+
+Errors omit the URL, which may hold a secret.
+"""
 
 import sys
 from collections.abc import AsyncIterator, Callable
@@ -20,7 +23,7 @@ _EXIT_SECONDS = 1
 
 
 class HttpStatus(httpx2.RequestError):
-    """The SDK would report these as the tool's own failure, and hide the status."""
+    """An HTTP error status. The SDK would hide it and report a failure of the tool itself."""
 
     def __init__(self, status: int) -> None:
         super().__init__(f"it answered HTTP {status} {httpx2.codes.get_reason_phrase(status)}")
@@ -52,7 +55,10 @@ async def transport(peer: Peer, *, sse: bool = False) -> AsyncIterator[Any]:
 
 
 def _http_client(peer: Peer, check: Callable[[httpx2.Response], Any]) -> httpx2.AsyncClient:
-    """Every request to a server is sent by one of these."""
+    """Make the HTTP client for a server.
+
+    `check` inspects each response that auth does not handle.
+    """
 
     async def unless_handled(response: httpx2.Response) -> None:
         if not (peer.auth and peer.auth.handles(response)):

@@ -1,6 +1,6 @@
-"""Lambda cannot install at run time, so a deploy installs what `uvx PACKAGE` would have.
+"""Parses `uvx PACKAGE` commands, whose packages a deploy installs because Lambda cannot.
 
-The deploy and the toolbox both read the command here, so they agree on where it is installed.
+The deploy and the toolbox both use this module, so they agree on where a package is.
 """
 
 import hashlib
@@ -11,7 +11,8 @@ from pathlib import Path, PurePath
 
 from stepwell.errors import ProjectError
 
-_VALUED = {"--from", "--with", "-w", "--python", "-p"}  # The Python is always the function's.
+# Options that take a value. `--python` is ignored, since the function's Python is used.
+_VALUED = {"--from", "--with", "-w", "--python", "-p"}
 _IDLE = {"--quiet", "-q", "--isolated", "--no-cache", "-n", "--refresh", "--no-progress"}
 
 
@@ -23,7 +24,7 @@ class Uvx:
 
     @property
     def folder(self) -> Path:
-        """From the project's root. As with uvx, a server shares its packages with nothing else."""
+        """Where the packages go, relative to the project. As with uvx, they are isolated."""
         digest = hashlib.sha256("\n".join(self.requirements).encode()).hexdigest()
         return Path(".stepwell", "servers", digest[:16])
 

@@ -1,4 +1,8 @@
-"""A run calls the version that it started with, but only if the latest definitions permit it."""
+"""The adapter for registered tools, which calls an HTTP endpoint or a Lambda function.
+
+A run calls the version of the tool that it started with, but permissions come from the latest
+definitions, so revoking one takes effect at once.
+"""
 
 from collections.abc import Collection
 
@@ -33,7 +37,7 @@ async def invoke(call: Invocation) -> ToolResult:
 
 
 async def _check_permitted(call: Invocation, config: ProjectConfig) -> None:
-    """The tool and all that it depends on, however indirectly, must be there for this caller."""
+    """Raise unless the tool and all its transitive dependencies exist and permit this caller."""
     seen: set[str] = set()
     wanted = {call.spec.name}
     while wanted:
@@ -44,6 +48,7 @@ async def _check_permitted(call: Invocation, config: ProjectConfig) -> None:
 
 
 def _needs(call: Invocation, config: ProjectConfig, name: str, body: Json | None) -> list[str]:
+    """Check that one tool exists and permits the caller, and return its dependencies."""
     own = call.spec.name
     subject = own if name == own else f"{own} depends on {name}, which"
     source, slash, _ = name.partition("/")

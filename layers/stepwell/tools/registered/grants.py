@@ -1,4 +1,4 @@
-"""A manifest uses only the secrets, addresses and functions that the operator has listed."""
+"""Checks that the operator allows the secrets, addresses and functions that a manifest uses."""
 
 import httpx
 

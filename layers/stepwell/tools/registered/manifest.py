@@ -1,4 +1,7 @@
-"""The shape of a manifest. It is stored, so a field is never renamed or removed."""
+"""The manifest that describes a registered tool.
+
+It is stored, so never rename or remove a field.
+"""
 
 import re
 from typing import Annotated, Any, Literal, Self

@@ -1,4 +1,4 @@
-"""A tenant's manifests. At every version, their dependencies exist and form no cycle."""
+"""Stores a tenant's manifests. Every change keeps their dependencies present and free of cycles."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -35,7 +35,7 @@ class ToolVersion(BaseModel):
 async def register(
     scope: Scope, catalog: Catalog, revision: Revision, name: str, manifest: Manifest
 ) -> ToolVersion:
-    """A manifest that has not changed keeps its version."""
+    """Check a manifest and store it. An unchanged manifest keeps its version."""
     try:
         check_grants(manifest, revision.config, scope.name)
     except ToolError as error:
@@ -76,7 +76,10 @@ async def history(scope: Scope, name: str) -> list[ToolVersion]:
 
 @asynccontextmanager
 async def _locked(scope: Scope) -> AsyncIterator[tuple[Scope, dict[str, list[str]]]]:
-    """Two changes that are each sound could together leave a cycle or a gap."""
+    """Lock the tenant's manifests, and yield the transaction and each tool's dependencies.
+
+    Without the lock, two valid changes could together leave a cycle or a missing dependency.
+    """
     async with scope.transaction() as tx:
         await tx.rows("SELECT pg_advisory_xact_lock(hashtext(%s))", PREFIX + scope.name)
         yield tx, {row["name"]: row["needs"] or [] for row in await tx.rows(_NEEDS, PREFIX)}

@@ -1,4 +1,7 @@
-"""Calls an operation of one of the project's APIs. The operator chose its address: no guard."""
+"""The adapter for a project's REST APIs.
+
+The operator chose their addresses, so no guard applies.
+"""
 
 from stepwell.errors import StepwellError, ToolError, Unavailable
 from stepwell.project.config import Api
@@ -31,7 +34,7 @@ async def _call(call: Invocation, source: str, api: Api) -> ToolResult:
     auth = await authorization(
         api.auth, source, url, call.host, call.scope, call.user, run=call.run
     )
-    # Read now: once the request is sent, a failure here must not say that it was not.
+    # Read the secrets before sending. A failure afterwards would wrongly say that nothing was sent.
     sent = (await secrets_in([after_host(api.base_url), *api.headers.values()], secret)).values()
     reply = await exchange(request, connector(), call.spec.timeout, auth=auth)
     return result_of(reply, [*sent, *(auth.credentials_in(reply.head.request) if auth else ())])

@@ -1,4 +1,4 @@
-"""An OpenAPI document becomes tools. An operation that cannot be one costs only itself."""
+"""Turns an OpenAPI document into tools. An unusable operation is left out with a warning."""
 
 import asyncio
 import re
@@ -64,7 +64,7 @@ def _operations(document: Json, file: str, warn: Warn) -> Iterator[tuple[str, st
         if path.startswith("x-"):
             continue
         try:
-            if not path.startswith("/"):  # It would run on from the host's name.
+            if not path.startswith("/"):  # Otherwise the path would become part of the host's name.
                 raise ValueError("a path starts with /")
             item = follow(document, node)
             yield from ((path, method, item) for method in _METHODS if method in item)
@@ -94,7 +94,8 @@ def _check(source: str, api: Api, operations: list[Operation]) -> None:
     if not api.base_url and not all(it.server for it in operations):
         raise ProjectError(f"{where}.base_url: is required, as {api.openapi} has no whole URL.")
     bound = {name for it in operations for name in it.bind.arguments}
-    for name in api.bind.arguments.keys() - bound:  # A slip here would leave it to the model.
+    # A misspelt name would leave the real argument for the model to choose.
+    for name in api.bind.arguments.keys() - bound:
         known = {parameter.name for it in operations for parameter in it.parameters}
         raise ProjectError(
             f"{where}.bind.arguments: no operation takes {name!r}. {nearest(name, known)}"

@@ -1,4 +1,7 @@
-"""How a tool's arguments map onto an HTTP request. These are stored, in `ToolSpec.settings`."""
+"""How a tool's arguments map onto an HTTP request.
+
+These models are stored in `ToolSpec.settings`.
+"""
 
 import re
 from typing import Literal
@@ -23,7 +26,7 @@ class Parameter(BaseModel):
 
 class Body(BaseModel):
     media_type: str
-    bound: list[str] = []  # Its fields that are bound.
+    bound: list[str] = []  # The names of the body's bound fields.
     fields: dict[str, Parameter] = {}  # A form's fields that have a style of their own.
 
 
@@ -34,7 +37,8 @@ class Operation(BaseModel):
     body: Body | None = None
     server: str | None = None  # As the document gives it.
     bind: Bind = Bind()
-    reserved: list[str] = []  # Bound elsewhere in its API. A server may read them here too.
+    # Names bound in the API's other operations. The model may not send them here either.
+    reserved: list[str] = []
 
     @property
     def hidden(self) -> list[str]:

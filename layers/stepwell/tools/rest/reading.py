@@ -1,4 +1,4 @@
-"""One OpenAPI operation, read as a tool's parameters and the way to send them."""
+"""Reads one OpenAPI operation into a tool's parameter schema and the `Operation` that sends it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,13 +20,19 @@ from stepwell.tools.rest.operation import (
 from stepwell.tools.rest.schemas import Schemas, follow, literal
 
 _OUR_HEADERS = {
-    *("accept", "accept-encoding", "authorization", "content-length", "content-type", "host"),
-    *("idempotency-key", "transfer-encoding"),
+    "accept",
+    "accept-encoding",
+    "authorization",
+    "content-length",
+    "content-type",
+    "host",
+    "idempotency-key",
+    "transfer-encoding",
 }
 
 
 class Reading:
-    """Raises ValueError, with the reason, if the operation cannot be a tool."""
+    """One parsed operation. The constructor raises `ValueError` if it cannot be a tool."""
 
     def __init__(self, document: Json, api: Api, item: Json, path: str, method: str) -> None:
         self._document, self._api, self._item = document, api, item
@@ -104,10 +110,11 @@ class Reading:
         return Body(media_type=media_type, bound=sorted(set(bound)), fields=fields)
 
     def _hidden(self, schema: Any, bound: list[str]) -> Any:
-        """Without its bound fields, whose names are added to `bound`."""
+        """Return a schema without its bound fields, and add their names to `bound`."""
         if not isinstance(schema, dict):
             return schema
-        if not isinstance(schema.get("required", []), list):  # A habit from Swagger.
+        # Swagger 2 documents put a boolean here.
+        if not isinstance(schema.get("required", []), list):
             schema = {**schema, "required": []}
         names = [*schema.get("properties", {}), *schema.get("required", [])]
         bound += [name for name in names if name in self._api.bind.arguments]
@@ -143,7 +150,7 @@ def _styled(name: str, argument: str, place: Any, node: Json) -> Parameter:
 
 
 def _media_type(content: Json) -> tuple[str, str] | None:
-    """The best that the operation takes: as it is declared, and as it is sent."""
+    """Choose the body's media type, and return it both as declared and as it will be sent."""
     plain = {declared: declared.partition(";")[0].strip().lower() for declared in content}
     choices = [
         *((it, "application/json" if "*" in it else it) for it in content if is_json(it)),

@@ -1,4 +1,7 @@
-"""Arguments stay data: none can change the endpoint, add a header or replace a bound value."""
+"""Builds the HTTP request for a call to an operation.
+
+No argument can change the endpoint, add a header or replace a bound value.
+"""
 
 import json
 import re
@@ -82,7 +85,11 @@ def _path(template: str, given: Given) -> str:
 
 
 def _pairs(given: Given, place: str, taken: Collection[str]) -> Iterator[str]:
-    """An exploded object's keys become names, and must not pose as another parameter."""
+    """Yield `name=value` pairs.
+
+    An exploded object's keys become names, so a key that would pose as another parameter is
+    refused.
+    """
     reserved = {name.casefold() for name in taken}
     for parameter, value in given:
         for name, text in styles.pairs(parameter, value) if parameter.place == place else []:
@@ -93,7 +100,7 @@ def _pairs(given: Given, place: str, taken: Collection[str]) -> Iterator[str]:
 
 
 def _stem(name: str) -> str:
-    """Many servers read `Owner` and `owner[]` as `owner`."""
+    """Reduce a name as many servers do, which read `Owner` and `owner[]` as `owner`."""
     return name.partition("[")[0].strip().casefold()
 
 

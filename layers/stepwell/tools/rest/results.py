@@ -1,4 +1,4 @@
-"""What the model is told of a response. A secret that a server repeats is not passed on."""
+"""Turns an HTTP response into a tool's result, redacting any secret that the server repeats."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from stepwell.text import clean
 from stepwell.tools.http.exchange import Reply
 from stepwell.tools.spec import ToolResult
 
-_GATEWAY_GAVE_UP = (502, 504)  # The server behind it may have gone on.
+_GATEWAY_GAVE_UP = (502, 504)  # The server behind the gateway may still have done the work.
 
 
 def result_of(reply: Reply, secrets: Iterable[str | None]) -> ToolResult:

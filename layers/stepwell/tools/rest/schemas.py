@@ -1,4 +1,4 @@
-"""An OpenAPI document's schemas, as JSON Schema for requests. Nothing outside it is ever read."""
+"""Converts an OpenAPI document's schemas to JSON Schema. References to other files are refused."""
 
 import json
 import re
@@ -13,20 +13,30 @@ _MANY = {"allOf", "anyOf", "oneOf", "prefixItems"}
 _NAMED = {"properties", "patternProperties", "dependentSchemas"}
 _WORDS = {"type", "enum", "const", "default", "description", "title", "format", "examples"}
 _LITERALS = {
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "uniqueItems"),
-    *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
+    "minimum",
+    "maximum",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "uniqueItems",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+    "minProperties",
+    "maxProperties",
 }
 
 
 def literal(value: Any) -> Any:
-    """Published documents often quote a number or a boolean, as in `"required": "false"`."""
+    """Unquote a number or a boolean. Published documents often have `"required": "false"`."""
     with suppress(ValueError):
         return json.loads(value) if isinstance(value, str) else value
     return value
 
 
 def follow(document: Json, node: Any) -> Any:
-    """What a `$ref` stands for, with the keys beside it laid on top."""
+    """Resolve a `$ref`. Keys beside the reference override those of its target."""
     seen = set()
     while isinstance(node, dict) and isinstance(reference := node.get("$ref"), str):
         if reference in seen:
@@ -59,7 +69,7 @@ class Schemas:
         return _modern(schema, node)
 
     def opened(self, node: Any, within: tuple[Any, ...] = ()) -> Any:
-        """`node` with no `$ref` between it and its own fields, so that some can be hidden."""
+        """Inline the references to a schema's own fields, so that bound ones can be hidden."""
         if not isinstance(node, dict) or node in within:
             return node
         schema, within = follow(self._document, node), (*within, node)
@@ -101,7 +111,7 @@ class Schemas:
 
 
 def _modern(schema: Json, node: Json) -> Json:
-    """Where OpenAPI departs from JSON Schema."""
+    """Rewrite the keywords that OpenAPI defines differently from JSON Schema."""
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
             schema[flag] = schema.pop(bound)
@@ -118,7 +128,7 @@ def _modern(schema: Json, node: Json) -> Json:
 
 
 def _pattern(node: Json) -> Json:
-    """One that Python cannot read, such as `\\p{L}`, is left for the server to check."""
+    """Keep a pattern that Python can compile. The server checks any other, such as `\\p{L}`."""
     with suppress(KeyError, re.error):
         return {"pattern": re.compile(node["pattern"]).pattern}
     return {}

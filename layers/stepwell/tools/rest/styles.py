@@ -1,4 +1,4 @@
-"""OpenAPI's ways to spell a value. Data is escaped before it is joined, so it adds no structure."""
+"""Serializes parameters in OpenAPI's styles. Values are escaped, so they cannot add delimiters."""
 
 import json
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ def escape(value: Any) -> str:
 
 
 def pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
-    """Escaped names and values, for a query, a form or a cookie."""
+    """Return the escaped names and values for a query, a form or a cookie."""
     name = escape(parameter.name)
     if parameter.style == "json":
         return [(name, escape(json.dumps(value, ensure_ascii=False)))]

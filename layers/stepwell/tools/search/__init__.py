@@ -1,1 +1,1 @@
-"""Finds the few tools that fit a task among thousands. It only ever ranks those it is given."""
+"""Tool search: picks the few tools that fit a task, from among those that an agent may use."""

@@ -1,7 +1,7 @@
-"""A process's indexes of tools.
+"""Searches an agent's tools, and runs the job that embeds their descriptions.
 
-A search waits for the vectors that it needs. If they cannot be had it compares keywords, and says
-that it is partial.
+Each process caches its indexes. A search waits for the vectors that it needs. If they do not
+arrive, it ranks by keywords alone and reports that the ranking is partial.
 """
 
 import asyncio
@@ -30,11 +30,12 @@ log = logging.getLogger(__name__)
 
 WAIT_SECONDS = 30  # How long a search waits for the job that embeds its tools.
 MOST_AWAITED = 256  # A search does not wait while more tools than this lack a vector.
-RETRY_SECONDS = 30  # Before a job that has not delivered is asked for again.
-FIRST_BACKOFF = 2  # Of a job that failed. It doubles at each failure.
-_MAX_FAILURES = 7  # About four minutes' worth. After that, the next search asks again.
+RETRY_SECONDS = 30  # How long before a job that stored nothing is queued again.
+FIRST_BACKOFF = 2  # Seconds before a failed job is retried. The wait doubles each time.
+_MAX_FAILURES = 7  # These take about four minutes. The next search then queues a new job.
 _POLL_SECONDS = 0.25
-JOB_SECONDS = 40  # Then the job hands the rest to another, well within `upkeep`'s timeout.
+# After this long a job queues another for the rest, well within `upkeep`'s timeout.
+JOB_SECONDS = 40
 _QUERY_END = 1000  # Characters that are read at each end of a long query.
 _INDEXES, _QUERIES = 16, 1024
 _PARTIAL = "(Only keywords could be compared just now, so other tools may fit. Try other words.)"
@@ -47,8 +48,8 @@ class Ranking:
 
 
 @dataclass
-class Shelf:
-    """One set of tools, indexed, and as many of their vectors as have been read."""
+class IndexedTools:
+    """The index of one set of tools, and those of their vectors that have been loaded."""
 
     index: Index
     digests: list[str]
@@ -62,39 +63,43 @@ class Finder:
     ) -> None:
         self._database, self._host = database, host
         self._definitions, self._catalog = definitions, catalog
-        self._shelves: dict[Any, asyncio.Task[Shelf]] = {}
-        self._by_offer: dict[Any, tuple[Offer, asyncio.Task[Shelf]]] = {}
+        self._indexes: dict[Any, asyncio.Task[IndexedTools]] = {}
+        self._by_offer: dict[Any, tuple[Offer, asyncio.Task[IndexedTools]]] = {}
         self._queries: dict[Any, bytes] = {}
 
     async def search(
         self, revision: Revision, patterns: Sequence[str], query: str, limit: int, embed: Embed
     ) -> list[str]:
-        """The names in `rank`, for a caller that has nobody to tell if they are partial."""
+        """Return the names that `rank` finds, without saying whether the ranking is partial."""
         return (await self.rank(revision, patterns, query, limit, embed)).names
 
     async def rank(
         self, revision: Revision, patterns: Sequence[str], query: str, limit: int, embed: Embed
     ) -> Ranking:
-        """The best of the tools that `patterns` choose. Built-ins are not searched."""
+        """Rank the tools that `patterns` select against a query.
+
+        Built-in tools are not searched.
+        """
         if not (query := query.strip()) or not limit:
             return Ranking([])
         if len(query) > 2 * _QUERY_END:
             query = f"{query[:_QUERY_END]} {query[-_QUERY_END:]}"
         model = revision.embedding_model
-        shelf = await self._shelf(model, await self._catalog.offer(revision, patterns))
-        if not model or not shelf.digests:
-            return Ranking(shelf.index.rank(query, None, limit))
+        indexed = await self._index_of(model, await self._catalog.offer(revision, patterns))
+        if not model or not indexed.digests:
+            return Ranking(indexed.index.rank(query, None, limit))
         vector = None
-        if await self._count_missing(shelf, revision, patterns) <= MOST_AWAITED:
+        if await self._count_missing(indexed, revision, patterns) <= MOST_AWAITED:
             vector = await self._vector_of(revision.tenant, query, model, embed)
         if vector:  # The model works, so the job is worth waiting for.
-            await self._wait_for_vectors(shelf, revision, patterns)
-        partial = not (vector and shelf.index.has_vectors)
-        return Ranking(shelf.index.rank(query, vector, limit), partial=partial)
+            await self._wait_for_vectors(indexed, revision, patterns)
+        partial = not (vector and indexed.index.has_vectors)
+        return Ranking(indexed.index.rank(query, vector, limit), partial=partial)
 
     async def search_tools(
         self, revision: Revision, agent: Agent, query: str, limit: int = FOUND
     ) -> ToolResult:
+        """Carry out a model's call to the `search_tools` tool."""
         ranking = await self.rank(revision, agent.tools, query, int(limit), embed_in_step)
         tools = (await self._catalog.offer(revision, agent.tools)).tools
         result = findings(tools[name] for name in ranking.names if name in tools)
@@ -103,13 +108,16 @@ class Finder:
         return result
 
     async def prepare(self, revision: Revision) -> None:
-        """Start on the vectors that the agents will need."""
+        """Queue embedding jobs for the agents that have enough tools to need search."""
         for agent in revision.agents.values() if revision.embedding_model else ():
             if are_many(await self._tools(revision, agent.tools), agent.tool_search):
                 await self._ask_for_vectors(revision, agent.tools)
 
     async def compute_vectors(self, job: EmbedToolsJob) -> None:
-        """The project's tools come first, so that every tenant shares their vectors."""
+        """Run an embedding job.
+
+        The project's tools go first, so that all tenants share their vectors.
+        """
         deadline = time.monotonic() + JOB_SECONDS
         indexer = vectors.Indexer(self._host, deadline, failures=job.get("failures", 0))
         try:
@@ -141,41 +149,51 @@ class Finder:
     async def _tools(self, revision: Revision, patterns: Sequence[str]) -> list[ToolSpec]:
         return _searchable(await self._catalog.offer(revision, patterns))
 
-    async def _shelf(self, model: Model | None, offer: Offer) -> Shelf:
-        """An offer is held beside its shelf, so that no other object can take its id."""
+    async def _index_of(self, model: Model | None, offer: Offer) -> IndexedTools:
+        """Return an offer's index.
+
+        The cache holds the offer too, so that its `id` is not reused.
+        """
         if (key := (id(offer), repr(model))) not in self._by_offer:
-            _keep(self._by_offer, key, (offer, self._shelving(model, _searchable(offer))), _INDEXES)
+            _keep(self._by_offer, key, (offer, self._indexing(model, _searchable(offer))), _INDEXES)
         return await asyncio.shield(self._by_offer[key][1])
 
-    def _shelving(self, model: Model | None, tools: list[ToolSpec]) -> asyncio.Task[Shelf]:
-        """Keyed by its tools' words, so that it outlasts revisions and is shared by tenants."""
+    def _indexing(self, model: Model | None, tools: list[ToolSpec]) -> asyncio.Task[IndexedTools]:
+        """Find or start building an index.
+
+        The key is the tools' text, so revisions and tenants with the same tools share one.
+        """
         key = repr(model), tuple([it.name for it in tools]), tuple([it.description for it in tools])
-        task = self._shelves.pop(key, None)
+        task = self._indexes.pop(key, None)
         task = task or asyncio.create_task(asyncio.to_thread(_build, model, tools))
-        _keep(self._shelves, key, task, _INDEXES)
+        _keep(self._indexes, key, task, _INDEXES)
         return task
 
     async def _wait_for_vectors(
-        self, shelf: Shelf, revision: Revision, patterns: Sequence[str]
+        self, indexed: IndexedTools, revision: Revision, patterns: Sequence[str]
     ) -> None:
         deadline = time.monotonic() + WAIT_SECONDS
-        while await self._count_missing(shelf, revision, patterns) and time.monotonic() < deadline:
+        while (
+            await self._count_missing(indexed, revision, patterns) and time.monotonic() < deadline
+        ):
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _count_missing(
-        self, shelf: Shelf, revision: Revision, patterns: Sequence[str]
+        self, indexed: IndexedTools, revision: Revision, patterns: Sequence[str]
     ) -> int:
-        """Read the vectors that have been stored, ask for the rest, and count the rest."""
-        missing = set() if shelf.index.has_vectors else set(shelf.digests) - shelf.vectors.keys()
+        """Load the stored vectors, queue a job for any that are missing, and count those."""
+        missing = (
+            set() if indexed.index.has_vectors else set(indexed.digests) - indexed.vectors.keys()
+        )
         if not missing:
             return 0
         found = await vectors.stored(self._database.tenant(revision.tenant), missing)
-        shelf.vectors |= found
-        missing -= shelf.vectors.keys()
+        indexed.vectors |= found
+        missing -= indexed.vectors.keys()
         if not missing:
-            shelf.index.add_vectors([shelf.vectors[digest] for digest in shelf.digests])
-        elif time.time() > shelf.ask_after:
-            shelf.ask_after = time.time() + RETRY_SECONDS
+            indexed.index.add_vectors([indexed.vectors[digest] for digest in indexed.digests])
+        elif time.time() > indexed.ask_after:
+            indexed.ask_after = time.time() + RETRY_SECONDS
             await self._ask_for_vectors(revision, patterns)
         return len(missing)
 
@@ -203,8 +221,10 @@ def _searchable(offer: Offer) -> list[ToolSpec]:
     return [tool for tool in offer.tools.values() if tool.adapter != "builtin"]
 
 
-def _build(model: Model | None, tools: list[ToolSpec]) -> Shelf:
-    return Shelf(Index(tools), [vectors.digest(model, tool) for tool in tools] if model else [])
+def _build(model: Model | None, tools: list[ToolSpec]) -> IndexedTools:
+    return IndexedTools(
+        Index(tools), [vectors.digest(model, tool) for tool in tools] if model else []
+    )
 
 
 def _keep(cache: dict[Any, Any], key: Any, value: Any, size: int) -> None:

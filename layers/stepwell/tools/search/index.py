@@ -1,4 +1,4 @@
-"""Ranks a fixed list of tools, in memory. The same query always gives the same order."""
+"""Ranks a fixed list of tools in memory, by BM25 and vector similarity. The order is repeatable."""
 
 import heapq
 import math
@@ -12,18 +12,21 @@ from stepwell.models.prompt.toolspecs import alias
 from stepwell.models.request import Tool
 
 SATURATION, LENGTH_PENALTY = 1.2, 0.75  # BM25's k1 and b, at their usual values.
-MEANING_WEIGHT = 3  # Against 1 for keywords, each in its own standard deviations.
+MEANING_WEIGHT = 3  # The weight of similarity, where keywords have 1. Both are z-scores.
 _EMBEDDED_CHARACTERS = 1000
 
 
 def text_of(tool: Tool) -> str:
-    """What is embedded. Its source is left to keywords, since it would make its tools all alike."""
+    """Return the text to embed.
+
+    The source's name is left out, since it would make all of the source's tools look alike.
+    """
     name = spaced(tool.name.split("/", 1)[-1])
     return " ".join(f"{name}: {tool.description}".split())[:_EMBEDDED_CHARACTERS]
 
 
 def pack(vector: Sequence[float]) -> bytes:
-    """A signed byte for each dimension. Only the direction matters."""
+    """Quantize a vector to a signed byte for each dimension, which preserves its direction."""
     scale = 127 / max(map(abs, vector))
     return array("b", [round(number * scale) for number in vector]).tobytes()
 
@@ -40,9 +43,10 @@ class Index:
         return bool(self._vectors)
 
     def add_vectors(self, packed: Sequence[bytes]) -> None:
-        """One for each tool, in order. Those of differing sizes cannot be compared.
+        """Add one vector for each tool, in order. They are ignored if their sizes differ.
 
-        An empty one, of a text that the model refused, becomes zeros, which are near to nothing.
+        A tool whose text the model refused has an empty vector. It becomes zeros, which match
+        nothing.
         """
         sizes = {len(vector) for vector in packed if vector}
         if len(sizes) == 1:
@@ -50,7 +54,10 @@ class Index:
             self._vectors = b"".join(vector or zeros for vector in packed)
 
     def rank(self, query: str, vector: bytes | None, limit: int) -> list[str]:
-        """Best first. Without a vector, only tools that share a word with the query are found."""
+        """Return names, best first.
+
+        Without a vector, only tools that share a word with the query are found.
+        """
         scores = self._by_keywords(query)
         if vector and self._vectors and len(vector) * len(self.names) == len(self._vectors):
             places = _highest(_fused(scores, self._distances(vector)), limit)
@@ -79,7 +86,7 @@ class Index:
 
 
 def _postings(documents: list[list[str]]) -> dict[str, list[tuple[int, float]]]:
-    """For each term, the places of the tools that have it, and what it adds to their BM25."""
+    """Map each term to the positions of the tools that contain it, with its BM25 weight in each."""
     average = sum(map(len, documents)) / max(1, len(documents)) or 1
     holders = Counter(term for document in documents for term in set(document))
     postings = defaultdict(list)
@@ -96,7 +103,10 @@ def _highest(scores: list[float], limit: int) -> list[int]:
 
 
 def _fused(keywords: list[float], distances: list[float]) -> list[float]:
-    """A weighted sum of z-scores, less their means, which change no order."""
+    """Combine the two scores as a weighted sum of z-scores.
+
+    The means are left out, since they do not affect the order.
+    """
     words, meaning = 1 / _deviation(keywords), MEANING_WEIGHT / _deviation(distances)
     return [words * score - meaning * far for score, far in zip(keywords, distances, strict=True)]
 

@@ -1,6 +1,7 @@
-"""Which of an agent's many tools its model sees.
+"""Chooses which tools a model is shown when its agent has too many to show at once.
 
-What stays on offer is read from the journal, so a cold worker needs no state of its own.
+Tools that were found or called stay on offer. They are read from the conversation's messages, so a
+new worker needs no state of its own.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -36,7 +37,10 @@ SEARCH_TOOLS = ToolSpec(
 
 
 def findings(tools: Iterable[ToolSpec]) -> ToolResult:
-    """A line for each. Sessions hold these and `_used` reads them, so the form cannot change."""
+    """Format a search's result with a line for each tool.
+
+    Sessions store this text and `_used` parses it, so the format must not change.
+    """
     lines = [f"{alias(it.name)}: {' '.join(it.description.split())[:_SUMMARY]}" for it in tools]
     return ToolResult("\n".join(lines) or "No tool matches. Try other words.")
 
@@ -56,6 +60,7 @@ def shown(
     history: Sequence[Sequence[Message]],
     turn: Sequence[Message],
 ) -> list[ToolSpec]:
+    """Return the search tool, the pinned tools, the `best` matches and the recently used tools."""
     always = [name for name, tool in tools.items() if _is_pinned(tool, settings)]
     earlier, now = list(_used(chain(*history), tools)), list(_used(turn, tools))
     recent = set(list(dict.fromkeys(reversed(earlier + now)))[:MAX_KEPT])
@@ -70,7 +75,7 @@ def extended(
     earlier: Sequence[str],
     turn: Sequence[Message],
 ) -> list[ToolSpec]:
-    """The tools that were on offer earlier, and those that this turn has found or called."""
+    """Return the tools that were on offer earlier, and those that this turn has found or called."""
     always = [name for name, tool in tools.items() if _is_pinned(tool, settings)]
     used = list(_used(turn, tools))
     names = [it for it in dict.fromkeys([*earlier, *used]) if it in tools and it not in always]
@@ -93,7 +98,7 @@ def _is_pinned(tool: ToolSpec, settings: ToolSearch) -> bool:
 
 
 def _used(messages: Iterable[Message], tools: Mapping[str, ToolSpec]) -> Iterator[str]:
-    """The tools that were called or found, in that order."""
+    """Yield the name of each tool that the messages call or find, in order of appearance."""
     searches: set[str] = set()
     by_alias: dict[str, str] = {}
     for message in messages:

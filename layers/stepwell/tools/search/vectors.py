@@ -1,4 +1,7 @@
-"""Tools' vectors in Postgres. A text is claimed before it is embedded, so it is paid for once."""
+"""Stores tools' vectors in Postgres.
+
+A job claims a text before embedding it, to pay for it once.
+"""
 
 import hashlib
 import time
@@ -32,14 +35,14 @@ def digest(model: Model, tool: Tool) -> str:
 
 
 async def stored(scope: Scope, digests: Collection[str]) -> dict[str, bytes]:
-    """The vector is empty for a tool whose text the model refuses."""
+    """Return the stored vectors by digest. A vector is empty if the model refused its text."""
     sql = "SELECT digest, vector FROM tool_vectors WHERE digest = ANY(%s) AND vector IS NOT NULL"
     return {row["digest"]: row["vector"] for row in await scope.rows(sql, list(digests))}
 
 
 @dataclass
 class Indexer:
-    """One job's work. `failures` counts the attempts in a row that have stored nothing."""
+    """Embeds tools for one job. `failures` counts the consecutive attempts that stored nothing."""
 
     host: ModelAccess
     deadline: float  # On the monotonic clock.
