@@ -1,4 +1,4 @@
-"""The app. Its links are relative and it never redirects, so it works under any path prefix."""
+"""Builds the FastAPI app. Links are relative and nothing redirects, so any path prefix works."""
 
 import asyncio
 from collections.abc import Iterable
@@ -32,7 +32,11 @@ class Api(FastAPI):
 def create_app(
     platform: Platform, owner_keys: Iterable[str] = (), *, on_demand: bool = False
 ) -> FastAPI:
-    """`on_demand` leaves each family of routes unloaded until a request may need it."""
+    """Build the API for a platform.
+
+    `owner_keys` are the secrets that authenticate as the owner. With `on_demand`, each router is
+    imported at the first request that may need it.
+    """
     app = Api(
         title="Stepwell",
         version="1",
@@ -47,7 +51,7 @@ def create_app(
     app.state.services = Services(platform, keyring, Relay(platform), asyncio.Event())
     routers = {lazy: APIRouter() if on_demand else lazy.router() for lazy in ROUTERS}
     if on_demand:
-        app.add_middleware(OnDemand, places=routers)
+        app.add_middleware(OnDemand, placeholders=routers)
     app.add_middleware(middleware.Traceparents)
     app.add_middleware(problems.Problems)
     app.add_middleware(audit.Audited, database=platform.database)
@@ -61,12 +65,13 @@ def create_app(
 def _include(app: FastAPI, lazy: LazyRouter, router: APIRouter) -> None:
     if not lazy.prefix:
         return app.include_router(router)
-    bearer = Depends(HTTPBearer(auto_error=False))  # For the docs: `KeyedRoute` checks the key.
+    # This only documents the key. `KeyedRoute` checks it.
+    bearer = Depends(HTTPBearer(auto_error=False))
     return app.include_router(
         router, prefix=lazy.prefix, dependencies=[bearer], responses=problems.DOCUMENTED
     )
 
 
 async def health() -> Health:
-    """Needs no key, and touches no database."""
+    """Report that the API is up. This needs no key, and does not touch the database."""
     return Health()

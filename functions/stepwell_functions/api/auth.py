@@ -1,4 +1,8 @@
-"""What a request passes before its handler sees it. Its key is checked before its body is read."""
+"""Authenticates each request, and checks the size and shape of its body.
+
+The key is checked before the body is read, so an anonymous caller cannot make the API parse
+anything.
+"""
 
 import json
 import re
@@ -20,17 +24,19 @@ from stepwell_functions.api.problems import Malformed, TooLarge
 
 MAX_BODY_BYTES = 6 * 2**20  # Lambda's own limit.
 MAX_DEPTH = 64
-MAX_VALUES = 100_000  # Parsed, a body of empty lists is twenty times its size.
-_MOST_MISTAKES = 10
+MAX_VALUES = 100_000  # A body of empty lists takes twenty times its size once it is parsed.
+_MAX_VALIDATION_ERRORS = 10
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 class KeyedRoute(APIRoute):
+    """A route that identifies the caller and checks the request before its handler runs."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def checked(request: Request) -> Response:
-            audit.called_at(self._line(request))
+            audit.called_at(self._route_name(request))
             request.state.caller = await self._identify(request)
             _check_text(request)
             if self.body_field:
@@ -38,39 +44,49 @@ class KeyedRoute(APIRoute):
             try:
                 return await handle(request)
             except RequestValidationError as invalid:
-                mistakes = invalid.errors()[:_MOST_MISTAKES]
-                raise RequestError(" ".join(map(self._explain, mistakes))) from None
+                errors = invalid.errors()[:_MAX_VALIDATION_ERRORS]
+                raise RequestError(" ".join(map(self._explain, errors))) from None
 
         return checked
 
-    def _line(self, request: Request) -> str:
-        """A route does not know the prefix under which its router was included."""
+    def _route_name(self, request: Request) -> str:
+        """Return the method and path pattern for the audit log, such as `GET /v1/runs/{id}`.
+
+        The prefix comes from the request, because a route does not know the prefix of its router.
+        """
         path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
         prefix = "/v1" if path.startswith("/v1/") else ""
         return f"{request.method} {prefix}{self.path.removeprefix(prefix)}"
 
     async def _identify(self, request: Request) -> Caller:
-        """A browser's EventSource can't set a header, so a stream takes a token in its query."""
+        """Return the caller that the bearer key stands for.
+
+        An event stream also accepts `?token=`, because a browser's EventSource cannot set headers.
+        """
         keyring: Keyring = request.app.state.services.keyring
         is_a_stream = request.method == "GET" and self.path.endswith("/events")
         if is_a_stream and (token := request.query_params.get("token")):
             return await keyring.identify_token(token)
         return await keyring.identify(_key(request))
 
-    def _explain(self, mistake: dict[str, Any]) -> str:
-        """The value is never quoted, because it may be huge or a secret."""
-        field = key_path(mistake["loc"][1:])[:200]
-        if mistake["type"] == "extra_forbidden" and self.body_field:
+    def _explain(self, error: dict[str, Any]) -> str:
+        """Describe a validation error without quoting the value, which may be huge or secret."""
+        field = key_path(error["loc"][1:])[:200]
+        if error["type"] == "extra_forbidden" and self.body_field:
             shape: Any = self.body_field.field_info.annotation
             return f"{field}: unknown field. {nearest(field, shape.model_fields)}"
-        if mistake["type"] == "missing":
+        if error["type"] == "missing":
             return f"{field}: is required."
-        message = mistake["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
         return f"{field}: {message.rstrip('.')}."
 
 
 class _Parsed(Request):
-    """Hands FastAPI the body as JSON, whatever its content type: `curl -d` calls it a form."""
+    """A request whose body is already parsed.
+
+    FastAPI is told that the body is JSON whatever its content type, because `curl -d` labels JSON
+    as a form.
+    """
 
     def __init__(self, request: Request, document: dict[str, Any]) -> None:
         MutableHeaders(scope=request.scope)["content-type"] = "application/json"
@@ -92,7 +108,10 @@ def _key(request: Request) -> str:
 
 
 def _check_text(request: Request) -> None:
-    """These name things, so a byte that can't be stored is refused: dropping it names another."""
+    """Refuse a path, query or idempotency key that Postgres could not store.
+
+    These identify things, so dropping the bad byte would make them identify something else.
+    """
     parts = {
         "The path": unquote_to_bytes(request.scope.get("raw_path") or request.scope["path"]),
         "The query": unquote_to_bytes(request.scope["query_string"]),
@@ -111,6 +130,7 @@ def _decode(data: bytes, part: str) -> str:
 
 
 async def read_body(request: Request, advice: str = "") -> bytes:
+    """Read the body, or raise TooLarge with `advice` added to its message."""
     too_large = TooLarge(f"The body is over {MAX_BODY_BYTES // 2**20} MB. {advice}".strip())
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
@@ -145,7 +165,10 @@ def _load(body: bytes) -> Any:
 
 
 def load_within_limits(body: bytes) -> Any:
-    """Raises ValueError if it is not JSON."""
+    """Parse a JSON body that is neither too wide nor too deep.
+
+    Raises ValueError if the body is not JSON.
+    """
     _check_breadth(body)
     try:
         document = json.loads(_decode(body, "The body"), parse_constant=_refuse_constant)
@@ -156,18 +179,25 @@ def load_within_limits(body: bytes) -> Any:
 
 
 def _check_breadth(body: bytes) -> None:
-    """Before it is parsed. Strings are taken out only if the marks in them could matter."""
+    """Refuse a body with too many values, without parsing it.
+
+    Removing strings is slow, so it is done only if the punctuation inside them could change the
+    answer.
+    """
     if _marks(body) > MAX_VALUES and _marks(_without_strings(body)) > MAX_VALUES:
         raise TooLarge(f"The body has over {MAX_VALUES:,} JSON values. Send bulk data as a file.")
 
 
 def _marks(body: bytes) -> int:
-    """One of these comes before each value."""
+    """Count the commas and opening brackets, since one of them precedes each JSON value."""
     return sum(map(body.count, (b",", b"[", b"{")))
 
 
 def _without_strings(body: bytes) -> bytes:
-    """A value brings two at most, with its key, so the rest can stay."""
+    """Remove as many strings as a body within the limit could have.
+
+    Each value accounts for at most two strings, counting its key.
+    """
     return _STRING.sub(b"", body, count=2 * MAX_VALUES + 2)
 
 

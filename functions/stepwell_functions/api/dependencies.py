@@ -1,4 +1,7 @@
-"""What handlers ask for. Every dependency is async, since FastAPI gives a sync one a thread."""
+"""FastAPI dependencies, which check the caller's role and give a handler its `RequestContext`.
+
+Every dependency is async, because FastAPI would run a synchronous one in a thread.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -15,7 +18,7 @@ from stepwell.runs.platform import Platform
 from stepwell.service.runs import RunService
 from stepwell.store.database import Scope
 
-MAX_INTEGER = 2**31 - 1  # Postgres's.
+MAX_INTEGER = 2**31 - 1  # The largest value of Postgres's `integer`.
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Cursor = Annotated[
@@ -32,6 +35,8 @@ register_url_convertor("any_text", _AnyText())
 
 @dataclass(frozen=True)
 class Services:
+    """The objects that all requests to one app share."""
+
     platform: Platform
     keyring: Keyring
     relay: Relay
@@ -52,32 +57,43 @@ class RequestContext:
 
     @property
     def sees_everyone(self) -> bool:
-        """For a list that can span tenants."""
+        """Whether a list covers all tenants, as it does for an owner who names no tenant."""
         return self.caller.role == "owner" and self.named_tenant is None
 
     def service(self, in_body: str | None = None) -> RunService:
+        """Return the caller's run service. A tenant named `in_body` overrides `?tenant=`."""
         return RunService(
             self.platform, self.caller, self.named_tenant if in_body is None else in_body
         )
 
     def scope(self, in_body: str | None = None) -> Scope:
+        """Return the database scope of the tenant that the caller acts in."""
         named = self.named_tenant if in_body is None else in_body
         return self.platform.database.tenant(self.caller.acting_in(named))
 
     async def user_of(self, session: str, named: str) -> str:
-        """Whose session a request is about, once it is known that the caller may reach it."""
+        """Return the user of a session, after checking that the caller may access the session."""
         user = self.caller.acting_for(named) or ""
         await self.service().check_session(user, session)
         return user
 
     async def scope_of(self, id: str) -> Scope:
-        """Of a run or a key. It checks no more than the tenant: `Desk.scope_of` does."""
+        """Return the scope of the tenant that owns a run, batch or key.
+
+        Only the tenant is checked, so end users and keys limited to agents are refused. Routes that
+        admit those callers use `RunService.scope_of`.
+        """
         self.caller.require_unconfined()
         database = self.platform.database
         return database.tenant(await self.caller.locate(database, id, self.named_tenant))
 
 
 def _at_least(role: Role, *, confined: bool = False) -> Callable[..., Awaitable[RequestContext]]:
+    """Return a dependency that requires `role`.
+
+    With `confined`, it also admits end users and keys that are limited to some agents.
+    """
+
     async def ctx(
         request: Request,
         tenant: Annotated[str | None, Query(description="For an owner's key.")] = None,

@@ -1,4 +1,4 @@
-"""A whole list as a file. It is read a page at a time, so its size costs no memory."""
+"""Streams a whole list as CSV or JSON Lines, reading one page at a time to bound memory."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Annotated, Any, Literal
@@ -24,7 +24,10 @@ _MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": spreadsheets.MEDIA_TYPE}
 async def export(
     name: str, format: str, columns: Sequence[str], read: Read, cursor: str | None
 ) -> StreamingResponse:
-    """A failure after the first page breaks the connection, so half a file never looks whole."""
+    """Return a response that streams every page of `read` as a file.
+
+    If a later page fails, the connection is broken, so that a partial file never looks complete.
+    """
 
     async def pieces(page: Page[Any]) -> AsyncIterator[str]:
         if format == "csv":

@@ -1,4 +1,4 @@
-"""Which pages may call the API. A key travels in a header, so cookies are never allowed."""
+"""Middleware for cross-origin requests (CORS) and for W3C trace context."""
 
 import os
 
@@ -11,7 +11,11 @@ from stepwell.runs import traceparent
 
 
 def allow_origins(app: FastAPI) -> None:
-    """Those in STEPWELL_CORS_ORIGINS, between commas. Added last, it covers errors too."""
+    """Let pages from the comma-separated STEPWELL_CORS_ORIGINS call the API.
+
+    Add this middleware last, so that error responses get its headers too. Cookies are never
+    allowed, since keys travel in a header.
+    """
     if origins := os.environ.get("STEPWELL_CORS_ORIGINS", "").replace(",", " ").split():
         app.add_middleware(
             CORSMiddleware,
@@ -23,10 +27,9 @@ def allow_origins(app: FastAPI) -> None:
         )
 
 
-# Lets a run that any route starts continue its caller's trace.
-
-
 class Traceparents:
+    """Middleware that saves the `traceparent` header, so that a run joins its caller's trace."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

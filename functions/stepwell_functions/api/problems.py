@@ -53,7 +53,7 @@ class Problem(BaseModel):
 
 
 def problem_of(error: Exception) -> Problem:
-    """What a caller may know of an error. One that nobody expected goes to the log."""
+    """Convert an error to what the caller may be told. Unexpected errors are only logged."""
     audit.notice(error)
     if isinstance(error, TooManyRequests):
         return _problem(error.status, error.code, error.message).retry_after(error.retry_after)
@@ -76,7 +76,10 @@ async def no_route(request: Request, error: HTTPException) -> Response:
 
 
 class Problems:
-    """Middleware. A stream that has begun reports its own failure, so none gets this far."""
+    """Middleware that turns an exception into a problem response.
+
+    A stream that has already begun reports its own failure, so its errors never reach this class.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

@@ -1,6 +1,7 @@
-"""The API's routers, in the order in which they match, and the paths under which each has routes.
+"""The table of the API's routers, in matching order, with the paths that each one serves.
 
-Building them all takes as long as importing FastAPI, so on Lambda each waits for its first request.
+Building every router takes as long as importing FastAPI, so on Lambda each router is built at its
+first request. A new route's path must be covered by its router's entry in `ROUTERS`.
 """
 
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ _DOCUMENT = "/openapi.json"
 @dataclass(frozen=True)
 class LazyRouter:
     home: str  # MODULE:ROUTER, in this package.
-    paths: str  # Between spaces. Each includes all that is below it, and `*` is any one segment.
+    paths: str  # Space-separated path prefixes, in which `*` matches any one segment.
     prefix: str = "/v1"
 
     def router(self) -> APIRouter:
@@ -65,10 +66,13 @@ ROUTERS = (
 
 
 class OnDemand:
-    """Middleware. Each family has an empty router in the app, which keeps its place in line."""
+    """Middleware that loads a router when a request first needs it.
 
-    def __init__(self, app: ASGIApp, places: dict[LazyRouter, APIRouter]) -> None:
-        self._app, self._empty = app, dict(places)
+    The app holds an empty placeholder for each router, which preserves the order of matching.
+    """
+
+    def __init__(self, app: ASGIApp, placeholders: dict[LazyRouter, APIRouter]) -> None:
+        self._app, self._empty = app, dict(placeholders)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "").removeprefix(scope.get("root_path", ""))

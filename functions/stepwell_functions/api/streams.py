@@ -1,4 +1,4 @@
-"""Replies that last. They only listen, so a run goes on whatever becomes of them."""
+"""Streaming and long-waiting responses. They only read a run, so a disconnect never stops it."""
 
 import asyncio
 import json
@@ -20,6 +20,8 @@ _UNBUFFERED = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "
 
 
 class TextStream(StreamingResponse):
+    """A server-sent event stream that ends when the client leaves or the server stops."""
+
     media_type = "text/event-stream"
 
     def __init__(
@@ -29,7 +31,11 @@ class TextStream(StreamingResponse):
         super().__init__(self._frames, headers={**_UNBUFFERED, **headers})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Starlette's own cancels a stream at every await, even those that free its connection."""
+        """Send the stream.
+
+        Starlette's version is replaced because, after a disconnect, it cancels every await,
+        including those that release the stream's database connection.
+        """
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         await _write(send, HEARTBEAT)  # A gateway holds the headers back until there is a body.
         await while_wanted(self._relay(send), receive, self._closing)
@@ -42,6 +48,8 @@ class TextStream(StreamingResponse):
 
 
 class EventStream(TextStream):
+    """The events of one run, from the one after number `after`."""
+
     def __init__(
         self, services: Services, tenant: str, run_id: str, after: int, headers: Mapping[str, str]
     ) -> None:
@@ -52,7 +60,7 @@ class EventStream(TextStream):
 async def while_wanted(
     work: Coroutine[Any, Any, T], receive: Receive, closing: asyncio.Event
 ) -> T | None:
-    """Do `work`, unless the client leaves or the server stops first."""
+    """Return the result of `work`, or None if the client leaves or the server stops first."""
     working = asyncio.create_task(work)
     tasks = [working, asyncio.create_task(_gone(receive)), asyncio.create_task(closing.wait())]
     try:
@@ -81,10 +89,10 @@ async def _frames(
             async for batch in batches:
                 yield "".join(f"id: {e.id}\n{_frame(e.type, e.data)}" for e in batch) or HEARTBEAT
     except Exception as error:
-        # It has no id, so the client resumes after the last real event.
+        # The error frame has no id, so the client resumes after the last real event.
         yield _frame("error", {"run": run_id, **problem_of(error).model_dump()})
 
 
 def _frame(event: str, data: dict[str, Any]) -> str:
-    """ASCII only, since some clients also split lines at characters such as U+2028."""
+    """Format an event in ASCII, because some clients split lines at characters such as U+2028."""
     return f"event: {event}\ndata: {json.dumps(data, separators=(',', ':'))}\n\n"

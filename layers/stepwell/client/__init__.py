@@ -1,4 +1,8 @@
-"""The HTTP API from Python. `Client` and `AsyncClient` have the same calls, written once."""
+"""The Python client for Stepwell's HTTP API.
+
+`Client` blocks, and `AsyncClient` is awaited. They have the same methods, which are written once in
+`resources/` and adapted to each client by `modes.py`.
+"""
 
 from stepwell.client.clients import AsyncClient, Client
 from stepwell.client.events import Event

@@ -1,6 +1,7 @@
-"""One event loop, in a thread of its own, for blocking calls and for projects hosted in-process.
+"""A background event loop, which runs blocking calls and projects that are hosted in-process.
 
-It is never the caller's, so a blocking call works even where a loop is running, as in a notebook.
+The loop has a thread of its own, so a blocking call works even where the caller's thread already
+runs a loop, as in a notebook.
 """
 
 import asyncio
@@ -12,11 +13,13 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_loops: dict[int, asyncio.AbstractEventLoop] = {}  # By process, since a fork keeps no threads.
+# Keyed by process id, because the loop's thread does not survive a fork.
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Schedule `work` on the background loop, and start that loop if this is its first use."""
     with _starting:
         if not (loop := _loops.get(os.getpid())):
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
@@ -25,15 +28,19 @@ def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
 
 
 def finish(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` on the background loop, and block until it returns."""
     future = submit(work)
     try:
         return future.result()
     finally:
-        future.cancel()  # After Ctrl-C.
+        future.cancel()  # Stop the work if the wait was interrupted, as by Ctrl-C.
 
 
 def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
-    """If it is left early, the loop closes `items` once nothing refers to them."""
+    """Turn an async generator into a blocking one.
+
+    If the caller stops early, the background loop closes `items` when it is garbage-collected.
+    """
 
     async def take() -> list[T]:
         async for item in items:

@@ -1,4 +1,4 @@
-"""The two clients. They differ only in whether a call blocks or is awaited."""
+"""`Client` and `AsyncClient`, which differ only in whether a call blocks or is awaited."""
 
 from copy import copy
 from dataclasses import replace
@@ -43,6 +43,8 @@ Shape = TypeVar("Shape", bound=BaseModel)
 
 
 class _Client(Resource[Mode]):
+    """What both clients share: the connection, and an attribute for each resource of the API."""
+
     def __init__(
         self,
         url: str | None = None,
@@ -53,9 +55,22 @@ class _Client(Resource[Mode]):
         timeout: float = TIMEOUT,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
-        """With no `url` or `project`, it is STEPWELL_URL, or else the current folder's project.
+        """Connect to a deployment, or to a project on this machine.
 
-        A project is started in this process at the first call, unless it is running already.
+        With neither `url` nor `project`, the client uses STEPWELL_URL if that is set, and otherwise
+        the project that holds the current folder.
+
+        Args:
+            url: The address of a deployment or of a local server.
+            key: An API key or a token. With a URL, the default is STEPWELL_API_KEY.
+            project: A project's folder, in place of `url`. The first call starts the project in
+                this process, unless it is already running.
+            tenant: The tenant to act in. Only an owner's key may name a tenant besides its own.
+            timeout: How many seconds each request may wait for the server.
+            transport: An httpx transport for requests to a URL.
+
+        Raises:
+            ProjectError: The URL or the key is missing or malformed, or there is no project.
         """
         self._use(Wire(connect(url, key, project, timeout, transport), tenant))
 
@@ -91,7 +106,10 @@ class _Client(Resource[Mode]):
         self.workspace: Workspace[Mode] = Workspace(wire, mode)
 
     def for_tenant(self, tenant: str | None) -> Self:
-        """For an owner's key. The two share a connection, so closing either closes both."""
+        """Return a client that acts in another tenant, which requires an owner's key.
+
+        Both clients share one connection, so closing either closes both.
+        """
         other = copy(self)
         other._use(replace(self._wire, tenant=tenant))
         return other
@@ -99,17 +117,27 @@ class _Client(Resource[Mode]):
     def chat(
         self, agent: str | None = None, *, session: str | None = None, user: str | None = None
     ) -> Chat[Mode]:
-        """A conversation: a new one, unless `session` names one to go on with."""
+        """Return a conversation, whose `say` and `stream` methods each take one turn.
+
+        Args:
+            agent: The agent to talk to. Without one, Stepwell routes the message.
+            session: The id of a conversation to continue. The default is a new conversation.
+            user: The end user to whom the conversation belongs.
+        """
         return Chat(self._wire, self._mode, agent, session, user)
 
     @one
     async def request(self, /, method: str, path: str, **options: Any) -> Json:
-        """Any route, as JSON. `options` are httpx's, and `repeatable=True` allows retries."""
+        """Call any route of the API, and return its JSON reply.
+
+        `options` are passed to httpx, except `repeatable=True`, which says that the request is safe
+        to retry.
+        """
         return await self._wire.request(method, path, **options)
 
     @one
     async def close(self) -> None:
-        """Also stops the project, if this client started it."""
+        """Close the connection, and stop the project if this client started it."""
         await self._wire.http.aclose()
 
     async def _ask(self, input: str, shape: type[Shape] | None, options: RunOptions) -> Any:
@@ -120,7 +148,18 @@ class _Client(Resource[Mode]):
 
 
 class Client(_Client[Blocking]):
-    """Its calls block. It may be shared by threads, and used where an event loop is running."""
+    """A blocking client for Stepwell's API.
+
+    Threads may share one client, and it works where an event loop is already running. Each resource
+    of the API is an attribute, such as `runs`, `sessions` or `knowledge`. A failure raises an error
+    from `stepwell.errors`. See `__init__` for how the server is chosen.
+
+    Example:
+        with Client() as client:
+            print(client.ask("What time is it in Tokyo?"))
+            for piece in client.runs.stream("And in Lima?"):
+                print(piece, end="")
+    """
 
     _mode = Blocking
 
@@ -137,12 +176,32 @@ class Client(_Client[Blocking]):
     def ask(
         self, input: str, shape: type[Shape] | None = None, **options: Unpack[RunOptions]
     ) -> Any:
-        """One run's answer, as text or as this pydantic model. With no answer, it raises."""
+        """Start a run, wait for it, and return its answer.
+
+        Args:
+            input: The message for the agent.
+            shape: A pydantic model. If it is given, the answer is an instance of it, not text.
+            **options: Fields of `POST /v1/runs`, such as `agent`, `session` and `attachments`.
+
+        Raises:
+            RunError: The run failed or was cancelled, or its answer does not fit `shape`.
+            Conflict: The run is waiting for a decision. Use `runs.run` to handle those.
+        """
         return background.finish(self._ask(input, shape, options))
 
 
 class AsyncClient(_Client[Awaited]):
-    """Its calls are awaited, all in one event loop."""
+    """An asynchronous client, with the same arguments and methods as `Client`.
+
+    Use each client in one event loop only. A method that lists or streams can be iterated with
+    `async for`, or awaited to get a list.
+
+    Example:
+        async with AsyncClient() as client:
+            print(await client.ask("What time is it in Tokyo?"))
+            async for run in client.runs.list(limit=10):
+                print(run.id, run.status)
+    """
 
     _mode = Awaited
 
@@ -159,5 +218,5 @@ class AsyncClient(_Client[Awaited]):
     async def ask(
         self, input: str, shape: type[Shape] | None = None, **options: Unpack[RunOptions]
     ) -> Any:
-        """One run's answer, as text or as this pydantic model. With no answer, it raises."""
+        """Start a run, wait for it, and return its answer. See `Client.ask`."""
         return await self._ask(input, shape, options)

@@ -1,4 +1,4 @@
-"""A run's events. Each is given once, however often the connection is lost."""
+"""Reads a run's event stream, reconnecting as needed so that each event arrives exactly once."""
 
 import asyncio
 import json
@@ -20,6 +20,8 @@ _REOPEN_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Event:
+    """One event of a run. `id` is its number within the run, and `type` is like `text.delta`."""
+
     id: int
     type: str
     data: Json
@@ -28,6 +30,7 @@ class Event:
 async def follow(
     wire: Wire, run_id: str, after: int, has_ended: Callable[[], Awaitable[bool]]
 ) -> AsyncGenerator[Event, None]:
+    """Yield the run's events that come after number `after`, up to `run.finished`."""
     ended = False
     while True:
         async with aclosing(_until_closed(wire, run_id, after)) as events:
@@ -36,21 +39,26 @@ async def follow(
                 yield event
                 if event.type == "run.finished":
                     return
-        if ended:  # It had ended before this stream opened, so `after` is its last event.
+        if ended:  # The run had ended before this stream opened, so no more events will come.
             return
         ended = await has_ended()
         await asyncio.sleep(_REOPEN_SECONDS)
 
 
 class Transcript:
-    """Turns events into text that is only ever added to."""
+    """Turns a run's events into append-only text.
+
+    When a model call is retried, `text.reset` withdraws text that the caller has already received.
+    If the retry begins with the same text, that part is skipped. Otherwise `add` raises RunError.
+    """
 
     def __init__(self) -> None:
-        self._given = ""  # Of the reply in progress.
-        self._to_repeat = ""  # Given before a reset, and not yet said again by the retry.
+        self._given = ""  # The text of the current reply that was returned so far.
+        self._to_repeat = ""  # Text returned before a reset, which the retry has yet to repeat.
         self._gap = ""
 
     def add(self, event: Event) -> str:
+        """Return the text that this event adds, which is often empty."""
         match event.type:
             case "text.delta":
                 return self._new_part(event)
@@ -83,30 +91,32 @@ def _taken_back(event: Event) -> RunError:
 
 
 async def _until_closed(wire: Wire, run_id: str, after: int) -> AsyncGenerator[Event, None]:
-    """Until the server ends a stream in good order. A broken one is opened again."""
-    patience = Backoff()
+    """Yield events until the server ends the stream cleanly. Reconnect if the stream breaks."""
+    backoff = Backoff()
     while True:
         headers = {"accept": "text/event-stream", "last-event-id": str(after)}
         try:
             async with wire.stream("GET /v1/runs/{}/events", run_id, headers=headers) as response:
                 if not response.headers.get("content-type", "").startswith("text/event-stream"):
                     await response.aread()
-                    await patience.bear(response)
+                    await backoff.pause_or_raise(response)
                     continue
                 beats = 0
                 async for frame in _frames(response.aiter_bytes()):
                     if "id" in frame:
-                        patience, after = Backoff(), int(frame["id"])
+                        backoff, after = Backoff(), int(frame["id"])
                         yield Event(after, frame["event"], json.loads(frame["data"]))
-                    elif "data" in frame:  # The stream's own trouble.
-                        await patience.pause(failures.error_in(json.loads(frame["data"])))
+                    elif "data" in frame:  # A frame with no id reports a stream error.
+                        await backoff.pause(failures.error_in(json.loads(frame["data"])))
                         break
-                    elif (beats := beats + 1) > 1:  # Even a stream that fails at once has one.
-                        patience = Backoff()
+                    # Every stream opens with a heartbeat, so only a second one shows that it is
+                    # healthy.
+                    elif (beats := beats + 1) > 1:
+                        backoff = Backoff()
                 else:
                     return
         except httpx.RequestError as error:
-            await patience.bear(error)
+            await backoff.pause_or_raise(error)
 
 
 async def _frames(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict[str, str]]:

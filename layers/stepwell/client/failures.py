@@ -1,4 +1,4 @@
-"""HTTP's failures as Stepwell's errors, and how long to pause before another try."""
+"""Translates HTTP failures into Stepwell's errors, and decides whether and when to retry."""
 
 import asyncio
 import random
@@ -12,7 +12,8 @@ from stepwell.retries import parse_retry_after
 from stepwell.text import Json
 
 RETRY_DELAYS = (0.1, 0.4, 1, 2, 4)
-LONGEST_PAUSE = 60  # Told to wait for longer, it fails at once rather than seem to hang.
+# If Retry-After asks for more seconds than this, the call fails instead of seeming to hang.
+LONGEST_PAUSE = 60
 
 _ERRORS: dict[int, type[StepwellError]] = {
     **dict.fromkeys((400, 405, 413, 422), errors.RequestError),
@@ -28,14 +29,17 @@ Failure = httpx.Response | httpx.RequestError
 
 
 class Backoff:
-    """For one request. One that is not `repeatable` is sent again only if it had no effect."""
+    """The retry schedule of one request.
+
+    A request that is not `repeatable` is retried only if it certainly had no effect.
+    """
 
     def __init__(self, *, repeatable: bool = True) -> None:
         self._repeatable = repeatable
         self._delays = iter(RETRY_DELAYS)
 
-    async def bear(self, failure: Failure) -> None:
-        """Pause before the next try, or raise the failure's error."""
+    async def pause_or_raise(self, failure: Failure) -> None:
+        """Sleep until the request may be retried, or raise the failure's error if it may not."""
         error = error_of(failure)
         if isinstance(error, Unavailable) and not (self._repeatable or _had_no_effect(failure)):
             warning = "The request may have taken effect, so it was not repeated."
@@ -44,6 +48,7 @@ class Backoff:
         await self.pause(error, parse_retry_after(header))
 
     async def pause(self, error: StepwellError, at_least: float = 0) -> None:
+        """Sleep for the next delay, or raise `error` if it is permanent or no retries remain."""
         delay = next(self._delays, None)
         if delay is None or at_least > LONGEST_PAUSE or not isinstance(error, Unavailable):
             raise error
@@ -51,6 +56,7 @@ class Backoff:
 
 
 def error_of(failure: Failure) -> StepwellError:
+    """Return the Stepwell error for a failed connection or an unsuccessful response."""
     if isinstance(failure, httpx.RequestError):
         cause, host = str(failure).rstrip(".") or type(failure).__name__, failure.request.url.netloc
         return Unavailable(f"Stepwell can't be reached at {host.decode()}: {cause}.")
@@ -66,6 +72,7 @@ def error_of(failure: Failure) -> StepwellError:
 
 
 def error_in(problem: Json) -> StepwellError:
+    """Return the Stepwell error that a problem+json document describes."""
     kind = _ERRORS.get(problem["status"], StepwellError)
     return kind(str(problem["detail"]), code=str(problem["code"]))
 

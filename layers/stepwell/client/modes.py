@@ -1,6 +1,7 @@
-"""A call is written once, as async. Its resource's mode says whether it blocks or is awaited.
+"""Lets each client method be written once, as async, and serve both clients.
 
-The mode is a type parameter too, so an editor knows what each call takes and gives in either.
+The decorators `one` and `many` look at the resource's mode to decide whether a call blocks or is
+awaited. The mode is also a type parameter, so editors know each call's type in either client.
 """
 
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
@@ -17,7 +18,7 @@ class Blocking:
 
 
 class Awaited:
-    """The mode of `AsyncClient`, and of a call that another call makes."""
+    """The mode of `AsyncClient`. A method also uses this mode to call another method."""
 
 
 Mode = TypeVar("Mode", Blocking, Awaited)
@@ -26,13 +27,15 @@ T = TypeVar("T")
 
 
 class Resource(Generic[Mode]):
+    """A group of related methods, such as `client.runs`."""
+
     def __init__(self, wire: Wire, mode: type[Mode]) -> None:
         self._wire = wire
         self._mode: type[Mode] = mode
 
 
 class Items(Generic[T]):
-    """Take them as they come with `async for`, or `await` them all as a list."""
+    """The results of an async list or stream. Iterate with `async for`, or `await` a list."""
 
     def __init__(self, items: AsyncGenerator[T, None]) -> None:
         self._items = items
@@ -54,7 +57,7 @@ class Items(Generic[T]):
 
 
 class one(Generic[P, T]):
-    """Marks a call that has one result."""
+    """Decorates a method that returns one result."""
 
     def __init__(self, method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> None:
         self._awaited, self._blocking = method, _then(background.finish, method)
@@ -70,7 +73,7 @@ class one(Generic[P, T]):
 
 
 class many(Generic[P, T]):
-    """Marks a list or a stream. It asks for nothing until its first item is wanted."""
+    """Decorates a method that lists or streams. No request is sent until an item is needed."""
 
     def __init__(self, method: Callable[Concatenate[Any, P], AsyncGenerator[T, None]]) -> None:
         self._awaited, self._blocking = _then(Items, method), _then(background.iterate, method)

@@ -1,6 +1,7 @@
-"""Requests. One is repeated only if that can't do its work twice.
+"""Sends the client's HTTP requests, and retries only those that cannot take effect twice.
 
-A route is written as `GET /v1/runs/{}`, and the names that follow it fill its gaps.
+A route is written like `GET /v1/runs/{}`. The positional arguments after it are escaped and put in
+place of its braces.
 """
 
 import uuid
@@ -30,17 +31,19 @@ class Page(Result):
 
 @dataclass(frozen=True)
 class Wire:
+    """An HTTP connection to the API, and the tenant that its requests name."""
+
     http: httpx.AsyncClient
     tenant: str | None = None
 
     async def call(self, kind: type[R], route: str, *names: str, **options: Any) -> R:
-        """`options` are those of `send`."""
+        """Send a request, and parse its reply as `kind`. `options` are passed to `send`."""
         return kind.of(await self.request(*_resolve(route, names), **options))
 
     async def pages(
         self, kind: type[R], route: str, *names: str, limit: int | None = None, **query: Any
     ) -> AsyncGenerator[R, None]:
-        """Up to `limit` items in all, asking for each page only when it is reached."""
+        """Yield up to `limit` items of a list, fetching each page only when it is needed."""
         count, params = 0, given(**query, limit=limit and min(limit, LARGEST_PAGE))
         while True:
             page = await self.call(Page, route, *names, params=params)
@@ -56,7 +59,10 @@ class Wire:
         return (await self.send(*_resolve(route, names), params=given(**query))).content
 
     async def pieces(self, route: str, *names: str, **query: Any) -> AsyncGenerator[bytes, None]:
-        """A download of any size. It is not repeated, since some of it may have been used."""
+        """Yield a download in chunks.
+
+        It is never retried, since the caller may have used a part.
+        """
         self._check_open()
         params = self._query(given(**query))
         try:
@@ -91,22 +97,25 @@ class Wire:
         repeatable: bool = False,
         **options: Any,
     ) -> httpx.Response:
-        """A GET is `repeatable` anyway, and so is a request that has an idempotency key."""
+        """Send a request, with retries, and return the successful response.
+
+        A GET and a request with an idempotency key count as `repeatable` without being marked.
+        """
         self._check_open()
         url = httpx.URL(path)
         url = url.copy_merge_params(query) if (query := self._query(params or {})) else url
         request = self.http.build_request(method, url, json=_plain(json), **options)
         is_safe = repeatable or request.method == "GET" or "idempotency-key" in request.headers
-        patience = Backoff(repeatable=is_safe)
+        backoff = Backoff(repeatable=is_safe)
         while True:
             try:
                 response = await self.http.send(request)
             except httpx.RequestError as error:
-                await patience.bear(error)
+                await backoff.pause_or_raise(error)
                 continue
             if response.is_success:
                 return response
-            await patience.bear(response)
+            await backoff.pause_or_raise(response)
 
     def _query(self, params: Json) -> Json:
         query: Json = _plain(given(tenant=self.tenant) | params)
@@ -118,11 +127,12 @@ class Wire:
 
 
 def given(**fields: Any) -> Json:
+    """Return the keyword arguments that are not None."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def keyed(idempotency_key: str | None) -> dict[str, str]:
-    """The headers of a request that starts a run. Every try carries the same key."""
+    """Return an Idempotency-Key header, with a random key by default, to make retries safe."""
     key = idempotency_key or str(uuid.uuid4())
     if not (key.isascii() and key.isprintable() and key == key.strip()):
         raise RequestError("idempotency_key: must be printable ASCII, with no space at either end.")
@@ -130,7 +140,11 @@ def keyed(idempotency_key: str | None) -> dict[str, str]:
 
 
 def _resolve(route: str, names: tuple[str, ...]) -> tuple[str, str]:
-    """Dots are escaped too, or a name such as `..` would lead to another route."""
+    """Return a route's method and path.
+
+    Dots in names are escaped too, because a name such as `..` would otherwise lead to another
+    route.
+    """
     method, path = route.split(" /")
     quoted = (quote(name, safe="", errors="surrogatepass").replace(".", "%2E") for name in names)
     return method, path.format(*quoted)

@@ -1,4 +1,4 @@
-"""`stepwell crashtest`, as a function."""
+"""The `stepwell crashtest` command as a function, for use in tests."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -23,9 +23,29 @@ async def crashtest(
     max_trials: int = MAX_TRIALS,
     **fields: Any,
 ) -> Report:
-    """Run once for real, with `model` in place of the project's if it is given, and then replay.
+    """Check that an agent's run survives crashes.
 
-    `decide` settles what the real run waits for. `fields` are those of `POST /v1/runs`.
+    The agent runs once, calling its tools for real. That run is then replayed with a kill, a
+    duplicate delivery and a cancel at each boundary, to check that Stepwell's guarantees hold.
+
+    Args:
+        input: The message for the agent.
+        project: The project's folder.
+        model: A scripted model that replaces the project's models. Without it, they are called.
+        decide: How to settle each decision that the first run waits for. True approves and False
+            denies. A function receives the decision, and returns a bool or the fields of an
+            answer, such as `{"approve": True, "answer": "Ann"}`.
+        max_trials: The greatest number of replays.
+        **fields: Fields of `POST /v1/runs`, such as `agent` and `user`.
+
+    Returns:
+        A report, whose `verify()` raises AssertionError if a guarantee was broken.
+
+    Example:
+        with ScriptedModel() as model:
+            model.script(Say(calls=[Call("refund", {"order_id": "A1"})]), "Refunded.")
+            report = await crashtest("Refund order A1", model=model, decide=True)
+        report.verify()
     """
     if max_trials < 1:
         raise ValueError(f"max_trials must be at least 1, not {max_trials}.")
@@ -37,6 +57,6 @@ async def crashtest(
     request, options = RunRequest(input=input, **fields), dict[str, Any](max_trials=max_trials)
     if model:
         options["swap_model"] = lambda real: scripted(real, model.url)
-        options["default_embedding_model"] = "none"  # A test downloads nothing unasked.
+        options["default_embedding_model"] = "none"  # Never download a model in a test.
     async with fresh_database() as url:
         return await crash_test(Path(project), request, url, answer, **options)

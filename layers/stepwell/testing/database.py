@@ -1,4 +1,4 @@
-"""A real Postgres for tests: one server a process, and a database each, cloned from a template."""
+"""A real Postgres for tests. Each process has one server, and each test clones a database."""
 
 import atexit
 import tempfile
@@ -20,7 +20,7 @@ from stepwell_infra.local.postgres import embedded_postgres
 
 @asynccontextmanager
 async def fresh_database() -> AsyncIterator[str]:
-    """Gives the URL of a migrated, empty database, and drops it afterwards."""
+    """Yield the URL of an empty, migrated database, and drop the database afterwards."""
     name = f"test_{uuid.uuid4().hex}"
     async with await _connect("postgres") as server:
         if not await (

@@ -29,6 +29,15 @@ _KEY_SECRET = "SCRIPTED_MODEL_API_KEY"
 
 @dataclass
 class Harness:
+    """A running project under test. Create one with `harness()`.
+
+    Attributes:
+        host: The local host that runs the project.
+        model: The scripted model that answers every model call.
+        relay: The reader of the runs' events.
+        database_url: The address of this test's own database.
+    """
+
     host: LocalHost
     model: ScriptedModel
     relay: Relay
@@ -44,10 +53,15 @@ class Harness:
         return await self.wait(await self.start(input, **fields))
 
     async def wait(self, run: RunView) -> RunView:
+        """Return the run once it has finished or waits for a person."""
         return await self.relay.wait(run.tenant, run.id)
 
     async def decide(self, run: RunView, *, approve: bool, **fields: Any) -> RunView:
-        """Settle the run's first pending decision, or the one with this `id`, and wait again."""
+        """Settle a pending decision, and wait for the run again.
+
+        The run's first decision is settled unless `id` names another. Other `fields` are
+        `arguments`, `answer` and `reason`.
+        """
         decision = decisions.Decision(**{"id": run.pending[0].id, "approve": approve, **fields})
         return await self.wait(
             await decisions.decide(self.host.runtime, run.tenant, run.id, decision)
@@ -57,7 +71,7 @@ class Harness:
         return await lifecycle.cancel(self.host.runtime, run.tenant, run.id)
 
     async def events(self, run: RunView, until: str = "run.finished") -> list[Event]:
-        """The run's events from its start, waiting for the first of the type `until`."""
+        """Wait for the run's first event of the type `until`, and return the events up to it."""
         seen: list[Event] = []
         async with (
             asyncio.timeout(self.host.runtime.settings.wait_seconds),
@@ -71,7 +85,7 @@ class Harness:
         raise AssertionError(f"No {until} among {[event.type for event in seen]}")
 
     async def messages(self, run: RunView) -> list[MessageView]:
-        """The history of the run's session."""
+        """Return the message history of the run's session."""
         scope = self.host.runtime.database.tenant(run.tenant)
         return (await list_messages(scope, run.user, run.session, limit=1000)).items
 
@@ -80,9 +94,21 @@ class Harness:
 async def harness(
     project: Path | str = ".", *, settings: Settings | None = None, schedules: bool = False
 ) -> AsyncIterator[Harness]:
-    """`harness.model` replaces every model of the project. Its script is verified on exit.
+    """Run a project for a test, with real tools, a fresh database and a scripted model.
 
-    The project's schedules fire only if `schedules` is set.
+    The harness's `model` replaces every model of the project. On exit, the harness raises
+    AssertionError if a turn of the script is unused, or if a request was refused or unexpected.
+
+    Args:
+        project: The project's folder.
+        settings: The platform's settings. By default, waiting for a run is limited to 60 seconds.
+        schedules: Whether the project's schedules fire.
+
+    Example:
+        async with harness(".") as test:
+            test.model.script(Say(calls=[Call("add", {"a": 1, "b": 2})]), "It is 3.")
+            run = await test.run("What is 1 + 2?")
+            assert run.output == "It is 3."
     """
     async with AsyncExitStack() as stack:
         model = stack.enter_context(ScriptedModel())
@@ -94,10 +120,10 @@ async def harness(
                 data=data,
                 database_url=url,
                 settings=settings or Settings(wait_seconds=60),
-                default_embedding_model="none",  # A test downloads nothing unasked.
+                default_embedding_model="none",  # Never download a model in a test.
             )
         )
-        host.executions.drain_seconds = 10  # A test may end while it holds a tool up.
+        host.executions.drain_seconds = 10  # A test may end while one of its tools is blocked.
         host.runtime.swap_model = lambda real: scripted(real, model.url)
         if schedules:
             await host.fire_schedules()
@@ -107,7 +133,10 @@ async def harness(
 
 
 def scripted(real: Model, url: str) -> Model:
-    """Keeps what a test can observe of the real model: its wire, price, limits and fallbacks."""
+    """Return a copy of a model's settings that points at the scripted model at `url`.
+
+    The copy keeps the real model's wire format, price, limits and fallbacks.
+    """
     known = terms(real)
     return real.model_copy(
         update={
@@ -124,10 +153,14 @@ def scripted(real: Model, url: str) -> Model:
 
 
 def _route(real: Model) -> Json:
-    """The settings that send a model to the scripted one, on its own wire where that is spoken."""
+    """Return the settings that send a model's calls to the scripted model.
+
+    The calls keep their provider's wire format if the scripted model supports it.
+    """
     wire = wire_of(real)
     if wire != "plugin" and BEDROCK_NAME.fullmatch(real.name):
-        # With a bearer token and a region, and no role or profile, nothing of AWS's is looked up.
+        # Given a bearer token and a region, and no role or profile, the client does not look for
+        # AWS credentials.
         parameters = {
             name: value
             for name, value in real.parameters.items()
@@ -141,13 +174,17 @@ def _route(real: Model) -> Json:
     if is_anthropic or real.name.startswith("azure/"):
         name = real.name if "/" in real.name else f"anthropic/{real.name}"
         return {"name": name, "secret": _key_secret()}
-    # litellm takes a bare `gpt-…` for OpenAI's, so the model table chooses its API too.
+    # litellm treats a bare `gpt-…` name as OpenAI's, so the model table chooses the API for such a
+    # name.
     is_bare = wire == "litellm" and "/" not in real.name
     api = None if is_bare else "responses" if wire == "responses" else "chat"
     return {"name": f"openai/{real.name.removeprefix('openai/')}", "api": api, "secret": None}
 
 
 def _key_secret() -> str:
-    """The name of a secret that holds a made-up key. The local host's secrets are variables."""
+    """Put a made-up API key in the environment, where the local host reads secrets.
+
+    Return the secret's name.
+    """
     os.environ[_KEY_SECRET] = "key-of-the-scripted-model"
     return _KEY_SECRET

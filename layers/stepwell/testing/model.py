@@ -1,11 +1,7 @@
-"""A scripted model: a real server on loopback, which refuses what real providers refuse.
+"""The scripted model: an HTTP server on loopback that refuses what real providers refuse.
 
-It speaks OpenAI's Chat Completions and Responses, Bedrock's Converse and Anthropic's Messages.
-
-with ScriptedModel() as model:
-    model.script(Say(calls=[Call("add", {"a": 1, "b": 2})]), "It is 3.")
-    ...  # Run an agent whose model has `base_url: model.url`.
-    model.verify()
+It supports OpenAI's Chat Completions and Responses, Bedrock's Converse and Anthropic's Messages.
+The code for each of those formats is in `wires/`.
 """
 
 import json
@@ -34,7 +30,23 @@ _WIRES = (ChatCompletions, Responses, Converse, Messages)
 
 
 class ScriptedModel:
-    """Replies with the turns given to `script`, in order, or else with `respond(request)`."""
+    """A model for tests, which replies as it is told to.
+
+    Each request takes the next turn that was given to `script`. When no turn is left, the model
+    calls `respond`, and if that is not set, it refuses the request. The server runs inside a `with`
+    block. `harness()` starts and verifies a scripted model for you.
+
+    Attributes:
+        url: The server's address, to use as a model's `base_url`.
+        requests: Every request received so far, as a `ModelRequest`.
+        respond: An optional function that takes a `ModelRequest` and returns a turn.
+
+    Example:
+        with ScriptedModel() as model:
+            model.script(Say(calls=[Call("add", {"a": 1, "b": 2})]), "It is 3.")
+            ...  # Run an agent whose model has `model.url` as its `base_url`.
+            model.verify()
+    """
 
     def __init__(self) -> None:
         self.requests: list[ModelRequest] = []
@@ -54,10 +66,11 @@ class ScriptedModel:
 
     @property
     def connections(self) -> int:
-        """How many have been opened so far."""
+        """The number of connections that clients have opened so far."""
         return len(self._server.sockets)
 
     def script(self, *turns: Turn) -> None:
+        """Queue replies in order. Each is a `Say`, a `Fail`, or a string to say."""
         self._turns.extend(turns)
 
     def verify(self) -> None:
@@ -176,7 +189,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def _sleep(self, seconds: float) -> None:
-        """A client says nothing while it waits, so anything to read means that it has gone."""
+        """Sleep, but raise ConnectionResetError as soon as the client disconnects.
+
+        A waiting client sends nothing, so a readable socket means that it has gone.
+        """
         if not seconds:
             return
         with selectors.DefaultSelector() as selector:

@@ -1,4 +1,4 @@
-"""A request to the scripted model, and the rules that every provider holds it to."""
+"""A request to the scripted model, and the validation rules that all providers share."""
 
 import json
 import re
@@ -15,7 +15,11 @@ _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 @dataclass
 class ModelRequest:
-    """`body` is what was sent. The properties read the same on every wire."""
+    """A request that the scripted model received.
+
+    `body` is the JSON exactly as it was sent, and the properties read the same whichever provider's
+    format it has.
+    """
 
     body: Json
     headers: dict[str, str] = field(default_factory=dict, repr=False)  # Names are in lower case.
@@ -41,7 +45,7 @@ class ModelRequest:
 
     @property
     def tools(self) -> list[str]:
-        """The names on offer, as on the wire: `time__get_current_time`."""
+        """The names of the offered tools as they were sent, such as `time__get_current_time`."""
         tools = (self.translated or self.body).get("tools") or ()
         return [tool["function"]["name"] for tool in tools]
 
@@ -52,7 +56,7 @@ class ModelRequest:
 
     @property
     def text(self) -> str:
-        """All that the model reads."""
+        """The text of all the messages, including the system prompt."""
         return "\n\n".join(map(_text, self.messages))
 
     @property
@@ -67,12 +71,12 @@ class ModelRequest:
 
     @property
     def results(self) -> list[str]:
-        """The tools' results since the prompt."""
+        """The results of the tool calls made since the user's last message."""
         return [_text(message) for message in self._since_prompt() if message["role"] == "tool"]
 
     @property
     def turn(self) -> int:
-        """How many times the model has replied since the prompt."""
+        """The number of replies that the model has given since the user's last message."""
         return sum(message["role"] == "assistant" for message in self._since_prompt())
 
     def _since_prompt(self) -> list[Json]:
@@ -82,6 +86,7 @@ class ModelRequest:
 
 
 def complaint(request: ModelRequest) -> str | None:
+    """Return the first reason for which a provider would refuse the request, if there is one."""
     try:
         return next(_complaints(request), None)
     except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""The console's files. Their folder is named after their content, so a cache is never stale."""
+"""The console's static files. Their URLs hold a hash of their content, so caches stay fresh."""
 
 import hashlib
 from dataclasses import dataclass

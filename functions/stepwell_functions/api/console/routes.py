@@ -1,4 +1,7 @@
-"""Serves the console, with no key and no database. Its page may run only the console's own code."""
+"""Serves the console, which needs no key and no database.
+
+The Content Security Policy lets the page run only the console's own code.
+"""
 
 import base64
 import hashlib
@@ -42,16 +45,16 @@ async def docs(request: Request) -> HTMLResponse:
 
 @router.get("/console/{version}/{name:path}")
 async def console_file(version: str, name: str) -> Response:
-    """Another version's file is a 404, since a tab must not mix two consoles."""
+    """Serve a static file. Other versions get a 404, so that a tab never mixes two consoles."""
     if version != files().version or name not in files().contents:
         raise HTTPException(404)
     media_type = MEDIA_TYPES[PurePosixPath(name).suffix]
     return Response(files().contents[name], headers=_ASSET_HEADERS, media_type=media_type)
 
 
-async def _page(request: Request, door: str) -> HTMLResponse:
+async def _page(request: Request, page: str) -> HTMLResponse:
     template = (STATIC / "index.html").read_text("utf-8")
-    html = template.replace("{{door}}", door).replace("{{version}}", files().version)
+    html = template.replace("{{door}}", page).replace("{{version}}", files().version)
     reach = ["'self'", *await _upload_origins(request.app.state.services.platform.host)]
     policy = _POLICY.format(boot=_script_hash(html), reach=" ".join(reach))
     return HTMLResponse(html, headers={**_PAGE_HEADERS, "Content-Security-Policy": policy})
@@ -63,9 +66,13 @@ def _script_hash(html: str) -> str:
 
 
 async def _upload_origins(host: FileStore) -> list[str]:
-    """Signing calls nobody, and it is the one way to know the address that uploads will get."""
+    """Return the origin that uploads go to, which the page's policy must allow.
+
+    The only way to learn it is to presign a URL, which makes no network call.
+    """
     try:
         url = urlsplit(await host.upload_url("uploads/none", 1))
     except StepwellError:
-        return []  # Then nobody is given such an address.
-    return [] if ":" in str(url.hostname) else [f"{url.scheme}://{url.netloc}"]  # CSP has no IPv6.
+        return []  # This host offers no uploads.
+    # A Content Security Policy cannot name an IPv6 address.
+    return [] if ":" in str(url.hostname) else [f"{url.scheme}://{url.netloc}"]

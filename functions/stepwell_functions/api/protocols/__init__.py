@@ -1,1 +1,1 @@
-"""Other people's protocols, each translated to the same runs."""
+"""Standard protocols (OpenAI, AG-UI, A2A and MCP), each translated into ordinary runs."""

@@ -79,7 +79,7 @@ async def list_agents(ctx: AnyViewer) -> Page[AgentView]:
 
 @router.get("/agents/{name}")
 async def get_agent(ctx: Admin, name: str) -> AgentDetail:
-    """The one that a new run would use."""
+    """Get the agent that a new run would use."""
     if name not in (revision := await _latest(ctx)).agents:
         raise _missing(revision, name)
     return await _live(ctx.scope(), revision, name)
@@ -92,7 +92,7 @@ async def put_agent(
     request: Request,
     dry_run: Annotated[bool, Query(description="Check it, and store nothing.")] = False,
 ) -> AgentDetail:
-    """Store a new version of the tenant's own. Runs that are under way keep theirs."""
+    """Store a new version of the tenant's agent. Runs in progress keep their version."""
     scope, revision, data = ctx.scope(), await _latest(ctx), await _body(request)
     is_json = "json" in request.headers.get("content-type", "").lower()
     document = await _document(data, is_json=is_json)
@@ -107,13 +107,16 @@ async def put_agent(
 
 @router.delete("/agents/{name}")
 async def remove_agent(ctx: Admin, name: str) -> AgentDetail:
-    """Remove the tenant's own, so that a file which it hid applies again. Its versions are kept."""
+    """Remove the tenant's agent, so that the project's agent of that name applies again.
+
+    The removed agent's versions are kept.
+    """
     return await _live(ctx.scope(), await agents.remove(ctx.scope(), name), name)
 
 
 @router.get("/agents/{name}/versions")
 async def list_agent_versions(ctx: Admin, name: str) -> Page[AgentVersionView]:
-    """The tenant's and the project's, newest first."""
+    """List the tenant's and the project's versions of an agent, newest first."""
     if not (versions := await agents.history(ctx.scope(), name)):
         raise _missing(await _latest(ctx), name)
     return Page(await asyncio.to_thread(list, map(_version_view, versions)))
@@ -121,13 +124,14 @@ async def list_agent_versions(ctx: Admin, name: str) -> Page[AgentVersionView]:
 
 @router.post("/agents/{name}/rollback")
 async def roll_back_agent(ctx: Admin, name: str, body: AgentRollback) -> AgentDetail:
-    """Make a copy of an earlier version the tenant's live one. It is checked again."""
+    """Validate an earlier version again, and store a copy as the tenant's live version."""
     chosen = await agents.stored(scope := ctx.scope(), name, body.version, body.origin)
     return await _live(scope, await agents.put(scope, chosen, _parameter_checks), name)
 
 
 def _parameter_checks(revision: Revision) -> Strategies:
-    from stepwell.strategies.validation import parameter_checks  # Which loads every strategy.
+    # Imported late, because this loads every strategy.
+    from stepwell.strategies.validation import parameter_checks
 
     return parameter_checks(revision)
 
@@ -157,6 +161,7 @@ async def _document(data: bytes, *, is_json: bool) -> dict[str, Any]:
 
 @asynccontextmanager
 async def _naming_lines(yaml: bytes) -> AsyncIterator[None]:
+    """Add the line numbers of the YAML that was sent to any validation error."""
     try:
         yield
     except RequestError as error:
@@ -213,7 +218,7 @@ def _nodes(agent: Agent) -> list[NodeView]:
     written = agent.strategy.parameters.get("nodes") if agent.strategy.name == "dag" else None
     try:
         nodes = TypeAdapter(dict[str, Node]).validate_python(written or {})
-    except ValidationError:  # A project's own strategy has taken the name.
+    except ValidationError:  # A strategy of the project has replaced the built-in `dag`.
         return []
     return [
         NodeView(id=id, after=it.needs, agent=it.agent, tool=it.tool) for id, it in nodes.items()
@@ -221,7 +226,10 @@ def _nodes(agent: Agent) -> list[NodeView]:
 
 
 async def _empty_bases(scope: Scope, agent: Agent) -> list[str]:
-    """No reason to refuse it, since a base begins with its first upload."""
+    """Warn of the agent's knowledge bases that have no documents.
+
+    This is not an error, because a base comes to exist with its first upload.
+    """
     bases = [base.name for base in await documents.bases(scope)] if agent.knowledge else []
     return [
         f"knowledge: {name!r} has no documents yet. {nearest(name, bases) if bases else ''}".strip()

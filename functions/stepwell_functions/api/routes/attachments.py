@@ -1,4 +1,4 @@
-"""Routes for a run's files. A stranger may have sent one, so no browser is let render it."""
+"""Routes for a run's files. Files are untrusted, so browsers are told never to render them."""
 
 from typing import Any
 from urllib.parse import quote
@@ -35,18 +35,18 @@ class Upload(BaseModel):
 
 
 @router.post("/uploads", status_code=201)
-async def begin_upload(visit: AnyMember, body: NewUpload) -> Upload:
-    """For an attachment or a document that is too big for a request or a queue's message."""
+async def begin_upload(ctx: AnyMember, body: NewUpload) -> Upload:
+    """Get a URL for uploading a file that is too big for a request or a queue's message."""
     if body.size > MAX_BYTES:
         raise TooLarge(too_large("The file"))
     id = new_id("upl")
-    key = uploads_of(visit.scope(body.tenant).name, visit.caller.acting_for(body.user)) + id
-    return Upload(id=id, url=await visit.platform.host.upload_url(key, body.size))
+    key = uploads_of(ctx.scope(body.tenant).name, ctx.caller.acting_for(body.user)) + id
+    return Upload(id=id, url=await ctx.platform.host.upload_url(key, body.size))
 
 
 @router.get("/runs/{id}/attachments/{attachment}", response_class=Response, responses={200: _BODY})
-async def get_attachment(visit: AnyViewer, id: str, attachment: str) -> Response:
-    file = await store.fetch(await visit.service().scope_of(id), id, attachment)
+async def get_attachment(ctx: AnyViewer, id: str, attachment: str) -> Response:
+    file = await store.fetch(await ctx.service().scope_of(id), id, attachment)
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
         "Content-Security-Policy": "sandbox; default-src 'none'",

@@ -1,4 +1,4 @@
-"""The audit log's route, and the door at which each request's caller and refusals are noted."""
+"""The audit log's route, and the middleware that records each request's caller and refusals."""
 
 from datetime import UTC, datetime
 from functools import partial
@@ -20,7 +20,7 @@ router = APIRouter(route_class=KeyedRoute, tags=["audit"])
 
 @router.get("/audit", response_model=Page[AuditEntry])
 async def list_audit(
-    visit: Admin,
+    ctx: Admin,
     action: Annotated[str | None, Query(description="Such as `key.created`, or `key`.")] = None,
     actor: str | None = None,
     subject: str | None = None,
@@ -31,17 +31,24 @@ async def list_audit(
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Page[AuditEntry] | Response:
-    """Newest first. An owner who names no tenant gets every tenant's, and the deployment's."""
+    """List audit entries, newest first.
+
+    An owner who names no tenant gets the entries of every tenant and of the deployment.
+    """
     period = _in_utc(since), _in_utc(until)
-    query = AuditQuery(visit.sees_everyone, action, actor, subject, user, *period)
-    read = partial(list_entries, visit.scope(), query)
+    query = AuditQuery(ctx.sees_everyone, action, actor, subject, user, *period)
+    read = partial(list_entries, ctx.scope(), query)
     if format == "json":
         return await read(cursor, limit)
     return await export("audit", format, list(AuditEntry.model_fields), read, cursor)
 
 
 class Audited:
-    """Middleware. A refusal is stored before it is sent, since Lambda may freeze just after."""
+    """Middleware that opens an audit context for each request.
+
+    A refusal is stored before the response is sent, because Lambda may freeze the process just
+    after that.
+    """
 
     def __init__(self, app: ASGIApp, database: Database) -> None:
         self._app, self._database = app, database
@@ -57,7 +64,7 @@ class Audited:
 
 
 def _in_utc(moment: datetime | None) -> datetime | None:
-    """Postgres takes no offset of over 15 hours."""
+    """Convert a time to UTC, because Postgres refuses offsets of over 15 hours."""
     if moment is None or moment.tzinfo is None or moment.year in (1, 9999):
         return moment and moment.replace(tzinfo=UTC)
     return moment.astimezone(UTC)

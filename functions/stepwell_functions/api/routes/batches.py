@@ -21,48 +21,48 @@ _UNCHANGED = Allowance()
 
 
 @router.post("/batches", status_code=202)
-async def create_batch(visit: Member, body: NewBatch, idempotency_key: Key = None) -> BatchView:
-    scope = visit.scope(body.tenant)
-    id = await control.create(visit.platform, scope, body, idempotency_key or None)
+async def create_batch(ctx: Member, body: NewBatch, idempotency_key: Key = None) -> BatchView:
+    scope = ctx.scope(body.tenant)
+    id = await control.create(ctx.platform, scope, body, idempotency_key or None)
     return await views.get_batch(scope, id)
 
 
 @router.get("/batches")
 async def list_batches(
-    visit: Viewer,
+    ctx: Viewer,
     status: BatchStatus | None = None,
     user: str | None = None,
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Page[BatchView]:
-    """Newest first."""
-    scope = visit.scope()
+    """List batches, newest first."""
+    scope = ctx.scope()
     return await views.list_batches(scope, status=status, user=user, cursor=cursor, limit=limit)
 
 
 @router.get("/batches/{id}")
-async def get_batch(visit: Viewer, id: str) -> BatchView:
-    return await views.get_batch(await visit.scope_of(id), id)
+async def get_batch(ctx: Viewer, id: str) -> BatchView:
+    return await views.get_batch(await ctx.scope_of(id), id)
 
 
 @router.get("/batches/{id}/items")
 async def list_batch_items(
-    visit: Viewer, id: str, status: ItemStatus | None = None, cursor: After = 0, limit: Limit = 50
+    ctx: Viewer, id: str, status: ItemStatus | None = None, cursor: After = 0, limit: Limit = 50
 ) -> Page[ItemView]:
-    """In the source's order."""
-    await views.get_batch(scope := await visit.scope_of(id), id)
+    """List a batch's items, in the order of its source."""
+    await views.get_batch(scope := await ctx.scope_of(id), id)
     return await views.list_items(scope, id, status=status, after=cursor, limit=limit)
 
 
 @router.get("/batches/{id}/export", response_class=StreamingResponse)
 async def export_batch(
-    visit: Viewer,
+    ctx: Viewer,
     id: str,
     format: Literal["jsonl", "csv"] = "jsonl",
     status: ItemStatus | None = None,
 ) -> StreamingResponse:
-    """Every item, as one file."""
-    layout = await export.layout_of(scope := await visit.scope_of(id), id)
+    """Download a batch's items as one file."""
+    layout = await export.layout_of(scope := await ctx.scope_of(id), id)
     if format == "csv":
         pieces, media_type = export.as_csv(scope, id, status, layout), spreadsheets.MEDIA_TYPE
     else:
@@ -72,21 +72,21 @@ async def export_batch(
 
 
 @router.post("/batches/{id}/cancel")
-async def cancel_batch(visit: Member, id: str) -> BatchView:
-    """It keeps its results, and can be resumed."""
-    await control.cancel(visit.platform, scope := await visit.scope_of(id), id)
+async def cancel_batch(ctx: Member, id: str) -> BatchView:
+    """Cancel a batch. The batch keeps its results, and can be resumed."""
+    await control.cancel(ctx.platform, scope := await ctx.scope_of(id), id)
     return await views.get_batch(scope, id)
 
 
 @router.post("/batches/{id}/resume")
-async def resume_batch(visit: Member, id: str, body: Allowance = _UNCHANGED) -> BatchView:
-    """Goes on with its pending items. It also changes the allowance of one that is running."""
-    await control.resume(visit.platform, scope := await visit.scope_of(id), id, body)
+async def resume_batch(ctx: Member, id: str, body: Allowance = _UNCHANGED) -> BatchView:
+    """Continue a batch's pending items, or change a running batch's budget or concurrency."""
+    await control.resume(ctx.platform, scope := await ctx.scope_of(id), id, body)
     return await views.get_batch(scope, id)
 
 
 @router.post("/batches/{id}/retry")
-async def retry_batch(visit: Member, id: str, body: Allowance = _UNCHANGED) -> BatchView:
-    """Resumes it, with its failed items pending again."""
-    await control.retry(visit.platform, scope := await visit.scope_of(id), id, body)
+async def retry_batch(ctx: Member, id: str, body: Allowance = _UNCHANGED) -> BatchView:
+    """Make a batch's failed items pending again, and resume the batch."""
+    await control.retry(ctx.platform, scope := await ctx.scope_of(id), id, body)
     return await views.get_batch(scope, id)

@@ -1,4 +1,4 @@
-"""Routes that show what is deployed. They read stored definitions, and wait for no server."""
+"""Routes that list strategies, tools and tool sources, from stored data alone."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -64,7 +64,7 @@ async def list_tools(
     cursor: Annotated[int, Query(ge=0, description="The last page's `next`.")] = 0,
     limit: Limit = 50,
 ) -> Page[ToolView]:
-    """Those that best fit `query` come first, and the rest by name."""
+    """List tools. The best matches for `query` come first, and the rest follow by name."""
     platform, revision, end = ctx.platform, await _latest(ctx), cursor + limit
     patterns = [pattern, *(_built_in(revision, pattern) if builtin else ())]
     tools = (await platform.catalog.offer(revision, patterns)).tools
@@ -77,7 +77,7 @@ async def list_tools(
 
 @router.get("/tool-sources")
 async def list_tool_sources(ctx: Viewer) -> Page[SourceView]:
-    """The project's MCP servers, APIs, remote agents and plug-ins' sources, by name."""
+    """List the project's MCP servers, APIs, remote agents and plug-in sources, by name."""
     config = (revision := await _latest(ctx)).config
     sources = [
         *[await _server(ctx, revision, name) for name in config.mcp],
@@ -98,7 +98,10 @@ def _built_in(revision: Revision, pattern: str) -> list[str]:
 
 
 def _in_order(tools: Mapping[str, ToolSpec], best: list[str], holding: str) -> list[str]:
-    """After the best come those whose names hold some text, as a half-typed word fits nothing."""
+    """Return the best matches, and then the tools whose names contain `holding`.
+
+    The second group is needed because a search finds nothing for a half-typed word.
+    """
     rest = [name for name in tools if holding.strip().casefold() in name.casefold()]
     rest.sort(key=lambda name: (tools[name].adapter == "builtin", name))
     return [name for name in dict.fromkeys([*best, *rest]) if name in tools]

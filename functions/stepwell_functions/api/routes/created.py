@@ -22,33 +22,33 @@ class Rollback(BaseModel):
 
 @router.get("")
 async def list_created_tools(
-    visit: Viewer,
+    ctx: Viewer,
     cursor: Annotated[str, Query(description="The last page's `next`.")] = "",
     limit: Limit = 50,
 ) -> Page[CreatedTool]:
-    """By name."""
-    tools = await created.by_name(visit.scope(), cursor, limit + 1)
+    """List the tools that agents have created, by name."""
+    tools = await created.by_name(ctx.scope(), cursor, limit + 1)
     return Page(tools[:limit], tools[limit - 1].name if len(tools) > limit else None)
 
 
 @router.get("/{name}")
-async def get_created_tool(visit: Viewer, name: str) -> CreatedTool:
-    return await created.get(visit.scope(), name)
+async def get_created_tool(ctx: Viewer, name: str) -> CreatedTool:
+    return await created.get(ctx.scope(), name)
 
 
 @router.get("/{name}/versions")
-async def list_created_tool_versions(visit: Viewer, name: str) -> Page[CreatedTool]:
-    """Newest first, even of a tool that was removed."""
-    return Page(await created.versions(visit.scope(), name))
+async def list_created_tool_versions(ctx: Viewer, name: str) -> Page[CreatedTool]:
+    """List a created tool's versions, newest first, even if the tool was removed."""
+    return Page(await created.versions(ctx.scope(), name))
 
 
 @router.post("/{name}/rollback")
-async def roll_back_created_tool(visit: Admin, name: str, body: Rollback) -> CreatedTool:
+async def roll_back_created_tool(ctx: Admin, name: str, body: Rollback) -> CreatedTool:
     """Store an earlier version again, as the newest. This also brings back a removed tool."""
-    return await created.roll_back(visit.scope(), name, body.version)
+    return await created.roll_back(ctx.scope(), name, body.version)
 
 
 @router.delete("/{name}")
-async def remove_created_tool(visit: Admin, name: str) -> CreatedTool:
-    """Runs that have started keep the version that they have."""
-    return await created.remove(visit.scope(), name)
+async def remove_created_tool(ctx: Admin, name: str) -> CreatedTool:
+    """Remove a created tool. Runs in progress keep the version that they have."""
+    return await created.remove(ctx.scope(), name)

@@ -1,4 +1,4 @@
-"""Routes that erase. A user or a session is any string, so it may span segments of the path."""
+"""Routes that erase users and sessions. Their ids may contain slashes."""
 
 from typing import Annotated
 
@@ -13,18 +13,19 @@ router = APIRouter(route_class=KeyedRoute, tags=["erasure"])
 
 
 @router.delete("/users/{user:any_text}")
-async def erase_user(visit: Admin, user: str) -> Erasure:
-    """Delete all that is theirs, runs in flight included. It is safe to repeat."""
-    return await erase.erase_user(visit.platform, visit.scope().name, user)
+async def erase_user(ctx: Admin, user: str) -> Erasure:
+    """Delete all of a user's data, including runs in progress. This is safe to repeat."""
+    return await erase.erase_user(ctx.platform, ctx.scope().name, user)
 
 
 @router.delete("/sessions/{id:any_text}")
 async def erase_session(
-    visit: AnyMember,
+    ctx: AnyMember,
     id: str,
-    # Never guessed: a repeat could then find another user's session of the same name.
+    # The user is never inferred, because a repeated request could then erase another user's session
+    # with the same id.
     user: Annotated[str, Query(description="The session's user, if it has one.")] = "",
 ) -> Erasure:
-    """Delete its runs, files and summaries. Facts that were drawn from it stay."""
-    user = await visit.user_of(id, user)
-    return await erase.erase_session(visit.platform, visit.scope().name, user, id)
+    """Delete a session's runs, files and summaries. Memories extracted from it are kept."""
+    user = await ctx.user_of(id, user)
+    return await erase.erase_session(ctx.platform, ctx.scope().name, user, id)

@@ -1,4 +1,4 @@
-"""Routes that `stepwell eval` and `stepwell improve` need. Each model call of theirs is a chore."""
+"""Routes for `stepwell eval` and `stepwell improve`. Their model calls are system runs."""
 
 from typing import Annotated, Any
 
@@ -50,10 +50,10 @@ class NewProposal(BaseModel):
 
 
 @router.get("/evals/choices")
-async def get_eval_choices(visit: Admin) -> EvalChoices:
-    """All that a case or a comparison may name."""
-    revision = await visit.platform.definitions.latest(visit.scope().name)
-    tools = {*revision.tools, *(await visit.platform.catalog.offer(revision, ["*"])).tools}
+async def get_eval_choices(ctx: Admin) -> EvalChoices:
+    """List the agents, models, tools and strategies that an evaluation may name."""
+    revision = await ctx.platform.definitions.latest(ctx.scope().name)
+    tools = {*revision.tools, *(await ctx.platform.catalog.offer(revision, ["*"])).tools}
     for agent in revision.agents.values():
         tools |= {*consulted(agent), *successors(agent)}
     return EvalChoices(
@@ -65,9 +65,9 @@ async def get_eval_choices(visit: Admin) -> EvalChoices:
 
 
 @router.post("/evals/verdicts", status_code=202)
-async def judge_run(visit: Admin, body: NewVerdict, idempotency_key: Key = None) -> RunView:
-    """Starts a run that grades another's answer. Its output is `{reason, verdict}`."""
-    scope = await visit.scope_of(body.run)
+async def judge_run(ctx: Admin, body: NewVerdict, idempotency_key: Key = None) -> RunView:
+    """Start a run that grades another run's answer, and outputs `{reason, verdict}`."""
+    scope = await ctx.scope_of(body.run)
     if (run := await get_run(scope, body.run)).status != "succeeded":
         raise Conflict(f"{run.id} is {run.status}, so it has no answer.", code="no_answer")
     material = {"criteria": body.criteria, "question": run.input, "answer": as_text(run.output)}
@@ -75,24 +75,24 @@ async def judge_run(visit: Admin, body: NewVerdict, idempotency_key: Key = None)
         {"input": f"Judge {run.id}.", "agent": run.agent, "user": run.user, "model": body.model}
         | {"strategy": {"name": "_judge_answer", **material}}
     )
-    return await _chore(visit, scope.name, request, idempotency_key, of=run.id)
+    return await _start_system_run(ctx, scope.name, request, idempotency_key, of=run.id)
 
 
 @router.post("/evals/proposals", status_code=202)
-async def propose_prompt(visit: Admin, body: NewProposal, idempotency_key: Key = None) -> RunView:
-    """Starts a run that rewrites an agent's instructions. It stores no prompt."""
+async def propose_prompt(ctx: Admin, body: NewProposal, idempotency_key: Key = None) -> RunView:
+    """Start a run that rewrites an agent's instructions. The proposal is not stored."""
     failures = [failure.model_dump() for failure in body.failures]
     request = RunRequest.model_validate(
         {"input": "Propose instructions.", "agent": body.agent, "model": body.model}
         | {"strategy": {"name": "_propose_prompt", "failures": failures}}
     )
-    return await _chore(visit, visit.scope().name, request, idempotency_key)
+    return await _start_system_run(ctx, ctx.scope().name, request, idempotency_key)
 
 
-async def _chore(
-    visit: Admin, tenant: str, request: RunRequest, key: str | None, of: str | None = None
+async def _start_system_run(
+    ctx: Admin, tenant: str, request: RunRequest, key: str | None, of: str | None = None
 ) -> RunView:
-    platform, key = visit.platform, key or None
+    platform, key = ctx.platform, key or None
     run_id = await start(
         platform, tenant, request, idempotency_key=key, internal=True, chore=True, chore_of=of
     )

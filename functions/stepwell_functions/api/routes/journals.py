@@ -30,51 +30,51 @@ class Fork(BaseModel):
 
 
 @router.get("/runs/{id}/trace")
-async def get_trace(visit: AnyViewer, id: str, content: bool = False) -> Trace:
-    """Its spans so far. With `content`, which is for an admin, they hold what was said."""
+async def get_trace(ctx: AnyViewer, id: str, content: bool = False) -> Trace:
+    """Get a run's spans so far. An admin may pass `content` to include the messages."""
     if content:
-        visit.caller.require("admin")
-        visit.caller.require_unconfined()
-    return build(await Records.read(await visit.service().scope_of(id), id), content=content)
+        ctx.caller.require("admin")
+        ctx.caller.require_unconfined()
+    return build(await Records.read(await ctx.service().scope_of(id), id), content=content)
 
 
 @router.get("/runs/{id}/steps")
 async def list_steps(
-    visit: AnyViewer,
+    ctx: AnyViewer,
     id: str,
     cursor: Annotated[int, Query(ge=0, le=MAX_INTEGER)] = 0,
     limit: Limit = 50,
 ) -> Page[StepView]:
-    """Its model calls, tool calls and look-ups, in the order in which they ended."""
-    run = await visit.service().get(id)
-    return await entries.list_steps(visit.platform.database.tenant(run.tenant), id, cursor, limit)
+    """List a run's model calls, tool calls and look-ups, in the order in which they ended."""
+    run = await ctx.service().get(id)
+    return await entries.list_steps(ctx.platform.database.tenant(run.tenant), id, cursor, limit)
 
 
 @router.post("/runs/{id}/retry", status_code=202)
 async def retry_run(
-    visit: AnyMember,
+    ctx: AnyMember,
     id: str,
     reply: Response,
     latest: _Latest = False,
     idempotency_key: _Key = None,
 ) -> RunView:
-    """A new run that goes on from where this one failed or was cancelled."""
-    service = visit.service()
+    """Start a new run that continues from where this run failed or was cancelled."""
+    service = ctx.service()
     run_id = await service.repeat(id, latest=latest, idempotency_key=idempotency_key or None)
     return await _started(service, run_id, reply)
 
 
 @router.post("/runs/{id}/fork", status_code=202)
 async def fork_run(
-    visit: AnyMember,
+    ctx: AnyMember,
     id: str,
     body: Fork,
     reply: Response,
     latest: _Latest = False,
     idempotency_key: _Key = None,
 ) -> RunView:
-    """A new run that has this one's steps before `step`, and makes the rest anew."""
-    service = visit.service()
+    """Start a new run that copies this run's steps before `step`, and executes the rest."""
+    service = ctx.service()
     run_id = await service.repeat(
         id, body.step, latest=latest, idempotency_key=idempotency_key or None
     )
@@ -85,5 +85,5 @@ async def _started(service: RunService, run_id: str, reply: Response) -> RunView
     reply.headers.update({"Location": f"../{run_id}", "Stepwell-Run": run_id})
     try:
         return await service.get(run_id)
-    except Unavailable as error:  # A caller who took this for a refusal would start it twice.
+    except Unavailable as error:  # Say that the run exists, or the caller might start it again.
         raise Unavailable(f"{run_id} has started. {error}", code=error.code) from error

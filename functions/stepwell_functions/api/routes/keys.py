@@ -1,4 +1,4 @@
-"""Routes for API keys and browsers' tokens. Nobody hands out more than they have."""
+"""Routes for API keys and browser tokens. A caller cannot grant more rights than they have."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -56,13 +56,16 @@ class Me(BaseModel):
 
 @router.get("/me")
 async def get_me(ctx: AnyViewer) -> Me:
-    """Who the caller is taken to be."""
+    """Get the caller's identity and rights."""
     return Me.model_validate(vars(ctx.caller) | {"tenant": ctx.scope().name})
 
 
 @router.post("/tokens", status_code=201)
 async def create_token(ctx: AnyViewer, body: TokenRequest, response: Response) -> NewToken:
-    """For a browser. It dies with the key that made it, and when its user is erased."""
+    """Create a short-lived token for a browser.
+
+    The token stops working when the key that created it does, or when its user is erased.
+    """
     scope, caller = ctx.scope(body.tenant), ctx.caller
     await _check_agents(ctx, scope, body.agents)
     response.headers["Cache-Control"] = "no-store"
@@ -85,13 +88,13 @@ async def create_key(ctx: Admin, body: KeyRequest, response: Response) -> NewKey
 async def list_keys(
     ctx: Admin, user: str | None = None, cursor: Cursor = None, limit: Limit = 50
 ) -> Page[KeyView]:
-    """Newest first, revoked and expired ones too."""
+    """List keys, newest first, including revoked and expired ones."""
     return await keys.list_keys(ctx.scope(), user=user, cursor=cursor, limit=limit)
 
 
 @router.post("/keys/{id}/rotate", status_code=201)
 async def rotate_key(ctx: Admin, id: str, body: Rotation, response: Response) -> NewKey:
-    """A new key on the same terms. The old one expires once the overlap has passed."""
+    """Create a key with the same rights. The old key expires after `overlap_seconds`."""
     response.headers["Cache-Control"] = "no-store"
     overlap = timedelta(seconds=body.overlap_seconds)
     return await keys.rotate_key(
@@ -101,7 +104,7 @@ async def rotate_key(ctx: Admin, id: str, body: Rotation, response: Response) ->
 
 @router.delete("/keys/{id}")
 async def revoke_key(ctx: Admin, id: str) -> KeyView:
-    """The tokens that it has made stop with it."""
+    """Revoke a key, along with the tokens that it created."""
     return await keys.revoke_key(await ctx.scope_of(id), id, ctx.caller)
 
 

@@ -1,4 +1,4 @@
-"""Routes for knowledge bases. `upkeep` reads documents, and a PUT waits a while for it."""
+"""Routes for knowledge bases. The `upkeep` function ingests documents, and a PUT waits for it."""
 
 import asyncio
 import time
@@ -48,7 +48,7 @@ async def list_knowledge_bases(ctx: Viewer) -> Page[BaseView]:
 
 @router.delete("/{base}")
 async def delete_knowledge_base(ctx: Admin, base: Base) -> Deleted:
-    """The tenant's own documents in it. The project's stay."""
+    """Delete the tenant's own documents from a base. The project's documents stay."""
     await documents.check_known(scope := ctx.scope(), base)
     return Deleted(deleted=await documents.delete(ctx.platform.host, scope, base))
 
@@ -83,7 +83,7 @@ async def sync_knowledge_base(ctx: Admin, base: Base) -> Synced:
 async def list_documents(
     ctx: Viewer, base: Base, status: str | None = None, cursor: str = "", limit: Limit = 100
 ) -> Page[DocumentView]:
-    """By name."""
+    """List a base's documents by name."""
     return await documents.page_of(ctx.scope(), base, status, cursor, limit)
 
 
@@ -102,7 +102,11 @@ async def put_document(
     upload: UploadId = None,
     wait: Wait = 25,
 ) -> DocumentView:
-    """The body is the file. 200 has the outcome in `status`, and 202 means that it is pending."""
+    """Add or replace a document, with the file as the body.
+
+    A 200 response has the outcome in `status`, and a 202 response means that the document is still
+    being read.
+    """
     host, scope, name = ctx.platform.host, ctx.scope(), documents.check_name(name)
     data, media_type = await _body(request), request.headers.get("content-type")
     if upload and data:
@@ -135,7 +139,11 @@ async def _body(request: Request) -> bytes:
 
 
 async def _once_read(ctx: RequestContext, base: str, name: str, seconds: float) -> DocumentView:
-    """It wakes `upkeep` even for a repeated request, since the first may have died before that."""
+    """Return the document once it has been ingested, or after `seconds`.
+
+    `upkeep` is woken even for a repeated request, because the first request may have died before
+    waking it.
+    """
     scope, deadline, pause = ctx.scope(), time.monotonic() + seconds, 0.02
     if (document := await documents.get(scope, base, name)).status == "pending":
         await documents.wake(ctx.platform.host, scope.name)

@@ -16,14 +16,14 @@ router = APIRouter(route_class=KeyedRoute, tags=["learning"])
 
 
 @router.post("/runs/{id}/feedback")
-async def give_feedback(visit: AnyMember, id: str, body: NewFeedback) -> RatedRun:
-    """On a run that has ended. It replaces any that was given before."""
-    return await feedback.give(visit.platform, await visit.service().scope_of(id), id, body)
+async def give_feedback(ctx: AnyMember, id: str, body: NewFeedback) -> RatedRun:
+    """Rate a run that has ended. This replaces any earlier rating of the run."""
+    return await feedback.give(ctx.platform, await ctx.service().scope_of(id), id, body)
 
 
 @router.get("/feedback")
 async def list_feedback(
-    visit: AnyViewer,
+    ctx: AnyViewer,
     agent: str | None = None,
     strategy: str | None = None,
     user: str | None = None,
@@ -31,13 +31,13 @@ async def list_feedback(
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Page[RatedRun]:
-    """The newest run's first."""
+    """List rated runs, the newest run first."""
     return await feedback.list_feedback(
-        visit.scope(),
+        ctx.scope(),
         agent=agent,
-        agents=visit.caller.agents,
+        agents=ctx.caller.agents,
         strategy=strategy,
-        user=visit.caller.acting_for(user),
+        user=ctx.caller.acting_for(user),
         poor=poor,
         cursor=cursor,
         limit=limit,
@@ -46,7 +46,7 @@ async def list_feedback(
 
 @router.get("/report")
 async def get_report(
-    visit: Viewer,
+    ctx: Viewer,
     since: datetime | None = None,
     until: Annotated[datetime | None, Query(description="Up to, not including. Else now.")] = None,
     days: Annotated[int, Query(ge=1, le=MAX_DAYS, description="Without `since`.")] = 30,
@@ -54,4 +54,4 @@ async def get_report(
     strategy: str | None = None,
 ) -> Report:
     """Success, feedback, cost, latency and recurring errors of the runs that ended in a period."""
-    return await report.report(visit.scope(), *report.period(since, until, days), agent, strategy)
+    return await report.report(ctx.scope(), *report.period(since, until, days), agent, strategy)

@@ -1,4 +1,4 @@
-"""Routes for limits. Only an owner changes them, since a tenant's admin is who they bind."""
+"""Routes for limits. Only an owner may change limits, because they bind a tenant's admins too."""
 
 from typing import Annotated
 
@@ -19,13 +19,16 @@ router = APIRouter(route_class=KeyedRoute, tags=["limits"])
 async def show_limits(
     ctx: AnyViewer, user: Annotated[str | None, Query(max_length=256)] = None
 ) -> LimitsView:
-    """The limits in force, and what is left of each. An end user sees only their own."""
+    """Get the limits in force, and what is left of each. An end user sees only their own."""
     return await _view(ctx, ctx.caller.acting_for(user))
 
 
 @router.put("/limits")
 async def set_limits(ctx: Owner, body: SharedLimits) -> LimitsView:
-    """Replace the tenant's overrides. A limit left out is the project's, and null is none."""
+    """Replace the tenant's overrides of the project's limits.
+
+    An omitted limit takes the project's value, and null means unlimited.
+    """
     own, scope = body.model_dump(exclude_unset=True), ctx.scope()
     async with scope.transaction() as tx:
         await publish(tx, {("limits", "limits"): own or None}, keep_others=True)

@@ -41,7 +41,10 @@ class Logout(BaseModel):
 
 @router.post("/logins", status_code=201)
 async def begin_login(ctx: Admin, body: LoginRequest, response: Response) -> Login:
-    """Log in for runs that have no user. The default tenant's login also lists tools."""
+    """Begin an OAuth login for runs that have no user.
+
+    The default tenant's login is also used to list an MCP server's tools.
+    """
     _guard_the_projects_login(ctx)
     response.headers["Cache-Control"] = "no-store"
     return await logins.begin(ctx.platform, ctx.scope(), body.source)
@@ -77,7 +80,7 @@ async def callback(request: Request, issuer_hash: str, state: str = "") -> HTMLR
 
 
 def _guard_the_projects_login(ctx: RequestContext) -> None:
-    """The default tenant's login may serve every other tenant."""
+    """Require an admin, or an owner for the default tenant, whose login may serve all tenants."""
     ctx.caller.require("owner" if ctx.scope().name == DEFAULT_TENANT else "admin")
 
 

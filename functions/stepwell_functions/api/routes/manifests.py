@@ -1,4 +1,4 @@
-"""Routes for the tools that a tenant registers. A manifest may hold a key, so all need an admin."""
+"""Routes for tools that a tenant registers. All need an admin, as a manifest may hold a key."""
 
 from typing import Annotated
 
@@ -18,25 +18,25 @@ Name = Annotated[str, Path(), AfterValidator(check_name)]
 
 
 @router.put("/tools/registered/{name}")
-async def register_tool(visit: Admin, name: Name, body: Manifest) -> ToolVersion:
-    """Register it, or replace it whole with a new version."""
-    scope, platform = visit.scope(), visit.platform
+async def register_tool(ctx: Admin, name: Name, body: Manifest) -> ToolVersion:
+    """Register a tool, or replace its whole manifest with a new version."""
+    scope, platform = ctx.scope(), ctx.platform
     revision = await platform.definitions.latest(scope.name)
     return await registry.register(scope, platform.catalog, revision, PREFIX + name, body)
 
 
 @router.get("/tools/registered/{name}")
-async def get_registered_tool(visit: Admin, name: Name) -> ToolVersion:
-    return await registry.current(visit.scope(), PREFIX + name)
+async def get_registered_tool(ctx: Admin, name: Name) -> ToolVersion:
+    return await registry.current(ctx.scope(), PREFIX + name)
 
 
 @router.get("/tools/registered/{name}/versions")
-async def list_registered_tool_versions(visit: Admin, name: Name) -> Page[ToolVersion]:
-    """Newest first."""
-    return Page(await registry.history(visit.scope(), PREFIX + name))
+async def list_registered_tool_versions(ctx: Admin, name: Name) -> Page[ToolVersion]:
+    """List a registered tool's versions, newest first."""
+    return Page(await registry.history(ctx.scope(), PREFIX + name))
 
 
 @router.delete("/tools/registered/{name}")
-async def remove_registered_tool(visit: Admin, name: Name) -> ToolVersion:
-    """Runs that are under way lose it too. Its versions are kept."""
-    return await registry.remove(visit.scope(), PREFIX + name)
+async def remove_registered_tool(ctx: Admin, name: Name) -> ToolVersion:
+    """Remove a registered tool, even from runs in progress. Its versions are kept."""
+    return await registry.remove(ctx.scope(), PREFIX + name)

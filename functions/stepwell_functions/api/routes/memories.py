@@ -1,4 +1,4 @@
-"""Routes for long-term memory. What all users are told is for an admin to change."""
+"""Routes for long-term memory. Only an admin may change memories that all users share."""
 
 from functools import partial
 from typing import Annotated
@@ -57,7 +57,7 @@ class Memories(BaseModel):
 
 @router.post("", status_code=201)
 async def add_memory(ctx: AnyMember, body: NewMemory) -> Fact:
-    """A duplicate gives the memory that is there already."""
+    """Store a memory. If it duplicates a stored memory, that memory is returned instead."""
     namespace = _namespace(*_allowed(ctx, body.scope, body.user), body.agent)
     _check_role(ctx, namespace)
     index = await _index(ctx, scope := ctx.scope(body.tenant))
@@ -81,7 +81,7 @@ async def list_memories(
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Memories:
-    """Best first with a `query`, and else newest first."""
+    """List memories, newest first. With `query`, search them, best match first."""
     scope, user = _allowed(ctx, scope, user)
     if query.strip():
         namespace = _namespace(scope or (None if user or agent else "tenant"), user, agent)
@@ -100,7 +100,7 @@ async def export_memories(
     cursor: Cursor = None,
     limit: Limit = 500,
 ) -> Page[Fact] | Response:
-    """All that is held, whatever its status."""
+    """Export every stored memory, whatever its status."""
     scope, user = _allowed(ctx, scope, user)
     read = partial(_list, ctx.scope(), scope, user, agent, None)
     if format == "json":
@@ -131,7 +131,7 @@ async def edit_memory(ctx: AnyMember, id: str, body: MemoryEdit) -> Fact:
 
 @router.delete("/{id}")
 async def delete_memory(ctx: AnyMember, id: str) -> Fact:
-    """With it go the memories that it took the place of."""
+    """Delete a memory, along with the older memories that it replaced."""
     index = await _index(ctx, ctx.scope())
     async with index.scope.transaction() as tx:
         writer, fact = await _locked(ctx, tx, id)
@@ -143,7 +143,11 @@ async def delete_memory(ctx: AnyMember, id: str) -> Fact:
 def _allowed(
     ctx: RequestContext, scope: MemoryScope | None, user: str | None
 ) -> tuple[MemoryScope | None, str | None]:
-    """An end user has only their own. Agents share a user's, so a limited key has none."""
+    """Return the scope and user that the caller may access.
+
+    An end user may access only their own memories. A key limited to some agents is refused, because
+    all agents share a user's memories.
+    """
     ctx.caller.require_all_agents()
     if ctx.caller.user is None:
         return scope, user

@@ -56,7 +56,7 @@ class Rendered(BaseModel):
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Target:
     """The prompt that a request is about."""
 
     scope: Scope
@@ -83,89 +83,98 @@ class _Place:
 
 
 def _require(kind: str, name: str, known: Collection[str]) -> None:
-    """Or a misspelt name would be shown the broader prompt, as if it had no override."""
+    """Refuse an unknown agent or strategy.
+
+    A misspelt name would otherwise be shown the general prompt, as if it had no override.
+    """
     if name and name not in known:
         problem = f"No {kind} is named {name!r}. {nearest(name, known)}"
         raise NotFound(problem, code="prompt_not_found")
 
 
-async def _place(
-    visit: Admin,
+async def _target(
+    ctx: Admin,
     name: Annotated[str, Path(), AfterValidator(check_prompt_name)],
     agent: Annotated[str, Query(description="For this agent alone.")] = "",
     strategy: Annotated[str, Query(description="For this strategy alone.")] = "",
-) -> _Place:
+) -> _Target:
     if agent and strategy:
         raise RequestError("A prompt is for an agent or for a strategy. Name only one.")
-    revision = await visit.platform.definitions.latest((scope := visit.scope()).name)
-    return _Place(scope, revision, name, agent, strategy)
+    revision = await ctx.platform.definitions.latest((scope := ctx.scope()).name)
+    return _Target(scope, revision, name, agent, strategy)
 
 
-Place = Annotated[_Place, Depends(_place)]
+Target = Annotated[_Target, Depends(_target)]
 
 
 @router.get("/prompts")
-async def list_prompts(visit: Admin) -> Page[Prompt]:
-    """The live version of each, by name."""
-    revision = await visit.platform.definitions.latest(visit.scope().name)
+async def list_prompts(ctx: Admin) -> Page[Prompt]:
+    """List the live version of each prompt, by name."""
+    revision = await ctx.platform.definitions.latest(ctx.scope().name)
     return Page(sorted(revision.prompts.by_id.values(), key=lambda it: (it.name, it.id)))
 
 
 @router.get("/prompts/{name}")
-async def get_prompt(place: Place) -> Prompt:
-    """The one that a new run would use."""
-    return place.live()
+async def get_prompt(target: Target) -> Prompt:
+    """Get the prompt that a new run would use."""
+    return target.live()
 
 
 @router.put("/prompts/{name}")
 async def put_prompt(
-    place: Place,
+    target: Target,
     body: NewPrompt,
     dry_run: Annotated[bool, Query(description="Only check it. Its `version` is 0.")] = False,
 ) -> SentPrompt:
-    """Store a new version of the tenant's own. Runs that are under way keep theirs."""
-    prompt, draft = Prompt(place.id, body.template, "tenant"), body.draft
+    """Store a new version of the tenant's prompt. Runs in progress keep their version."""
+    prompt, draft = Prompt(target.id, body.template, "tenant"), body.draft
     if dry_run:
-        await prompts.check_sent(place.revision, prompt)
+        await prompts.check_sent(target.revision, prompt)
         sent = PromptVersion(**vars(prompt), draft=draft, created_at=datetime.now(UTC))
     else:
-        sent = await prompts.put(place.scope, place.revision, place.id, body.template, draft=draft)
+        sent = await prompts.put(
+            target.scope, target.revision, target.id, body.template, draft=draft
+        )
     return SentPrompt(**dict(sent), variables=sorted(await asyncio.to_thread(prompt.variables)))
 
 
 @router.delete("/prompts/{name}")
-async def remove_prompt(place: Place) -> Prompt:
-    """Remove the tenant's own, so that what it hid applies again. Its versions are kept."""
-    return await prompts.remove(place.scope, place.revision, place.id)
+async def remove_prompt(target: Target) -> Prompt:
+    """Remove the tenant's prompt, so that the prompt which it overrode applies again.
+
+    The removed prompt's versions are kept.
+    """
+    return await prompts.remove(target.scope, target.revision, target.id)
 
 
 @router.get("/prompts/{name}/versions")
-async def list_prompt_versions(place: Place) -> Page[PromptVersion]:
-    """The tenant's, the project's and the built-in ones, newest first."""
-    if not (versions := await prompts.history(place.scope, place.id)):
-        raise place.missing()
+async def list_prompt_versions(target: Target) -> Page[PromptVersion]:
+    """List a prompt's tenant, project and built-in versions, newest first."""
+    if not (versions := await prompts.history(target.scope, target.id)):
+        raise target.missing()
     return Page(versions)
 
 
 @router.post("/prompts/{name}/rollback")
-async def roll_back_prompt(place: Place, body: PromptRollback) -> PromptVersion:
-    """Make a copy of an earlier version, or of a draft, the tenant's live one."""
-    chosen = await prompts.stored(place.scope, place.id, body.version, body.origin)
-    return await prompts.put(place.scope, place.revision, place.id, chosen.template)
+async def roll_back_prompt(target: Target, body: PromptRollback) -> PromptVersion:
+    """Store a copy of an earlier version, or of a draft, as the tenant's live prompt."""
+    chosen = await prompts.stored(target.scope, target.id, body.version, body.origin)
+    return await prompts.put(target.scope, target.revision, target.id, chosen.template)
 
 
 @router.post("/prompts/{name}/preview")
-async def preview_prompt(place: Place, body: Preview) -> Rendered:
-    """Fill it in with these variables. Nothing is stored, and no model is called."""
+async def preview_prompt(target: Target, body: Preview) -> Rendered:
+    """Render a prompt with these variables. Nothing is stored, and no model is called."""
     if body.template is None:
-        prompt = place.live()
+        prompt = target.live()
     else:
         await prompts.check_sent(
-            place.revision, prompt := Prompt(place.id, body.template, "tenant")
+            target.revision, prompt := Prompt(target.id, body.template, "tenant")
         )
     try:
-        # As a tenant's, since even a built-in prompt is bounded when a caller fills it in.
+        # The variables come from a caller, so even a built-in prompt is rendered under the limits
+        # for tenants' prompts.
         bounded = Prompt(prompt.id, prompt.template, "tenant")
         return Rendered(text=await asyncio.to_thread(bounded.render, body.variables))
-    except TemplateProblem as flaw:
-        raise RequestError(flaw.within(prompt.id), code="invalid_prompt") from None
+    except TemplateProblem as template_error:
+        raise RequestError(template_error.within(prompt.id), code="invalid_prompt") from None

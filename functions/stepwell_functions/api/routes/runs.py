@@ -43,14 +43,14 @@ class NewRun(RunRequest):
     responses={200: {"model": RunView, "description": "With `wait` or `stream`", **_EVENTS}},
 )
 async def start_run(
-    visit: AnyMember,
+    ctx: AnyMember,
     body: NewRun,
     request: Request,
     idempotency_key: Annotated[str | None, Header(max_length=256)] = None,
 ) -> Response:
-    """The same `Idempotency-Key` with the same request gives the same run."""
-    scope, services = visit.scope(body.tenant), visit.services
-    run_id = await visit.service(body.tenant).start(body, idempotency_key=idempotency_key or None)
+    """Start a run. Repeating a request with the same `Idempotency-Key` returns the same run."""
+    scope, services = ctx.scope(body.tenant), ctx.services
+    run_id = await ctx.service(body.tenant).start(body, idempotency_key=idempotency_key or None)
     headers = {"Location": f"runs/{run_id}", "Stepwell-Run": run_id}
     if body.stream:
         return EventStream(services, scope.name, run_id, 0, headers)
@@ -58,7 +58,7 @@ async def start_run(
         waited = await _wait(request, services, scope.name, run_id) if body.wait else None
         run = waited or await views.get_run(scope, run_id)
     except Unavailable as error:
-        # A caller who took this for a refusal would start the run twice.
+        # Say that the run exists, or the caller might start it again.
         raise Unavailable(f"{run_id} has started. {error}", code=error.code) from error
     settled = body.wait and run.status not in ("queued", "running")
     return Response(run.model_dump_json(), 200 if settled else 202, headers, "application/json")
@@ -71,7 +71,7 @@ async def _wait(request: Request, services: Services, tenant: str, run_id: str) 
 
 @router.get("/runs")
 async def list_runs(
-    visit: AnyViewer,
+    ctx: AnyViewer,
     status: Status | None = None,
     agent: str | None = None,
     session: str | None = None,
@@ -80,16 +80,16 @@ async def list_runs(
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Page[RunView]:
-    """Newest first. With `chores`, the runs that Stepwell has started for itself instead."""
+    """List runs, newest first. With `chores`, list those that Stepwell started for itself."""
     if chores:
-        visit.caller.require_unconfined()
+        ctx.caller.require_unconfined()
     return await views.list_runs(
-        visit.scope(),
+        ctx.scope(),
         status=status,
         agent=agent,
         session=session,
-        user=visit.caller.acting_for(user),
-        agents=visit.caller.agents,
+        user=ctx.caller.acting_for(user),
+        agents=ctx.caller.agents,
         chores=chores,
         cursor=cursor,
         limit=limit,
@@ -97,35 +97,35 @@ async def list_runs(
 
 
 @router.get("/runs/{id}")
-async def get_run(visit: AnyViewer, id: str) -> RunView:
-    return await visit.service().get(id)
+async def get_run(ctx: AnyViewer, id: str) -> RunView:
+    return await ctx.service().get(id)
 
 
 @router.get("/runs/{id}/events", response_class=Response, responses={200: _EVENTS})
-async def follow_run(visit: AnyViewer, id: str, last_event_id: _EventId = 0) -> Response:
+async def follow_run(ctx: AnyViewer, id: str, last_event_id: _EventId = 0) -> Response:
     """Server-sent events, from the start or after `Last-Event-ID`, up to `run.finished`.
 
     A browser may give its token as `?token=`.
     """
-    run = await visit.service().get(id)
-    return EventStream(visit.services, run.tenant, id, last_event_id, {"Stepwell-Run": id})
+    run = await ctx.service().get(id)
+    return EventStream(ctx.services, run.tenant, id, last_event_id, {"Stepwell-Run": id})
 
 
 @router.post("/runs/{id}/cancel")
-async def cancel_run(visit: AnyMember, id: str) -> RunView:
-    """A run that has already ended stays as it is."""
-    return await visit.service().cancel(id)
+async def cancel_run(ctx: AnyMember, id: str) -> RunView:
+    """Cancel a run. A run that has already ended is left as it is."""
+    return await ctx.service().cancel(id)
 
 
 @router.post("/runs/{id}/decisions")
-async def decide(visit: AnyMember, id: str, body: decisions.Decision) -> RunView:
+async def decide(ctx: AnyMember, id: str, body: decisions.Decision) -> RunView:
     """Settle one of the run's `pending` items."""
-    return await visit.service().decide(id, body)
+    return await ctx.service().decide(id, body)
 
 
 @router.get("/decisions")
 async def list_decisions(
-    visit: AnyViewer,
+    ctx: AnyViewer,
     status: DecisionStatus = "pending",
     run: str | None = None,
     session: str | None = None,
@@ -133,14 +133,14 @@ async def list_decisions(
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Page[DecisionView]:
-    """Newest first."""
+    """List decisions, newest first."""
     return await views.list_decisions(
-        visit.scope(),
+        ctx.scope(),
         status=status,
         run=run,
         session=session,
-        user=visit.caller.acting_for(user),
-        agents=visit.caller.agents,
+        user=ctx.caller.acting_for(user),
+        agents=ctx.caller.agents,
         cursor=cursor,
         limit=limit,
     )

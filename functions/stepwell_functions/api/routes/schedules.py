@@ -26,7 +26,7 @@ class NewSchedule(Schedule):
     @field_validator("input", "session", mode="before")
     @classmethod
     def _plain(cls, source: Any) -> Any:
-        """Before it is compiled, since compiling works out constant expressions."""
+        """Check the template before it is compiled, since compiling evaluates constants."""
         if isinstance(source, str):
             check_plain(source)
         return source
@@ -45,7 +45,7 @@ async def list_schedules(
     cursor: Annotated[str | None, Query(description="The last page's `next`.")] = None,
     limit: Limit = 50,
 ) -> Page[ScheduleView]:
-    """By name."""
+    """List schedules by name."""
     page = await schedules.by_name(scope := ctx.scope(), cursor, limit)
     return Page([await _view(ctx, scope, stored) for stored in page.items], page.next)
 
@@ -59,7 +59,7 @@ async def get_schedule(ctx: Viewer, name: str) -> ScheduleView:
 async def put_schedule(
     ctx: Admin, name: Annotated[str, Path(), AfterValidator(check_name)], body: NewSchedule
 ) -> ScheduleView:
-    """Make it, or replace it whole."""
+    """Create a schedule, or replace all of its settings."""
     scope = ctx.scope(body.tenant)
     revision = await ctx.platform.definitions.latest(scope.name)
     check_channels(body.notify, revision.config.channels, scope.name)
@@ -69,7 +69,7 @@ async def put_schedule(
 
 @router.delete("/schedules/{name}")
 async def delete_schedule(ctx: Admin, name: str) -> ScheduleView:
-    """Runs that it has started go on."""
+    """Delete a schedule. Runs that it has already started continue."""
     stored = await schedules.get(scope := ctx.scope(), name)
     await schedules.remove(ctx.platform, scope.name, name)
     return (await _view(ctx, scope, stored)).model_copy(update={"next_firing": None})
@@ -82,7 +82,7 @@ async def run_schedule(
     response: Response,
     idempotency_key: Annotated[str | None, Header(max_length=256)] = None,
 ) -> RunView:
-    """Fire it now, even if it is disabled. Its overlap policy holds."""
+    """Fire a schedule now, even if it is disabled. Its overlap policy still applies."""
     stored = await schedules.get(ctx.scope(), name)
     scope = ctx.scope(stored.tenant)
     run_id = await ticks.run_now(ctx.platform, stored, idempotency_key)
@@ -91,7 +91,7 @@ async def run_schedule(
 
 
 async def _view(ctx: RequestContext, scope: Scope, stored: Stored) -> ScheduleView:
-    """The context is shown sealed, and so can be sent back unchanged with an edit."""
+    """Build a schedule's view. Its context is encrypted, and can be sent back with an edit."""
     recent = await ticks.recent_runs(scope, stored)
     return ScheduleView(
         **stored.schedule.model_dump(exclude={"tenant", "context"}),

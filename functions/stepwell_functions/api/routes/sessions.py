@@ -23,7 +23,7 @@ router = APIRouter(route_class=KeyedRoute, tags=["sessions"])
 async def list_sessions(
     ctx: AnyViewer, user: str | None = None, cursor: Cursor = None, limit: Limit = 50
 ) -> Page[SessionView]:
-    """The most recently used first, without those of batches and evals."""
+    """List sessions, the most recently used first. Those of batches and evals are left out."""
     user, agents = ctx.caller.acting_for(user), ctx.caller.agents
     return await sessions.list_sessions(
         ctx.scope(), user=user, agents=agents, cursor=cursor, limit=limit
@@ -38,14 +38,20 @@ async def list_messages(
     cursor: Annotated[int, Query(ge=0, le=MAX_INTEGER)] = 0,
     limit: Limit = 50,
 ) -> Page[MessageView]:
-    """Oldest first, `limit` whole turns at a time. `user` is needed if several have this id."""
+    """List a session's messages, oldest first, `limit` whole turns at a time.
+
+    `user` is required if several users have a session with this id.
+    """
     user = await _whose(ctx, id, user)
     return await sessions.list_messages(ctx.scope(), user, id, cursor=cursor, limit=limit)
 
 
 @router.get("/sessions/{id:any_text}")
 async def get_session(ctx: AnyViewer, id: str, user: str | None = None) -> SessionDetail:
-    """With its summary, if it has one. `user` is needed if several have this id."""
+    """Get a session, with its summary if it has one.
+
+    `user` is required if several users have a session with this id.
+    """
     return await sessions.get_session(ctx.scope(), await _whose(ctx, id, user), id)
 
 

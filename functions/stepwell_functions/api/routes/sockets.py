@@ -1,4 +1,4 @@
-"""Where the WebSocket is. On AWS it is an API of its own, at another address."""
+"""The route that gives the WebSocket's address. On AWS the WebSocket is a separate API."""
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel
@@ -12,5 +12,5 @@ class SocketAddress(BaseModel):
 
 @public.get("/v1/socket")
 async def find_socket(request: Request) -> SocketAddress:
-    """Needs no key, and touches no database."""
+    """Get the WebSocket's URL. This needs no key, and does not touch the database."""
     return SocketAddress(url=await request.app.state.services.platform.host.socket_url())

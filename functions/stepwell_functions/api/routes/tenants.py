@@ -1,4 +1,4 @@
-"""Routes for tenants. One begins with its first key or run, so there is none to make one."""
+"""Routes that list and erase tenants. A tenant's first key or run creates it."""
 
 from typing import Annotated
 
@@ -16,15 +16,15 @@ router = APIRouter(route_class=KeyedRoute, tags=["tenants"])
 
 @router.get("/tenants")
 async def list_tenants(
-    visit: Owner,
+    ctx: Owner,
     cursor: Annotated[str | None, Query(description="The last page's `next`.")] = None,
     limit: Limit = 50,
 ) -> Page[TenantView]:
-    """By name."""
-    return await tenants.list_tenants(visit.platform.database, cursor, limit)
+    """List tenants by name."""
+    return await tenants.list_tenants(ctx.platform.database, cursor, limit)
 
 
 @router.delete("/tenants/{name}")
-async def erase_tenant(visit: Owner, name: str) -> Erasure:
-    """Delete all that it holds, keys and runs in flight included. It is safe to repeat."""
-    return await tenants.erase_tenant(visit.platform, visit.scope(name).name)
+async def erase_tenant(ctx: Owner, name: str) -> Erasure:
+    """Delete all of a tenant's data, including keys and runs in progress. Safe to repeat."""
+    return await tenants.erase_tenant(ctx.platform, ctx.scope(name).name)

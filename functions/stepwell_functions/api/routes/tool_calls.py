@@ -61,7 +61,7 @@ async def call_tool(
 async def list_tool_usage(
     ctx: Viewer, days: Annotated[int, Query(ge=1, le=3650)] = 30
 ) -> Page[ToolUsage]:
-    """From runs that have ended. The most called come first."""
+    """List each tool's usage by runs that have ended, the most called tool first."""
     return Page(await tool_usage(ctx.scope(), days))
 
 
@@ -81,6 +81,9 @@ async def _check(
 
 
 def _fit(agent: Agent, tool: str) -> tuple[bool, bool, str]:
-    """Least for an agent that gates the tool, and then for one that has it."""
+    """Rank an agent as the one to call a tool with.
+
+    An agent that requires approval for the tool sorts first, and then an agent that has the tool.
+    """
     gates, has = (any(fnmatchcase(tool, p) for p in some) for some in (agent.approve, agent.tools))
     return not gates, not has, agent.name

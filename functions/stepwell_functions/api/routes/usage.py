@@ -18,7 +18,7 @@ router = APIRouter(route_class=KeyedRoute, tags=["usage"])
 
 @router.get("/usage", response_model=Page[UsageRow])
 async def list_usage(
-    visit: Admin,
+    ctx: Admin,
     by: Annotated[
         tuple[str, ...], Query(description="Any of day, tenant, user and agent, with commas.")
     ] = ("day",),
@@ -30,12 +30,12 @@ async def list_usage(
     cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,9}$")] = None,
     limit: Limit = 1000,
 ) -> Page[UsageRow] | Response:
-    """Of runs that have ended. An owner who names no tenant gets every tenant's."""
+    """Total the usage of ended runs. An owner who names no tenant gets every tenant's usage."""
     until = until or datetime.now(UTC).date()
     groups = ",".join(by).replace(",", " ").split()
     since = since or until.replace(day=1)
-    query = UsageQuery(groups, since, until, visit.sees_everyone, user, agent)
-    read = partial(usage.list_usage, visit.scope(), query)
+    query = UsageQuery(groups, since, until, ctx.sees_everyone, user, agent)
+    read = partial(usage.list_usage, ctx.scope(), query)
     if format == "json":
         return await read(cursor, limit)
     return await export("usage", format, query.columns, read, cursor)

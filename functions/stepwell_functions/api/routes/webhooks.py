@@ -26,7 +26,7 @@ Overlap = Annotated[
 
 @router.get("/webhooks")
 async def list_webhooks(ctx: Admin) -> Page[WebhookView]:
-    """All of the tenant's own, by name."""
+    """List the tenant's own webhooks by name."""
     return Page(await webhooks.every(ctx.scope()))
 
 
@@ -39,7 +39,10 @@ async def get_webhook(ctx: Admin, name: str) -> WebhookView:
 async def put_webhook(
     ctx: Admin, name: Annotated[str, Path(), AfterValidator(check_name)], body: NewWebhook
 ) -> WebhookView:
-    """Make it and show its secret, or replace all but its secret."""
+    """Create or replace a webhook.
+
+    A new webhook is returned with its secret, and an existing webhook keeps the secret that it has.
+    """
     return await webhooks.put(ctx.platform, ctx.scope(), name, body)
 
 
@@ -50,7 +53,7 @@ async def rotate_webhook(ctx: Admin, name: str, overlap_seconds: Overlap = _DAY)
 
 @router.delete("/webhooks/{name}")
 async def delete_webhook(ctx: Admin, name: str) -> WebhookView:
-    """Its deliveries go with it, made or not."""
+    """Delete a webhook and its deliveries, including those that are still pending."""
     return await webhooks.remove(ctx.scope(), name)
 
 
@@ -63,7 +66,7 @@ async def list_deliveries(
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Page[DeliveryView]:
-    """Newest first."""
+    """List deliveries, newest first."""
     return await _log(ctx).page(
         destination=destination, run=run, status=status, cursor=cursor, limit=limit
     )
@@ -82,7 +85,7 @@ async def redeliver(ctx: Admin, delivery: str) -> WholeDelivery:
 
 @public.post("/v1/hooks/{name}")
 async def receive_webhook(name: str, request: Request, response: Response) -> Reception:
-    """Takes a signature in place of a key. Replies 202 if it starts a run."""
+    """Receive a webhook, which has a signature in place of a key. 202 means a run started."""
     platform = request.app.state.services.platform
     reception = await receive(platform, name, request.headers, await read_body(request))
     response.status_code = 202 if reception.status == "started" else 200

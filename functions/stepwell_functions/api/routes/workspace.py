@@ -1,4 +1,4 @@
-"""Routes for a session's files. A model may have written one, so no browser is let render it."""
+"""Routes for a session's files. Files are untrusted, so browsers are told never to render them."""
 
 from hashlib import sha256
 from typing import Annotated, Any
@@ -29,16 +29,16 @@ class Changed(RequestError):
 
 
 @router.get("")
-async def list_files(visit: AnyViewer, session: Session, user: User = "") -> Page[FileView]:
-    """All of them, by path."""
-    user = await visit.user_of(session, user)
-    return Page([*(await Workspace(visit.scope(), user, session).files()).values()])
+async def list_files(ctx: AnyViewer, session: Session, user: User = "") -> Page[FileView]:
+    """List all of a session's files, by path."""
+    user = await ctx.user_of(session, user)
+    return Page([*(await Workspace(ctx.scope(), user, session).files()).values()])
 
 
 @router.get("/{path:any_text}", response_class=Response, responses={200: _BODY})
-async def get_file(visit: AnyViewer, path: str, session: Session, user: User = "") -> Response:
-    user = await visit.user_of(session, user)
-    content = await Workspace(visit.scope(), user, session).read(path := normalise(path))
+async def get_file(ctx: AnyViewer, path: str, session: Session, user: User = "") -> Response:
+    user = await ctx.user_of(session, user)
+    content = await Workspace(ctx.scope(), user, session).read(path := normalise(path))
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(path.rpartition('/')[2])}",
         "Content-Security-Policy": "sandbox; default-src 'none'",
@@ -50,30 +50,30 @@ async def get_file(visit: AnyViewer, path: str, session: Session, user: User = "
 
 @router.put("/{path:any_text}", openapi_extra={"requestBody": _BODY})
 async def put_file(
-    visit: AnyMember,
+    ctx: AnyMember,
     request: Request,
     path: str,
     session: Session,
     user: User = "",
     if_match: IfMatch = None,
 ) -> FileView:
-    """The body is the file. The session need not have had a run yet."""
-    user = await visit.user_of(session, user)
+    """Write a file, with its content as the body. The session need not have had a run yet."""
+    user = await ctx.user_of(session, user)
     content = await _body(request, path := normalise(path))
-    async with visit.scope().transaction() as tx:
+    async with ctx.scope().transaction() as tx:
         workspace = await Workspace(tx, user, session).lock()
         _check_unchanged((await workspace.files()).get(path), if_match)
         await workspace.save({path: content})
-        await expect_sweep(visit.platform, tx)
+        await expect_sweep(ctx.platform, tx)
         return (await workspace.files())[path]
 
 
 @router.delete("/{path:any_text}")
 async def delete_file(
-    visit: AnyMember, path: str, session: Session, user: User = "", if_match: IfMatch = None
+    ctx: AnyMember, path: str, session: Session, user: User = "", if_match: IfMatch = None
 ) -> FileView:
-    user = await visit.user_of(session, user)
-    async with visit.scope().transaction() as tx:
+    user = await ctx.user_of(session, user)
+    async with ctx.scope().transaction() as tx:
         workspace = await Workspace(tx, user, session).lock()
         if (path := normalise(path)) not in (files := await workspace.files()):
             raise missing(path, files)

@@ -12,7 +12,7 @@ from stepwell_infra.cli.output import listing
 
 if TYPE_CHECKING:
     from stepwell.client import AsyncClient
-    from stepwell.client.resources.prompts import Place, PromptVersion
+    from stepwell.client.resources.prompts import PromptTarget, PromptVersion
 
 app = Typer()
 
@@ -38,7 +38,7 @@ def show(
     as_json: options.AsJson = False,
 ) -> None:
     """Print the template that a new run would use."""
-    place: Place = {"agent": agent, "strategy": strategy}
+    place: PromptTarget = {"agent": agent, "strategy": strategy}
     ask(lambda it: it.prompts.get(name, **place), _print_template, as_json=as_json, tenant=tenant)
 
 
@@ -55,7 +55,7 @@ def set_prompt(
     """Store a new version, which hides the project's file."""
     from stepwell.project.prompts.folder import doubts, read_template
 
-    place: Place = {"agent": agent, "strategy": strategy}
+    place: PromptTarget = {"agent": agent, "strategy": strategy}
     template = read_template(Path("/dev/stdin" if file == "-" else file), file)
 
     async def put(client: "AsyncClient") -> "PromptVersion":
@@ -77,7 +77,7 @@ def versions(
     as_json: options.AsJson = False,
 ) -> None:
     """List a prompt's versions, newest first."""
-    place: Place = {"agent": agent, "strategy": strategy}
+    place: PromptTarget = {"agent": agent, "strategy": strategy}
     ask(lambda it: it.prompts.versions(name, **place), _table, as_json=as_json, tenant=tenant)
 
 
@@ -94,7 +94,7 @@ def rollback(
     as_json: options.AsJson = False,
 ) -> None:
     """Make an earlier version, or a draft, live."""
-    place: Place = {"agent": agent, "strategy": strategy}
+    place: PromptTarget = {"agent": agent, "strategy": strategy}
     ask(
         lambda it: it.prompts.roll_back(name, version, origin=origin, **place),
         _say,
@@ -112,7 +112,7 @@ def remove(
     as_json: options.AsJson = False,
 ) -> None:
     """Remove what `set` stored, so that the project's file or the built-in applies again."""
-    place: Place = {"agent": agent, "strategy": strategy}
+    place: PromptTarget = {"agent": agent, "strategy": strategy}
     ask(lambda it: it.prompts.delete(name, **place), _say_removed, as_json=as_json, tenant=tenant)
 
 

@@ -1,4 +1,4 @@
-"""What is deployed, and a tenant's own agents. The project's files are never changed."""
+"""Lists agents and strategies, and edits a tenant's own agents. Project files never change."""
 
 from collections.abc import AsyncGenerator
 from datetime import datetime
@@ -58,7 +58,11 @@ class Agents(Resource[Mode]):
         dry_run: bool = False,
         format: Literal["yaml", "json"] = "yaml",
     ) -> AgentDetail:
-        """Store a new version: the keys of an agent's file, or its text in this `format`."""
+        """Store a new version of the tenant's agent.
+
+        `definition` is a dict with the keys of an agent's file, or the file's text in `format`.
+        With `dry_run`, it is only checked.
+        """
         options = given(params={"dry_run": dry_run}, repeatable=dry_run)
         if isinstance(definition, str | bytes):
             options |= {"content": definition, "headers": {"content-type": f"application/{format}"}}
@@ -68,12 +72,12 @@ class Agents(Resource[Mode]):
 
     @one
     async def delete(self, name: str) -> AgentDetail:
-        """The tenant's own. Its versions are kept."""
+        """Remove the tenant's own agent of this name. Its versions are kept."""
         return await self._wire.call(AgentDetail, "DELETE /v1/agents/{}", name)
 
     @many
     def versions(self, name: str) -> AsyncGenerator[AgentVersion, None]:
-        """Newest first."""
+        """List the agent's versions, newest first."""
         return self._wire.pages(AgentVersion, "GET /v1/agents/{}/versions", name)
 
     @one

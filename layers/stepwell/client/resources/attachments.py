@@ -1,4 +1,4 @@
-"""A run's files. Small ones go inside its request, and large ones by a URL of their own."""
+"""Attaches files to runs. Small files go inside the request, and large ones are uploaded first."""
 
 import asyncio
 import base64
@@ -19,11 +19,22 @@ from stepwell.errors import RequestError, StepwellError, Unavailable
 from stepwell.text import Json
 
 INLINE_BYTES = 3_000_000  # Base64 adds a third, and a request holds 6 MB.
-MAX_BYTES = 20_000_000  # The API's limit for one run's, together.
+MAX_BYTES = 20_000_000  # The API's limit on the total size of one run's attachments.
 
 
 @dataclass(frozen=True)
 class File:
+    """A file in memory, to attach to a run. To attach a file on disk, pass its path instead.
+
+    Attributes:
+        name: The file's name, such as `invoice.pdf`.
+        data: The file's content.
+        media_type: The content's media type. By default it is guessed from `name`.
+
+    Example:
+        client.ask("What is the total?", attachments=File("sales.csv", b"amount\\n3\\n4\\n"))
+    """
+
     name: str
     data: bytes = field(repr=False)
     media_type: str | None = None
@@ -41,11 +52,15 @@ class Upload(Result):
 class Attachments(Resource[Mode]):
     @one
     async def download(self, run_id: str, id: str) -> bytes:
+        """Return the content of one of a run's attachments."""
         return await self._wire.download("GET /v1/runs/{}/attachments/{}", run_id, id)
 
     @one
     async def upload(self, data: bytes, *, user: str | None = None) -> str:
-        """The id to give as an `upload`. For an attachment, `user` is its run's."""
+        """Upload a file, and return the id to pass as an attachment's or document's `upload`.
+
+        For an attachment, `user` must be the user of the run.
+        """
         body = given(size=len(data), user=user)
         upload = await self._wire.call(Upload, "POST /v1/uploads", json=body, repeatable=True)
         await _put_presigned(upload.url, data)
@@ -55,7 +70,7 @@ class Attachments(Resource[Mode]):
     async def prepare(
         self, files: Attachable | Sequence[Attachable], *, user: str | None = None
     ) -> list[Json]:
-        """As a request carries them. Starting a run does this for you."""
+        """Convert files to the `attachments` field of a request. Starting a run calls this."""
         files = [files] if isinstance(files, str | os.PathLike | File | dict) else files
         prepared, room = [], INLINE_BYTES
         for file in await asyncio.to_thread(read_files, files):
@@ -71,7 +86,10 @@ class Attachments(Resource[Mode]):
 
 
 def read_files(files: Sequence[Attachable]) -> list[File | Json]:
-    """No more is read than a run can take, so a device or a huge file fails at once."""
+    """Load the files that are given as paths.
+
+    Reading stops at the size limit of a run, so a device or a huge file fails quickly.
+    """
     read: list[File | Json] = []
     left = MAX_BYTES
     for named in files:
@@ -97,18 +115,18 @@ def _described(file: File, **source: str) -> Json:
 
 
 async def _put_presigned(url: str, data: bytes) -> None:
-    """With a client of its own, since the API's key must not go there."""
-    patience, proxied = Backoff(), url.startswith("https:")
+    """Upload to a presigned URL, with a separate HTTP client that does not send the API key."""
+    backoff, proxied = Backoff(), url.startswith("https:")
     async with httpx.AsyncClient(timeout=TIMEOUT, trust_env=proxied) as http:
         while True:
             try:
                 response = await http.put(url, content=data)
             except httpx.RequestError as error:
-                await patience.bear(error)
+                await backoff.pause_or_raise(error)
                 continue
             if response.is_success:
                 return
             refusal = f"{response.url.host} answered the upload with {response.status_code}."
             if not response.is_server_error:
                 raise StepwellError(refusal, code="upload_refused")
-            await patience.pause(Unavailable(refusal))
+            await backoff.pause(Unavailable(refusal))

@@ -1,4 +1,4 @@
-"""The audit log, for an admin's key."""
+"""Reads the audit log, which requires an admin's key."""
 
 from collections.abc import AsyncGenerator
 from datetime import datetime
@@ -36,12 +36,12 @@ class Audit(Resource[Mode]):
     def list(
         self, *, limit: int | None = None, **filters: Unpack[AuditFilters]
     ) -> AsyncGenerator[AuditEntry, None]:
-        """Newest first."""
+        """List the entries that match, newest first."""
         return self._wire.pages(AuditEntry, "GET /v1/audit", limit=limit, **filters)
 
     @many
     def export(
         self, format: Literal["jsonl", "csv"], **filters: Unpack[AuditFilters]
     ) -> AsyncGenerator[bytes, None]:
-        """A file of all that match, in pieces."""
+        """Yield the chunks of a file that holds every entry that matches."""
         return self._wire.pieces("GET /v1/audit", format=format, **filters)

@@ -87,7 +87,7 @@ class Batches(Resource[Mode]):
         idempotency_key: str | None = None,
         **options: Unpack[BatchOptions],
     ) -> Batch:
-        """From `items` or a `source`. Returns at once."""
+        """Start a batch from `items` or from a `source`, and return it without waiting."""
         body, headers = given(items=items, **options), keyed(idempotency_key)
         return await self._wire.call(Batch, "POST /v1/batches", json=body, headers=headers)
 
@@ -97,7 +97,7 @@ class Batches(Resource[Mode]):
 
     @many
     async def follow(self, id: str) -> AsyncGenerator[Batch, None]:
-        """The batch, twice a second, until it is at rest."""
+        """Yield the batch's state twice a second, until it has ended or is paused."""
         while not (batch := await Batches(self._wire, Awaited).get(id)).finished_at:
             yield batch
             await asyncio.sleep(_POLL_SECONDS)
@@ -105,7 +105,7 @@ class Batches(Resource[Mode]):
 
     @one
     async def wait(self, id: str) -> Batch:
-        """Until it has ended, or is paused."""
+        """Return the batch once it has ended or is paused."""
         async for batch in Batches(self._wire, Awaited).follow(id):
             latest = batch
         return latest
@@ -114,7 +114,7 @@ class Batches(Resource[Mode]):
     def items(
         self, id: str, *, status: str | None = None, limit: int | None = None
     ) -> AsyncGenerator[BatchItem, None]:
-        """In the source's order."""
+        """List the batch's items, in the order of its source."""
         route = "GET /v1/batches/{}/items"
         return self._wire.pages(BatchItem, route, id, limit=limit, status=status)
 
@@ -122,7 +122,7 @@ class Batches(Resource[Mode]):
     def export(
         self, id: str, format: Literal["jsonl", "csv"] = "jsonl", *, status: str | None = None
     ) -> AsyncGenerator[bytes, None]:
-        """Its items as a file, in pieces."""
+        """Yield the chunks of a file that holds the batch's items."""
         return self._wire.pieces("GET /v1/batches/{}/export", id, format=format, status=status)
 
     @one
@@ -136,7 +136,7 @@ class Batches(Resource[Mode]):
 
     @one
     async def retry(self, id: str, **allowance: Unpack[Allowance]) -> Batch:
-        """Resume it, with its failed items pending again."""
+        """Make the batch's failed items pending again, and resume the batch."""
         return await self._wire.call(
             Batch, "POST /v1/batches/{}/retry", id, json=given(**allowance)
         )
@@ -145,5 +145,5 @@ class Batches(Resource[Mode]):
     def list(
         self, *, status: str | None = None, user: str | None = None, limit: int | None = None
     ) -> AsyncGenerator[Batch, None]:
-        """Newest first."""
+        """List batches, newest first."""
         return self._wire.pages(Batch, "GET /v1/batches", limit=limit, status=status, user=user)

@@ -20,12 +20,15 @@ class Chat(Resource[Mode]):
 
     @one
     async def say(self, text: str, **options: Unpack[RunOptions]) -> Run:
-        """The turn's run, once it has ended or waits for a decision. Its `text` is the answer."""
+        """Send a message, and return its run once that has ended or waits for a decision.
+
+        The run's `text` is the answer.
+        """
         return await Runs(self._wire, Awaited).run(text, **self._with(options))
 
     @many
     async def stream(self, text: str, **options: Unpack[RunOptions]) -> AsyncGenerator[str, None]:
-        """The answer, piece by piece."""
+        """Send a message, and yield the answer's text as it arrives."""
         runs = Runs(self._wire, Awaited)
         async with aclosing(runs.stream(text, **self._with(options))) as pieces:
             async for piece in pieces:

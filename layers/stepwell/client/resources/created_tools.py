@@ -31,12 +31,12 @@ class CreatedTools(Resource[Mode]):
 
     @many
     def versions(self, name: str) -> AsyncGenerator[CreatedTool, None]:
-        """Newest first."""
+        """List the tool's versions, newest first."""
         return self._wire.pages(CreatedTool, "GET /v1/created-tools/{}/versions", name)
 
     @one
     async def roll_back(self, name: str, version: int) -> CreatedTool:
-        """This also brings back one that was deleted."""
+        """Store an earlier version as the newest. This also restores a deleted tool."""
         return await self._wire.call(
             CreatedTool, "POST /v1/created-tools/{}/rollback", name, json={"version": version}
         )

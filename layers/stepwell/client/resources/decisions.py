@@ -1,4 +1,7 @@
-"""What runs wait for. Settling one returns at once, and `runs.wait` follows the run from there."""
+"""Lists and settles the decisions that runs wait for.
+
+Settling a decision returns at once. Use `runs.wait` to follow the run from there.
+"""
 
 from collections.abc import AsyncGenerator
 from typing import Any, Literal
@@ -20,22 +23,23 @@ class Decisions(Resource[Mode]):
         user: str | None = None,
         limit: int | None = None,
     ) -> AsyncGenerator[Decision, None]:
-        """Newest first."""
+        """List decisions, newest first."""
         query = given(status=status, run=run, session=session, user=user)
         return self._wire.pages(Decision, "GET /v1/decisions", limit=limit, **query)
 
     @one
     async def approve(self, decision: Decision, *, arguments: Json | None = None) -> Run:
-        """`arguments` take the place of the model's."""
+        """Allow the tool call. If `arguments` are given, they replace the model's."""
         return await self._settle(decision, approve=True, arguments=arguments)
 
     @one
     async def answer(self, decision: Decision, answer: Any) -> Run:
+        """Answer a question that the run asked."""
         return await self._settle(decision, approve=True, answer=answer)
 
     @one
     async def deny(self, decision: Decision, *, reason: str | None = None) -> Run:
-        """The agent is told the `reason`."""
+        """Refuse the tool call or the question. The agent is told the `reason`."""
         return await self._settle(decision, approve=False, reason=reason)
 
     async def _settle(self, decision: Decision, **verdict: Any) -> Run:

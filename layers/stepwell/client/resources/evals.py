@@ -1,4 +1,4 @@
-"""What evaluations ask of the host. A verdict or a proposal is a run, for `runs.wait`."""
+"""The calls that evaluations make. Verdicts and proposals are runs, so use `runs.wait`."""
 
 from collections.abc import Sequence
 
@@ -19,12 +19,12 @@ class EvalChoices(Result):
 class Evals(Resource[Mode]):
     @one
     async def choices(self) -> EvalChoices:
-        """All that a case or a comparison may name."""
+        """Return the agents, models, tools and strategies that an evaluation may name."""
         return await self._wire.call(EvalChoices, "GET /v1/evals/choices")
 
     @one
     async def judge(self, run_id: str, criteria: str, *, model: str | None = None) -> Run:
-        """Start a run that grades this one's answer. Its output is `{reason, verdict}`."""
+        """Start a run that grades the answer of `run_id`. It outputs `{reason, verdict}`."""
         body = given(run=run_id, criteria=criteria, model=model)
         return await self._wire.call(Run, "POST /v1/evals/verdicts", json=body, headers=keyed(None))
 
@@ -32,6 +32,9 @@ class Evals(Resource[Mode]):
     async def propose(
         self, agent: str, failures: Sequence[Json], *, model: str | None = None
     ) -> Run:
-        """Start a run that rewrites its instructions. A failure is `{input, output, problem}`."""
+        """Start a run that rewrites the agent's instructions to avoid these failures.
+
+        Each failure is `{input, output, problem}`.
+        """
         body, headers = given(agent=agent, failures=failures, model=model), keyed(None)
         return await self._wire.call(Run, "POST /v1/evals/proposals", json=body, headers=headers)

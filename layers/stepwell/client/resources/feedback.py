@@ -1,4 +1,4 @@
-"""Ratings of runs. A run has one at most, so a new one replaces the last."""
+"""Rates runs. A run has at most one rating, so a new rating replaces the old."""
 
 from collections.abc import AsyncGenerator
 
@@ -17,7 +17,7 @@ class RatedRun(Rating):
 class Feedback(Resource[Mode]):
     @one
     async def give(self, run_id: str, score: float, *, comment: str | None = None) -> RatedRun:
-        """`score` is from 0 to 1."""
+        """Rate a run with a `score` from 0 to 1."""
         options = given(json=given(score=score, comment=comment), repeatable=True)
         return await self._wire.call(RatedRun, "POST /v1/runs/{}/feedback", run_id, **options)
 
@@ -31,6 +31,6 @@ class Feedback(Resource[Mode]):
         poor: bool | None = None,
         limit: int | None = None,
     ) -> AsyncGenerator[RatedRun, None]:
-        """The newest run's first. A `poor` score is under 0.5."""
+        """List rated runs, newest first. `poor` selects scores under 0.5."""
         query = given(agent=agent, strategy=strategy, user=user, poor=poor)
         return self._wire.pages(RatedRun, "GET /v1/feedback", limit=limit, **query)

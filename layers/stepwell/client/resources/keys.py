@@ -1,4 +1,4 @@
-"""API keys and browsers' tokens. A secret is given once, and is left out of a result's repr."""
+"""API keys, and tokens for browsers. A secret is returned once, and is hidden from `repr`."""
 
 from collections.abc import AsyncGenerator, Sequence
 from datetime import datetime
@@ -72,7 +72,7 @@ class Keys(Resource[Mode]):
     def list(
         self, *, user: str | None = None, limit: int | None = None
     ) -> AsyncGenerator[Key, None]:
-        """Newest first, revoked and expired ones too."""
+        """List keys, newest first, including revoked and expired ones."""
         return self._wire.pages(Key, "GET /v1/keys", user=user, limit=limit)
 
     @one
@@ -83,7 +83,7 @@ class Keys(Resource[Mode]):
         overlap_seconds: int | None = None,
         expires_at: datetime | str | None = None,
     ) -> NewKey:
-        """A new key on the same terms. The old one expires once the overlap has passed."""
+        """Create a key with the same rights. The old key expires after `overlap_seconds`."""
         body = given(overlap_seconds=overlap_seconds, expires_at=expires_at)
         return await self._wire.call(NewKey, "POST /v1/keys/{}/rotate", id, json=body)
 
@@ -93,7 +93,7 @@ class Keys(Resource[Mode]):
 
     @one
     async def me(self) -> Me:
-        """Who this client is taken to be."""
+        """Return the identity and the rights of this client's key."""
         return await self._wire.call(Me, "GET /v1/me")
 
 
@@ -108,6 +108,6 @@ class Tokens(Resource[Mode]):
         agents: Sequence[str] | None = None,
         context: Json | None = None,
     ) -> Token:
-        """A short-lived secret for this user's browser."""
+        """Create a short-lived token that this user's browser can call the API with."""
         body = given(user=user, seconds=seconds, role=role, agents=agents, context=context)
         return await self._wire.call(Token, "POST /v1/tokens", json=body)

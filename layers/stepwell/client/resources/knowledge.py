@@ -1,4 +1,4 @@
-"""Knowledge bases and their documents. A base begins with its first document."""
+"""Knowledge bases and their documents. Adding its first document creates a base."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -60,26 +60,26 @@ class Knowledge(Resource[Mode]):
 
     @many
     def search(self, base: str, query: str, *, limit: int = 10) -> AsyncGenerator[Passage, None]:
-        """Best first."""
+        """Yield the passages that match `query`, best first."""
         return self._wire.pages(
             Passage, "GET /v1/knowledge/{}/search", base, query=query, limit=limit
         )
 
     @one
     async def sync(self, base: str) -> Synced:
-        """List its S3 prefix again. Conflict means that it has none."""
+        """Scan the base's S3 prefix for changes. Raises Conflict if the base has no prefix."""
         return await self._wire.call(Synced, "POST /v1/knowledge/{}/sync", base, repeatable=True)
 
     @one
     async def delete(self, base: str) -> Deleted:
-        """The tenant's own documents in it. The project's stay."""
+        """Delete the tenant's own documents from the base. The project's documents stay."""
         return await self._wire.call(Deleted, "DELETE /v1/knowledge/{}", base)
 
     @many
     def documents(
         self, base: str, *, status: str | None = None, limit: int | None = None
     ) -> AsyncGenerator[Document, None]:
-        """By name."""
+        """List the base's documents by name."""
         return self._wire.pages(
             Document, "GET /v1/knowledge/{}/documents", base, status=status, limit=limit
         )
@@ -88,7 +88,7 @@ class Knowledge(Resource[Mode]):
     async def add(
         self, base: str, path: FilePath, *, name: str | None = None, wait: float = 25
     ) -> Document:
-        """`put_document`, from a file."""
+        """Add the file at `path` as a document, as `put_document` does."""
         try:
             data = await asyncio.to_thread(Path(path).expanduser().read_bytes)
         except OSError as error:
@@ -100,7 +100,10 @@ class Knowledge(Resource[Mode]):
     async def put_document(
         self, base: str, name: str, data: bytes, *, wait: float = 25
     ) -> Document:
-        """Add or replace it. Its `status` is `pending` if it isn't read within `wait` seconds."""
+        """Add or replace a document.
+
+        Its `status` is `pending` if Stepwell has not finished reading it after `wait` seconds.
+        """
         query = given(wait=wait)
         if len(data) > DIRECT_BYTES:
             query["upload"], data = await Attachments(self._wire, Awaited).upload(data), b""

@@ -29,6 +29,6 @@ class Limits(Resource[Mode]):
 
     @one
     async def set(self, *, tenant: Quota | None = None, user: Quota | None = None) -> Gauges:
-        """Replace the tenant's overrides. It needs an owner's key."""
+        """Replace the tenant's overrides of the project's limits. Requires an owner's key."""
         body = given(tenant=tenant, user=user)
         return await self._wire.call(Gauges, "PUT /v1/limits", json=body, repeatable=True)

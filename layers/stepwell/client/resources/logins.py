@@ -23,7 +23,7 @@ class Logout(Result):
 class Logins(Resource[Mode]):
     @one
     async def begin(self, source: str) -> Login:
-        """A person must visit its `url`. `get` tells when they have."""
+        """Begin a login. A person must open its `url`, and `get` reports the outcome."""
         return await self._wire.call(Login, "POST /v1/logins", json={"source": source})
 
     @one
@@ -32,6 +32,6 @@ class Logins(Resource[Mode]):
 
     @one
     async def log_out(self, source: str, *, user: str | None = None) -> Logout:
-        """Forget a user's tokens or, with no user, the shared ones."""
+        """Delete a user's tokens for this source or, without `user`, the shared tokens."""
         query = given(source=source, user=user)
         return await self._wire.call(Logout, "DELETE /v1/logins", params=query)

@@ -9,7 +9,7 @@ from stepwell.client.results import Result
 from stepwell.client.wire import given
 
 
-class Whose(TypedDict, total=False):
+class MemoryOwner(TypedDict, total=False):
     user: str | None
     agent: str | None
     scope: Literal["user", "agent", "tenant"] | None
@@ -41,30 +41,30 @@ class Memory(Result):
 class Memories(Resource[Mode]):
     @one
     async def add(
-        self, text: str, *, expires_at: datetime | str | None = None, **whose: Unpack[Whose]
+        self, text: str, *, expires_at: datetime | str | None = None, **owner: Unpack[MemoryOwner]
     ) -> Memory:
-        """A duplicate gives the memory that is there already."""
-        body = given(text=text, expires_at=expires_at, **whose)
+        """Store a memory. If it duplicates a stored memory, that memory is returned instead."""
+        body = given(text=text, expires_at=expires_at, **owner)
         return await self._wire.call(Memory, "POST /v1/memories", json=body, repeatable=True)
 
     @many
     def list(
-        self, *, status: str | None = None, limit: int | None = None, **whose: Unpack[Whose]
+        self, *, status: str | None = None, limit: int | None = None, **owner: Unpack[MemoryOwner]
     ) -> AsyncGenerator[Memory, None]:
-        """Newest first. The active ones, unless `status` names others."""
-        return self._wire.pages(Memory, "GET /v1/memories", status=status, limit=limit, **whose)
+        """List memories, newest first. Only active ones are listed unless `status` is given."""
+        return self._wire.pages(Memory, "GET /v1/memories", status=status, limit=limit, **owner)
 
     @many
     def search(
-        self, query: str, *, limit: int = 10, **whose: Unpack[Whose]
+        self, query: str, *, limit: int = 10, **owner: Unpack[MemoryOwner]
     ) -> AsyncGenerator[Memory, None]:
-        """Best first."""
-        return self._wire.pages(Memory, "GET /v1/memories", query=query, limit=limit, **whose)
+        """Yield the memories that match `query`, best first."""
+        return self._wire.pages(Memory, "GET /v1/memories", query=query, limit=limit, **owner)
 
     @many
-    def export(self, **whose: Unpack[Whose]) -> AsyncGenerator[Memory, None]:
-        """All that is held, whatever its status."""
-        return self._wire.pages(Memory, "GET /v1/memories/export", **whose)
+    def export(self, **owner: Unpack[MemoryOwner]) -> AsyncGenerator[Memory, None]:
+        """Yield every stored memory, whatever its status."""
+        return self._wire.pages(Memory, "GET /v1/memories/export", **owner)
 
     @one
     async def get(self, id: str) -> Memory:
@@ -72,12 +72,12 @@ class Memories(Resource[Mode]):
 
     @one
     async def edit(self, id: str, **changes: Unpack[Changes]) -> Memory:
-        """`expires_at=None` takes its expiry away."""
+        """Change a memory's text or expiry. Pass `expires_at=None` to remove the expiry."""
         return await self._wire.call(
             Memory, "PATCH /v1/memories/{}", id, json=changes, repeatable=True
         )
 
     @one
     async def delete(self, id: str) -> Memory:
-        """With it go the memories that it took the place of."""
+        """Delete a memory, along with the older memories that it replaced."""
         return await self._wire.call(Memory, "DELETE /v1/memories/{}", id)

@@ -1,4 +1,7 @@
-"""The prompts in force, and a tenant's own. One may be for a single agent or strategy."""
+"""Reads the live prompts, and edits a tenant's own.
+
+Passing `agent` or `strategy` selects a prompt that applies to that agent or strategy alone.
+"""
 
 from collections.abc import AsyncGenerator
 from datetime import datetime
@@ -13,7 +16,7 @@ from stepwell.text import Json
 Origin = Literal["builtin", "project", "tenant"]
 
 
-class Place(TypedDict, total=False):
+class PromptTarget(TypedDict, total=False):
     agent: str | None
     strategy: str | None
 
@@ -41,39 +44,44 @@ class Rendered(Result):
 class Prompts(Resource[Mode]):
     @many
     def list(self) -> AsyncGenerator[Prompt, None]:
-        """The live version of each, by name."""
+        """List the live version of each prompt, by name."""
         return self._wire.pages(Prompt, "GET /v1/prompts")
 
     @one
-    async def get(self, name: str, **place: Unpack[Place]) -> Prompt:
-        """The one that a new run would use."""
-        query = given(**place)
+    async def get(self, name: str, **target: Unpack[PromptTarget]) -> Prompt:
+        """Return the prompt that a new run would use."""
+        query = given(**target)
         return await self._wire.call(Prompt, "GET /v1/prompts/{}", _bare(name), params=query)
 
     @one
     async def put(
-        self, name: str, template: str, *, draft: bool = False, **place: Unpack[Place]
+        self, name: str, template: str, *, draft: bool = False, **target: Unpack[PromptTarget]
     ) -> PromptVersion:
-        options = given(params=given(**place), json=given(template=template, draft=draft))
+        options = given(params=given(**target), json=given(template=template, draft=draft))
         return await self._wire.call(PromptVersion, "PUT /v1/prompts/{}", _bare(name), **options)
 
     @one
-    async def delete(self, name: str, **place: Unpack[Place]) -> Prompt:
-        """The tenant's own, so that what it hid applies again. Its versions are kept."""
-        query = given(**place)
+    async def delete(self, name: str, **target: Unpack[PromptTarget]) -> Prompt:
+        """Remove the tenant's prompt, so that the prompt which it overrode applies again.
+
+        Its versions are kept.
+        """
+        query = given(**target)
         return await self._wire.call(Prompt, "DELETE /v1/prompts/{}", _bare(name), params=query)
 
     @many
-    def versions(self, name: str, **place: Unpack[Place]) -> AsyncGenerator[PromptVersion, None]:
-        """Newest first."""
-        return self._wire.pages(PromptVersion, "GET /v1/prompts/{}/versions", _bare(name), **place)
+    def versions(
+        self, name: str, **target: Unpack[PromptTarget]
+    ) -> AsyncGenerator[PromptVersion, None]:
+        """List the prompt's versions, newest first."""
+        return self._wire.pages(PromptVersion, "GET /v1/prompts/{}/versions", _bare(name), **target)
 
     @one
     async def roll_back(
-        self, name: str, version: int, *, origin: Origin = "tenant", **place: Unpack[Place]
+        self, name: str, version: int, *, origin: Origin = "tenant", **target: Unpack[PromptTarget]
     ) -> PromptVersion:
         """Make an earlier version, or a draft, live."""
-        options = given(params=given(**place), json=given(version=version, origin=origin))
+        options = given(params=given(**target), json=given(version=version, origin=origin))
         return await self._wire.call(
             PromptVersion, "POST /v1/prompts/{}/rollback", _bare(name), **options
         )
@@ -85,11 +93,11 @@ class Prompts(Resource[Mode]):
         variables: Json | None = None,
         *,
         template: str | None = None,
-        **place: Unpack[Place],
+        **target: Unpack[PromptTarget],
     ) -> Rendered:
-        """Fill in the live one, or `template`. Nothing is stored."""
+        """Render the live prompt, or `template`, with `variables`. Nothing is stored."""
         body = given(variables=variables, template=template)
-        options = given(params=given(**place), json=body, repeatable=True)
+        options = given(params=given(**target), json=body, repeatable=True)
         return await self._wire.call(
             Rendered, "POST /v1/prompts/{}/preview", _bare(name), **options
         )

@@ -18,7 +18,7 @@ class RegisteredTool(Result):
 class RegisteredTools(Resource[Mode]):
     @one
     async def put(self, name: str, manifest: Json) -> RegisteredTool:
-        """Register it, or replace it whole with a new version."""
+        """Register a tool, or replace its whole manifest with a new version."""
         return await self._wire.call(
             RegisteredTool, "PUT /v1/tools/registered/{}", name, json=manifest
         )
@@ -29,7 +29,7 @@ class RegisteredTools(Resource[Mode]):
 
     @many
     def versions(self, name: str) -> AsyncGenerator[RegisteredTool, None]:
-        """Newest first."""
+        """List the tool's versions, newest first."""
         return self._wire.pages(RegisteredTool, "GET /v1/tools/registered/{}/versions", name)
 
     @one

@@ -82,6 +82,6 @@ class Reports(Resource[Mode]):
         agent: str | None = None,
         strategy: str | None = None,
     ) -> Report:
-        """Of the last 30 days, unless told otherwise."""
+        """Return the report for a period, which is the last 30 days by default."""
         query = given(days=days, since=since, until=until, agent=agent, strategy=strategy)
         return await self._wire.call(Report, "GET /v1/report", params=query)

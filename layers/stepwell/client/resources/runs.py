@@ -1,4 +1,4 @@
-"""Runs. A run goes on whatever becomes of the call that started it or follows it."""
+"""Starts, follows and controls runs. A run continues even if the client disconnects."""
 
 import json
 from collections.abc import AsyncGenerator, Mapping, Sequence
@@ -13,7 +13,7 @@ from stepwell.client.modes import Awaited, Mode, Resource, many, one
 from stepwell.client.resources.attachments import Attachable, Attachments
 from stepwell.client.resources.journals import Step, Trace
 from stepwell.client.resources.usage import RunCost
-from stepwell.client.results import Result, first_mistake
+from stepwell.client.results import Result, first_validation_error
 from stepwell.client.wire import given, keyed
 from stepwell.errors import Conflict, RunError
 from stepwell.text import Json
@@ -25,7 +25,7 @@ FINAL = ("succeeded", "failed", "cancelled")
 
 
 class RunOptions(TypedDict, total=False):
-    """The fields of `POST /v1/runs`. None is the same as leaving one out."""
+    """The optional fields of `POST /v1/runs`. Passing None is the same as omitting a field."""
 
     agent: str | None
     session: str | None
@@ -49,6 +49,8 @@ class RunOptions(TypedDict, total=False):
 
 
 class Decision(Result):
+    """Something that a run waits for, such as an approval, an answer or a login."""
+
     id: str
     run: str
     kind: str
@@ -92,7 +94,7 @@ class PromptUse(Result):
 
 
 class LateResult(Result):
-    """What a tool returned after its call had been given up, as by a cancel."""
+    """A tool's result that arrived after its call was abandoned, for example by a cancel."""
 
     call: str
     tool: str
@@ -103,6 +105,8 @@ class LateResult(Result):
 
 
 class Run(Result):
+    """A run as it stood when it was fetched. Use `text` or `output_as` to read its answer."""
+
     id: str
     tenant: str
     user: str | None
@@ -130,21 +134,24 @@ class Run(Result):
 
     @property
     def text(self) -> str:
-        """The answer. Unlike `output`, it raises if there is none."""
+        """The answer as text. Unlike `output`, this raises as `check` does if there is none."""
         self.check()
         output = self.output
         return output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
 
     def output_as(self, shape: type[Shape]) -> Shape:
+        """Return the answer as an instance of the pydantic model `shape`, or raise."""
         self.check()
         try:
             return shape.model_validate_json(json.dumps(self.output))
         except ValidationError as error:
-            problem = f"The output of {self.id} is no {shape.__name__} ({first_mistake(error)})."
+            problem = (
+                f"The output of {self.id} is no {shape.__name__} ({first_validation_error(error)})."
+            )
             raise RunError(problem, code="invalid_output") from error
 
     def check(self) -> None:
-        """Raise unless it has succeeded."""
+        """Raise RunError if the run failed or was cancelled, and Conflict if it has not ended."""
         if self.status == "cancelled":
             raise RunError(f"{self.id} was cancelled.", code="run_cancelled")
         if self.status == "failed" and self.error:
@@ -160,7 +167,10 @@ class Run(Result):
 class Runs(Resource[Mode]):
     @one
     async def start(self, input: str, **options: Unpack[RunOptions]) -> Run:
-        """Returns at once. One `idempotency_key` starts one run."""
+        """Start a run, and return it without waiting.
+
+        Calls with the same `idempotency_key` start only one run.
+        """
         body = given(input=input, **options)
         headers = keyed(body.pop("idempotency_key", None))
         if isinstance(shape := body.get("output_schema"), type) and issubclass(shape, BaseModel):
@@ -172,13 +182,13 @@ class Runs(Resource[Mode]):
 
     @one
     async def run(self, input: str, **options: Unpack[RunOptions]) -> Run:
-        """Start it, and `wait` for it."""
+        """Start a run, and return it once it has ended or is waiting for a decision."""
         runs = Runs(self._wire, Awaited)
         return await runs.wait((await runs.start(input, **options)).id)
 
     @one
     async def wait(self, id: str) -> Run:
-        """The run, once it has ended or waits for a decision, however long that takes."""
+        """Return the run once it has ended or is waiting for a decision. There is no timeout."""
         async for _ in self._until_settled(id):
             pass
         return await self._get(id)
@@ -189,14 +199,17 @@ class Runs(Resource[Mode]):
 
     @one
     async def cancel(self, id: str) -> Run:
-        """A run that has ended stays as it is."""
+        """Cancel a run. A run that has already ended is left as it is."""
         return await self._wire.call(Run, "POST /v1/runs/{}/cancel", id, repeatable=True)
 
     @one
     async def retry(
         self, id: str, *, latest: bool = False, idempotency_key: str | None = None
     ) -> Run:
-        """A new run that goes on from where this one failed or was cancelled."""
+        """Start a new run that continues from where this run failed or was cancelled.
+
+        With `latest`, the new run uses the current definitions instead of the original run's.
+        """
         options = {"params": {"latest": latest}, "headers": keyed(idempotency_key)}
         return await self._wire.call(Run, "POST /v1/runs/{}/retry", id, **options)
 
@@ -204,17 +217,19 @@ class Runs(Resource[Mode]):
     async def fork(
         self, id: str, step: int, *, latest: bool = False, idempotency_key: str | None = None
     ) -> Run:
-        """A new run that has this one's `steps` before `step`, and makes the rest anew."""
+        """Start a new run that copies this run's steps before `step`, and executes the rest."""
         options = {"params": {"latest": latest}, "headers": keyed(idempotency_key)}
         route = "POST /v1/runs/{}/fork"
         return await self._wire.call(Run, route, id, json={"step": step}, **options)
 
     @many
     def steps(self, id: str) -> AsyncGenerator[Step, None]:
+        """List the run's model calls, tool calls and look-ups, in the order in which they ended."""
         return self._wire.pages(Step, "GET /v1/runs/{}/steps", id)
 
     @one
     async def trace(self, id: str, *, content: bool = False) -> Trace:
+        """Return the run's spans. An admin may pass `content` to include the messages."""
         route = "GET /v1/runs/{}/trace"
         return await self._wire.call(Trace, route, id, params={"content": content})
 
@@ -229,7 +244,7 @@ class Runs(Resource[Mode]):
         answer: Any = None,
         reason: str | None = None,
     ) -> Run:
-        """Settle one of its `pending` items. Conflict means that it is settled already."""
+        """Settle the pending decision `id`. Raises Conflict if it is already settled."""
         body = given(id=id, approve=approve, arguments=arguments, answer=answer, reason=reason)
         route = "POST /v1/runs/{}/decisions"
         return await self._wire.call(Run, route, run_id, json=body, repeatable=True)
@@ -245,18 +260,18 @@ class Runs(Resource[Mode]):
         chores: bool | None = None,
         limit: int | None = None,
     ) -> AsyncGenerator[Run, None]:
-        """Newest first."""
+        """List runs, newest first. With `chores`, list those that Stepwell started for itself."""
         query = given(status=status, agent=agent, session=session, user=user, chores=chores)
         return self._wire.pages(Run, "GET /v1/runs", limit=limit, **query)
 
     @many
     def events(self, id: str, after: int = 0) -> AsyncGenerator[Event, None]:
-        """Each event after number `after` exactly once, up to `run.finished`."""
+        """Yield each event after number `after` exactly once, up to `run.finished`."""
         return self._events(id, after)
 
     @many
     async def text(self, id: str) -> AsyncGenerator[str, None]:
-        """What the agent says, piece by piece. It then raises unless the run has succeeded."""
+        """Yield the agent's text as it arrives, and then raise unless the run succeeded."""
         transcript = Transcript()
         async with aclosing(self._until_settled(id)) as events:
             async for event in events:
@@ -266,7 +281,7 @@ class Runs(Resource[Mode]):
 
     @many
     async def stream(self, input: str, **options: Unpack[RunOptions]) -> AsyncGenerator[str, None]:
-        """Start it, and give its `text`."""
+        """Start a run, and yield its text as `text` does."""
         runs = Runs(self._wire, Awaited)
         async with aclosing(runs.text((await runs.start(input, **options)).id)) as pieces:
             async for piece in pieces:
@@ -282,7 +297,11 @@ class Runs(Resource[Mode]):
         return follow(self._wire, id, after, has_ended)
 
     async def _until_settled(self, id: str) -> AsyncGenerator[Event, None]:
-        """A `run.waiting` may be long past, so it counts only if what it awaited is still open."""
+        """Yield events until the run ends or waits for a decision.
+
+        The stream replays old events, so `run.waiting` counts only if a decision requested before
+        it is still pending.
+        """
         requested = set()
         async with aclosing(self._events(id)) as events:
             async for event in events:

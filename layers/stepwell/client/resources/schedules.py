@@ -56,7 +56,7 @@ class Schedule(Result):
 class Schedules(Resource[Mode]):
     @many
     def list(self, *, limit: int | None = None) -> AsyncGenerator[Schedule, None]:
-        """By name."""
+        """List schedules by name."""
         return self._wire.pages(Schedule, "GET /v1/schedules", limit=limit)
 
     @one
@@ -65,7 +65,7 @@ class Schedules(Resource[Mode]):
 
     @one
     async def put(self, name: str, input: str, **options: Unpack[ScheduleOptions]) -> Schedule:
-        """Make it, or replace it whole. It needs one of `cron`, `rate` and `at`."""
+        """Create or replace a schedule. Give one of `cron`, `rate` and `at`."""
         body = given(input=input, **options)
         return await self._wire.call(Schedule, "PUT /v1/schedules/{}", name, json=body)
 
@@ -75,6 +75,6 @@ class Schedules(Resource[Mode]):
 
     @one
     async def run(self, name: str, *, idempotency_key: str | None = None) -> Run:
-        """Fire it now, even if it is disabled. Returns at once."""
+        """Fire the schedule now, even if it is disabled, and return its run without waiting."""
         headers = keyed(idempotency_key)
         return await self._wire.call(Run, "POST /v1/schedules/{}/run", name, headers=headers)

@@ -1,4 +1,4 @@
-"""Sessions and their history. A session is known by its id and its user together."""
+"""Sessions and their history. A session is identified by its id together with its user."""
 
 from collections.abc import AsyncGenerator
 from datetime import datetime
@@ -50,7 +50,7 @@ class Sessions(Resource[Mode]):
     def list(
         self, *, user: str | None = None, limit: int | None = None
     ) -> AsyncGenerator[Session, None]:
-        """The most recently used first."""
+        """List sessions, the most recently used first."""
         return self._wire.pages(Session, "GET /v1/sessions", user=user, limit=limit)
 
     @one
@@ -62,11 +62,11 @@ class Sessions(Resource[Mode]):
     def messages(
         self, id: str, *, user: str | None = None, limit: int | None = None
     ) -> AsyncGenerator[Message, None]:
-        """Those of finished turns, oldest first."""
+        """List the messages of the session's finished turns, oldest first."""
         return self._wire.pages(Message, "GET /v1/sessions/{}/messages", id, user=user, limit=limit)
 
     @one
     async def delete(self, id: str, *, user: str | None = None) -> Erasure:
-        """`user` is needed if it has one."""
+        """Erase a session permanently. Pass `user` if the session has a user."""
         options = given(params=given(user=user), repeatable=True, timeout=ERASURE_SECONDS)
         return await self._wire.call(Erasure, "DELETE /v1/sessions/{}", id, **options)

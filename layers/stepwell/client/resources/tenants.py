@@ -1,4 +1,4 @@
-"""Tenants, for an owner's key. One begins with its first key or run, so no call makes one."""
+"""Lists and erases tenants, with an owner's key. A tenant's first key or run creates it."""
 
 from collections.abc import AsyncGenerator
 from datetime import datetime
@@ -18,12 +18,12 @@ class Tenant(Result):
 class Tenants(Resource[Mode]):
     @many
     def list(self, *, limit: int | None = None) -> AsyncGenerator[Tenant, None]:
-        """By name."""
+        """List tenants by name."""
         return self._wire.pages(Tenant, "GET /v1/tenants", limit=limit)
 
     @one
     async def erase(self, name: str) -> Erasure:
-        """Delete all that it holds, for good."""
+        """Permanently delete all of a tenant's data."""
         return await self._wire.call(
             Erasure, "DELETE /v1/tenants/{}", name, repeatable=True, timeout=ERASURE_SECONDS
         )

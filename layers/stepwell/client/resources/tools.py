@@ -1,4 +1,4 @@
-"""The tools that agents can be given, and trying one with no model."""
+"""Lists the tools that agents can use, and calls a tool directly, without a model."""
 
 from collections.abc import AsyncGenerator
 from datetime import datetime
@@ -37,17 +37,17 @@ class ToolSource(Result):
 class Tools(Resource[Mode]):
     @many
     def list(self, query: str = "", *, limit: int = LARGEST_PAGE) -> AsyncGenerator[Tool, None]:
-        """Those that best fit `query` come first, and the rest by name."""
+        """List tools. The best matches for `query` come first, and the rest follow by name."""
         return self._wire.pages(Tool, "GET /v1/tools", query=query, limit=limit)
 
     @many
     def usage(self, *, days: int = 30) -> AsyncGenerator[ToolUsage, None]:
-        """The most called first."""
+        """List each tool's calls, errors and durations, the most called tool first."""
         return self._wire.pages(ToolUsage, "GET /v1/tool-usage", days=days)
 
     @many
     def sources(self) -> AsyncGenerator[ToolSource, None]:
-        """MCP servers with their health, APIs, remote agents and plug-ins' sources."""
+        """List the MCP servers (with their health), APIs, remote agents and plug-in sources."""
         return self._wire.pages(ToolSource, "GET /v1/tool-sources")
 
     @one

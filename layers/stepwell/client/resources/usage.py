@@ -1,4 +1,4 @@
-"""What was used and what it cost, for an admin's key."""
+"""Reports usage and its cost, which requires an admin's key."""
 
 from collections.abc import AsyncGenerator
 from datetime import date
@@ -47,12 +47,12 @@ class UsageFilters(TypedDict, total=False):
 class UsageTotals(Resource[Mode]):
     @many
     def list(self, **filters: Unpack[UsageFilters]) -> AsyncGenerator[UsageRow, None]:
-        """By day for this month, unless told otherwise."""
+        """List usage totals. By default they cover this month, with a row for each day."""
         return self._wire.pages(UsageRow, "GET /v1/usage", limit=None, **filters)
 
     @many
     def export(
         self, format: Literal["jsonl", "csv"], **filters: Unpack[UsageFilters]
     ) -> AsyncGenerator[bytes, None]:
-        """The same as a file, in pieces."""
+        """Yield the chunks of a file that holds the same rows as `list`."""
         return self._wire.pieces("GET /v1/usage", format=format, **filters)

@@ -1,4 +1,4 @@
-"""Erasing a user. It is safe to repeat."""
+"""Erases a user's data."""
 
 from stepwell.client.modes import Mode, Resource, one
 from stepwell.client.results import Result
@@ -13,7 +13,7 @@ class Erasure(Result):
 class Users(Resource[Mode]):
     @one
     async def erase(self, user: str) -> Erasure:
-        """Delete all that is theirs, for good. A big user takes minutes."""
+        """Permanently delete all of a user's data. This can take minutes, and is safe to repeat."""
         return await self._wire.call(
             Erasure, "DELETE /v1/users/{}", user, repeatable=True, timeout=ERASURE_SECONDS
         )

@@ -1,4 +1,4 @@
-"""A tenant's webhooks, and the log of what was sent. A secret is left out of a result's repr."""
+"""A tenant's webhooks, and the log of their deliveries. Secrets are hidden from `repr`."""
 
 from collections.abc import AsyncGenerator, Sequence
 from datetime import datetime
@@ -66,13 +66,17 @@ class Webhooks(Resource[Mode]):
         agents: Sequence[str] | None = None,
         enabled: bool = True,
     ) -> Webhook:
-        """Make it and give its `secret`, or replace all but its secret."""
+        """Create or replace a webhook.
+
+        A new webhook is returned with its `secret`, and an existing webhook keeps the secret that
+        it has.
+        """
         body = given(url=url, events=events, agents=agents, enabled=enabled)
         return await self._wire.call(Webhook, "PUT /v1/webhooks/{}", name, json=body)
 
     @one
     async def rotate(self, name: str, *, overlap_seconds: int | None = None) -> Webhook:
-        """A new `secret`. The old one signs as well until the overlap has passed."""
+        """Give the webhook a new `secret`. The old one also signs for `overlap_seconds`."""
         query = given(overlap_seconds=overlap_seconds)
         return await self._wire.call(Webhook, "POST /v1/webhooks/{}/rotate", name, params=query)
 
@@ -91,7 +95,7 @@ class Deliveries(Resource[Mode]):
         status: DeliveryStatus | None = None,
         limit: int | None = None,
     ) -> AsyncGenerator[Delivery, None]:
-        """Newest first."""
+        """List deliveries, newest first."""
         query = given(destination=destination, run=run, status=status)
         return self._wire.pages(Delivery, "GET /v1/deliveries", limit=limit, **query)
 

@@ -1,4 +1,7 @@
-"""A session's files. With `if_match`, a change is a Conflict unless the file has that `sha256`."""
+"""Reads and writes a session's files.
+
+A change that passes `if_match` raises Conflict unless the file still has that `sha256`.
+"""
 
 from collections.abc import AsyncGenerator
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""A2A 1.0 over JSON-RPC. A task is a run, and a context is a session.
+"""A2A 1.0 over JSON-RPC. An A2A task is a run, and an A2A context is a session.
 
-Only `routes` and `errors` are imported at start. The rest load the SDK's types.
+Only `routes` and `errors` are imported at start-up, because the other modules load the SDK.
 """

@@ -1,4 +1,8 @@
-"""Agent cards. Without a key a card says only how to call, not even whether its agent exists."""
+"""Builds A2A agent cards.
+
+A caller without a key gets a card that says how to call, and does not reveal whether the agent
+exists.
+"""
 
 from urllib.parse import quote
 

@@ -1,4 +1,8 @@
-"""Failures in JSON-RPC's form. Those of the key or the service keep their HTTP status too."""
+"""Formats failures as JSON-RPC errors.
+
+Most are sent with status 200. Refusals of the request, such as a bad key, and server errors keep
+their HTTP status.
+"""
 
 from enum import IntEnum
 from typing import Any

@@ -1,4 +1,4 @@
-"""A message that starts a task, as a run's request. A part is used or refused, never dropped."""
+"""Converts an A2A message into a run request. Each part is used or refused, never dropped."""
 
 import base64
 import json
@@ -60,7 +60,7 @@ def data_part(value: Any) -> a2a.Part:
 
 
 def validated(shape: type[Shape], fields: Any) -> Shape:
-    """The value is never quoted, because it may be huge or a secret."""
+    """Validate `fields`. An error never quotes the value, which may be huge or secret."""
     try:
         return shape.model_validate(fields)
     except ValidationError as invalid:
@@ -70,7 +70,10 @@ def validated(shape: type[Shape], fields: Any) -> Shape:
 
 
 def _json(part: a2a.Part) -> str:
-    """Sorted, since protobuf keeps no order, and a retry must be the same request."""
+    """Serialize a data part with sorted keys.
+
+    Protobuf keeps no order, and a retried message must produce the same request.
+    """
     return json.dumps(data_of(part), ensure_ascii=False, sort_keys=True)
 
 

@@ -1,4 +1,4 @@
-"""A2A's methods. Each goes through the caller's desk, and only listens to the run."""
+"""A2A's JSON-RPC methods. Each acts through `RunService`, which checks the caller's rights."""
 
 import asyncio
 import json
@@ -47,17 +47,17 @@ class _Call:
 
     async def send(self) -> Json:
         sent = self._read(a2a.SendMessageRequest())
-        task, segment = await self._deliver(sent)
-        if not sent.configuration.return_immediately and not _is_at_rest(task):
+        task, segment = await self._receive_message(sent)
+        if not sent.configuration.return_immediately and not _has_ended_or_asks(task):
             await while_wanted(self._wait(segment), self.request.receive, self.services.closing)
             task = await (self.tasks.of(segment.end) if segment.end else self.tasks.get(task.id))
         return {"task": _json(_trimmed(task, sent.configuration))}
 
     async def stream(self) -> Batches:
         sent = self._read(a2a.SendMessageRequest())
-        task, segment = await self._deliver(sent)
+        task, segment = await self._receive_message(sent)
         return self._updates(
-            _trimmed(task, sent.configuration), None if _is_at_rest(task) else segment
+            _trimmed(task, sent.configuration), None if _has_ended_or_asks(task) else segment
         )
 
     async def subscribe(self) -> Batches:
@@ -95,7 +95,7 @@ class _Call:
             raise RequestError(f"params: {str(error)[:300]}") from None
         return shape
 
-    async def _deliver(self, sent: a2a.SendMessageRequest) -> tuple[a2a.Task, Segment]:
+    async def _receive_message(self, sent: a2a.SendMessageRequest) -> tuple[a2a.Task, Segment]:
         service, message = self.tasks.service, sent.message
         messages.check(message)
         _trimmed(a2a.Task(), sent.configuration)  # A bad length is refused before a run starts.
@@ -108,7 +108,11 @@ class _Call:
         return await self._join(await service.start(request, idempotency_key=message.message_id))
 
     async def _join(self, id: str) -> tuple[a2a.Task, Segment]:
-        """The place is read before the task, so that nothing falls between the two."""
+        """Return a task, and the segment that follows its events.
+
+        The position in the events is read before the task, so that no event is missed between the
+        two reads.
+        """
         service = self.tasks.service
         after = await (await service.scope_of(id)).value(_LAST_BREAK, id)
         return await self.tasks.get(id), Segment(service, id, after)
@@ -172,13 +176,14 @@ def _open(body: Json, id: Any, version: str) -> tuple[str, Json]:
     return method, params
 
 
-def _is_at_rest(task: a2a.Task) -> bool:
+def _has_ended_or_asks(task: a2a.Task) -> bool:
     return task.status.state in (*FINAL.values(), *ASKING)
 
 
 def _trimmed(
     task: a2a.Task, asked: a2a.SendMessageConfiguration | a2a.GetTaskRequest | a2a.ListTasksRequest
 ) -> a2a.Task:
+    """Apply the request's `historyLength` to a task."""
     if asked.history_length < 0:
         raise RequestError("historyLength: must not be negative.")
     if asked.HasField("history_length") and not asked.history_length:

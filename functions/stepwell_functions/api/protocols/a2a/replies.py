@@ -1,6 +1,7 @@
-"""What a parked task asks, and the message that answers it.
+"""Presents a waiting task's decisions as a question, and settles them from the reply.
 
-A reply's id is noted on its decision first, so a retried "yes" can't approve the next one.
+The reply's message id is stored on a decision before that is settled, so that a retried "yes"
+cannot approve the next decision.
 """
 
 from contextlib import suppress
@@ -33,12 +34,13 @@ class _Decisions(BaseModel):
 
 
 def asking(pending: list[DecisionView]) -> list[a2a.Part]:
-    """The first in words, for anyone, and all of them as data."""
+    """Return a text part that asks about the first decision, and a data part that lists all."""
     listed = [decision.model_dump(mode="json") for decision in pending]
     return [a2a.Part(text=_question(pending[0])), data_part({"decisions": listed})]
 
 
 async def settle(service: RunService, message: a2a.Message) -> None:
+    """Settle the decisions that a message names or, if it names none, the first pending one."""
     service.caller.require("member")
     run, scope = await service.get(message.task_id), await service.scope_of(message.task_id)
     if message.context_id and message.context_id != run.session:
@@ -96,7 +98,7 @@ def _implied(message: a2a.Message, run: RunView) -> Decision:
 
 
 def _answer(message: a2a.Message, pending: DecisionView) -> Any:
-    """Text is read as JSON only where the question does not take it as it is."""
+    """Return a message's answer. Text is parsed as JSON only if the schema rejects it as text."""
     text, data = text_of(message).strip(), _data(message)
     if len(data) + bool(text) > 1:
         raise RequestError("message.parts: an answer is either text or one data part.")

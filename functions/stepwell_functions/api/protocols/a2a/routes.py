@@ -1,4 +1,4 @@
-"""A2A's addresses: one that routes each message, and one for each agent."""
+"""A2A's endpoints: `/a2a`, which routes each message, and `/a2a/{agent}` for one agent."""
 
 import asyncio
 import os
@@ -28,7 +28,7 @@ class _RpcRoute(KeyedRoute):
             except ClientDisconnect:
                 raise
             except Exception as error:
-                if type(error) is RequestError:  # It did not get as far as a method.
+                if type(error) is RequestError:  # The request failed before it reached a method.
                     return failure_response(None, RpcError(Code.INVALID_REQUEST, error.message))
                 return failure_response(None, error)
 
@@ -41,11 +41,11 @@ public = APIRouter(include_in_schema=False)
 
 @router.post("/a2a")
 @router.post("/a2a/{agent}")
-async def serve_a2a(visit: AnyViewer, body: dict[str, Any], request: Request) -> Response:
+async def serve_a2a(ctx: AnyViewer, body: dict[str, Any], request: Request) -> Response:
     await asyncio.to_thread(_load_sdk)
     from stepwell_functions.api.protocols.a2a.methods import answer
 
-    return await answer(visit, request, body, _base_url(request))
+    return await answer(ctx, request, body, _base_url(request))
 
 
 @public.get(_CARD)
@@ -59,7 +59,11 @@ async def agent_card(request: Request) -> Response:
 
 
 def _base_url(request: Request) -> str:
-    """Behind a gateway, a request shows neither the stage nor the domain that its sender used."""
+    """Return the API's public URL.
+
+    The setting comes first, because behind a gateway a request shows neither the stage nor the
+    domain that the client used.
+    """
     return (os.environ.get("STEPWELL_PUBLIC_URL") or str(request.base_url)).rstrip("/")
 
 

@@ -1,4 +1,4 @@
-"""Runs as tasks. Each is read from the run's own rows, so every process tells the same story."""
+"""Presents runs as A2A tasks. A task is built from the stored run, so all processes agree."""
 
 import re
 from dataclasses import dataclass
@@ -105,7 +105,7 @@ class Tasks:
         )
         status = a2a.TaskStatus(
             state=_state(run, facts["has_begun"]),
-            message=_remark(run),
+            message=_status_message(run),
             timestamp=timestamp(facts["changed_at"]),
         )
         files = [self._file(run, it) for it in run.attachments if it.origin == "tool"]
@@ -149,7 +149,7 @@ def _state(run: RunView, has_begun: bool) -> TaskState:
     return FINAL.get(run.status, TaskState.TASK_STATE_WORKING)
 
 
-def _remark(run: RunView) -> a2a.Message | None:
+def _status_message(run: RunView) -> a2a.Message | None:
     if run.status == "waiting" and run.pending:
         id, parts = run.pending[0].id, asking(run.pending)
     elif run.partial:

@@ -1,6 +1,7 @@
-"""A run's events as a task's updates.
+"""Converts a run's events into A2A task updates.
 
-Each thing that the agent says replaces the last in one artifact, so text can be taken back.
+The answer is a single artifact, and each new reply of the agent replaces its content. That lets
+text be withdrawn when a model call is retried.
 """
 
 from collections.abc import AsyncGenerator, Iterator
@@ -22,14 +23,14 @@ _AT_WORK = ("run.started", "run.resumed", "agent.handoff")
 @dataclass
 class Updates:
     tasks: Tasks
-    task: a2a.Task  # As the stream began.
-    _said: str | None = None  # What the client has of the answer.
+    task: a2a.Task  # The task as it was when the stream began.
+    _said: str | None = None  # The answer's text that the client holds so far.
     _is_speaking: bool = False
 
     async def follow(
         self, segment: Segment, relay: Relay
     ) -> AsyncGenerator[list[a2a.StreamResponse], None]:
-        """In batches. An empty one is due a heartbeat."""
+        """Yield batches of updates. An empty batch means that a heartbeat is due."""
         async with aclosing(segment.events(relay)) as batches:
             async for batch in batches:
                 yield [update for event in batch for update in self._of(event)]

@@ -1,4 +1,4 @@
-"""A client's list of messages as a run's request. The user's last message is the input."""
+"""Converts a client's messages into a run request, with the last user message as its input."""
 
 import mimetypes
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class Conversation:
     instructions: list[str] = field(default_factory=list)
     messages: list[PastMessage] = field(default_factory=list)
     files: list[dict[str, Any]] = field(default_factory=list)
-    _earlier_files: int = 0  # Those of the messages that have been added.
+    _earlier_files: int = 0  # How many of `files` belong to messages that were already added.
 
     def add(self, role: str, content: str, **fields: Any) -> None:
         self._earlier_files = len(self.files)
@@ -31,7 +31,10 @@ class Conversation:
             self.messages.append(parsed(PastMessage, message, "messages"))
 
     def attach(self, source: str, name: str | None = None, media_type: str | None = None) -> str:
-        """Takes base64, a data: URL or an s3:// one. Returns what stands for it in its message."""
+        """Attach a file given as base64, a data: URL or an s3:// URL.
+
+        Return the placeholder text that stands for the file in its message.
+        """
         if source.lower().startswith(("http://", "https://")):
             problem = "messages: a file's link is not fetched. Send the file, as a data: URL."
             raise RequestError(problem, code="attachment_refused")
@@ -48,6 +51,7 @@ class Conversation:
 
     @property
     def after_input(self) -> list[PastMessage]:
+        """The tool calls and results that follow the last user message."""
         return self.messages[self._input_at + 1 :]
 
     def request(self, **fields: Any) -> RunRequest:
@@ -70,10 +74,10 @@ class Conversation:
 
 
 def parsed(shape: type[Shape], document: Any, *within: str) -> Shape:
-    """The value is never quoted in an error, because it may be huge or a secret."""
+    """Validate `document`. An error never quotes the value, which may be huge or secret."""
     try:
         return shape.model_validate(document)
     except ValidationError as invalid:
-        mistake = invalid.errors()[0]
-        place, message = key_path((*within, *mistake["loc"]))[:200], mistake["msg"][:500]
+        first = invalid.errors()[0]
+        place, message = key_path((*within, *first["loc"]))[:200], first["msg"][:500]
         raise RequestError(f"{place}: {message.removeprefix('Value error, ')}.") from None

@@ -1,4 +1,8 @@
-"""A leg of a run on the wire. Whatever goes wrong is said in the protocol's own form."""
+"""Sends a segment of a run to a chat client, streamed or whole.
+
+A segment is the part of a run that one request sees, up to the run's end or its next wait. Failures
+are reported in the protocol's own format.
+"""
 
 import asyncio
 import json
@@ -28,17 +32,21 @@ Frame = Json | str
 
 
 class NoAnswer(RequestError):
-    """The run has started, and may have acted. Clients repeat a 5xx by themselves, but not this."""
+    """The run started, and may have acted, but there is no answer to send.
+
+    The status is 424 because clients retry a 5xx by themselves, which could repeat the run's
+    actions.
+    """
 
     status = 424
 
 
-class Narrator(Protocol):
-    """Puts one leg into a protocol's words."""
+class SegmentEncoder(Protocol):
+    """Converts the events of one segment into a protocol's frames."""
 
     def opening(self) -> Iterable[Frame]: ...
 
-    def tell(self, event: Event) -> Iterable[Frame]: ...
+    def encode(self, event: Event) -> Iterable[Frame]: ...
 
     def ending(self, run: RunView) -> Iterable[Frame]: ...
 
@@ -46,6 +54,8 @@ class Narrator(Protocol):
 
 
 class ProtocolRoute(KeyedRoute):
+    """A route whose errors are formatted by `refusal`, instead of as problem+json."""
+
     def refusal(self, problem: Problem, headers: dict[str, str]) -> Response:
         raise NotImplementedError
 
@@ -68,21 +78,22 @@ class ProtocolRoute(KeyedRoute):
 class SegmentStream(StreamingResponse):
     media_type = "text/event-stream"
 
-    def __init__(self, services: Services, segment: Segment, narrator: Narrator) -> None:
-        self._services, self._segment, self._narrator = services, segment, narrator
+    def __init__(self, services: Services, segment: Segment, encoder: SegmentEncoder) -> None:
+        self._services, self._segment, self._encoder = services, segment, encoder
         super().__init__((), headers={**_UNBUFFERED, "Stepwell-Run": segment.run_id})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         try:
             if not await while_wanted(self._relay(send), receive, self._services.closing):
-                raise unfinished(self._segment)  # Or a client would take what it has for all of it.
+                # Otherwise the client would take a partial reply for a complete one.
+                raise unfinished(self._segment)
         except Exception as error:
-            await _write(send, [self._narrator.failure(problem_of(error))])
+            await _write(send, [self._encoder.failure(problem_of(error))])
         await send({"type": "http.response.body"})
 
     async def _relay(self, send: Send) -> bool:
-        await _write(send, self._narrator.opening())
+        await _write(send, self._encoder.opening())
         async with aclosing(self._batches()) as batches:
             async for frames in batches:
                 await _write(send, frames)
@@ -91,14 +102,14 @@ class SegmentStream(StreamingResponse):
     async def _batches(self) -> AsyncGenerator[Iterable[Frame], None]:
         async with aclosing(self._segment.events(self._services.relay)) as batches:
             async for batch in batches:
-                yield [frame for event in batch for frame in self._narrator.tell(event)]
-        yield self._narrator.ending(ended(self._segment))
+                yield [frame for event in batch for frame in self._encoder.encode(event)]
+        yield self._encoder.ending(ended(self._segment))
 
 
-async def hear_out(
-    services: Services, segment: Segment, narrator: Narrator, receive: Receive
+async def wait_for_end(
+    services: Services, segment: Segment, encoder: SegmentEncoder, receive: Receive
 ) -> RunView:
-    """For a reply that is sent whole."""
+    """Pass a segment's events to the encoder, and return the run, for an unstreamed reply."""
 
     async def listen() -> None:
         async with (
@@ -107,7 +118,7 @@ async def hear_out(
         ):
             async for batch in batches:
                 for event in batch:
-                    narrator.tell(event)
+                    encoder.encode(event)
 
     try:
         await while_wanted(listen(), receive, services.closing)
@@ -117,6 +128,7 @@ async def hear_out(
 
 
 def ended(segment: Segment) -> RunView:
+    """Return the run as the segment left it. Raise NoAnswer if it failed or is still going."""
     if not (run := segment.end):
         raise unfinished(segment)
     if run.error:
@@ -130,7 +142,7 @@ def unfinished(segment: Segment) -> NoAnswer:
 
 
 async def _write(send: Send, frames: Iterable[Frame]) -> None:
-    """ASCII only, since some clients also split lines at characters such as U+2028."""
+    """Send frames in ASCII, because some clients split lines at characters such as U+2028."""
     texts = (it if isinstance(it, str) else json.dumps(it, separators=(",", ":")) for it in frames)
     body = "".join(f"data: {text}\n\n" for text in texts) or _HEARTBEAT
     await send({"type": "http.response.body", "body": body.encode(), "more_body": True})

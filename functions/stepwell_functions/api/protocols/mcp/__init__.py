@@ -1,1 +1,1 @@
-"""Stepwell as an MCP server. Only `door` is imported before the first request to /mcp."""
+"""Stepwell as an MCP server. `routes` imports the MCP SDK at the first request to /mcp."""

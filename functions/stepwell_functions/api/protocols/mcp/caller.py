@@ -1,4 +1,4 @@
-"""Who is calling /mcp. They are shown nothing that the HTTP routes would refuse them."""
+"""The caller of /mcp, who is shown nothing that the HTTP routes would refuse them."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Context: TypeAlias = "ServerRequestContext[Any, Request]"
 
-WAIT_SECONDS = 50  # Many clients give up on a call at 60, and would never learn the run's id.
+WAIT_SECONDS = 50  # Many clients time out at 60 seconds, and would then never learn the run's id.
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ class McpCaller:
 
 
 def request_of(ctx: Context) -> Request:
-    assert ctx.request  # Only stdio has none.
+    assert ctx.request  # Only the stdio transport has no HTTP request.
     return ctx.request
 
 
 def mcp_caller(ctx: Context) -> McpCaller:
-    guest: McpCaller = request_of(ctx).state.guest
-    return guest
+    client: McpCaller = request_of(ctx).state.mcp_caller
+    return client

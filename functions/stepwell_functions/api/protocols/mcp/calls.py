@@ -1,4 +1,4 @@
-"""Calling a tool. Once there is a run, every reply names it, so that nobody starts it twice."""
+"""Handles MCP tool calls. Once a run exists, every reply names it, so it is not started twice."""
 
 import json
 from collections.abc import Awaitable, Callable, Collection, Iterator
@@ -33,7 +33,7 @@ _KEY_IN_META = "stepwell/idempotency-key"
 
 
 async def call_tool(ctx: Context, params: CallToolRequestParams) -> Reply:
-    """A failure is a result, which the client's model gets to read and can mend."""
+    """Handle `tools/call`. A failure becomes an error result, for the client's model to read."""
     try:
         if params.request_state is not None:
             return await _resume(ctx, elicitation.run_in(params.request_state), params)
@@ -48,23 +48,23 @@ async def call_tool(ctx: Context, params: CallToolRequestParams) -> Reply:
 
 
 async def _start(ctx: Context, params: CallToolRequestParams) -> Reply:
-    agents = await tools.agents_for(guest := mcp_caller(ctx))
+    agents = await tools.agents_for(client := mcp_caller(ctx))
     if not (agent := agents.get(name := params.name[:200])):
         hint = nearest(name, [*agents, *tools.OWN])
         raise MCPError(INVALID_PARAMS, f"There is no tool {name!r}. {hint}")
     arguments = _arguments(tools.tool_of(agent), params)
     try:
-        request = RunRequest(**arguments, agent=agent.name, user=guest.user)
+        request = RunRequest(**arguments, agent=agent.name, user=client.user)
     except ValidationError as invalid:
-        mistake = invalid.errors()[0]
-        message = mistake["msg"].removeprefix("Value error, ").rstrip(".")
-        raise RequestError(f"{key_path(mistake['loc'])}: {message}.") from None
-    run_id = await guest.service.start(request, idempotency_key=_idempotency_key(ctx, request))
-    return await _see_through(ctx, run_id, is_new=True)
+        first = invalid.errors()[0]
+        message = first["msg"].removeprefix("Value error, ").rstrip(".")
+        raise RequestError(f"{key_path(first['loc'])}: {message}.") from None
+    run_id = await client.service.start(request, idempotency_key=_idempotency_key(ctx, request))
+    return await _wait_and_reply(ctx, run_id, is_new=True)
 
 
 def _arguments(tool: Tool, params: CallToolRequestParams) -> Json:
-    """Models send null for what they mean to leave out."""
+    """Validate the call's arguments. Nulls are dropped, since models send null to mean omitted."""
     given = {name: it for name, it in (params.arguments or {}).items() if it is not None}
     if problems := schema_problems(tool.input_schema, given):
         raise RequestError(f"The arguments are wrong: {'; '.join(problems)}"[:2000])
@@ -84,39 +84,50 @@ def _idempotency_key(ctx: Context, request: RunRequest) -> str | None:
 
 
 async def _resume(ctx: Context, run_id: str, params: CallToolRequestParams) -> Reply:
-    """An answer to what is no longer pending is dropped, so a repeated one changes nothing."""
+    """Apply the answers to an elicitation, and wait for the run again.
+
+    An answer to a decision that is not pending is dropped, so repeating the request changes
+    nothing.
+    """
     run = await (service := mcp_caller(ctx).service).get(run_id)
     answers = elicitation.read_answers(run.pending, params.input_responses or {})
-    with _about(run_id):
+    with _naming_run(run_id):
         for decision in answers.decisions:
             with suppress(Conflict):
                 await service.decide(run_id, decision)
-    return await _see_through(ctx, run_id, logging_in=answers.logging_in, ask=not answers.dismissed)
+    return await _wait_and_reply(
+        ctx, run_id, logging_in=answers.logging_in, ask=not answers.dismissed
+    )
 
 
 async def _get_run(ctx: Context, arguments: Json) -> Reply:
-    await mcp_caller(ctx).service.get(arguments["run"])  # Or "no such run" would advise get_run.
-    return await _see_through(ctx, arguments["run"])
+    # Check that the run exists first, or the error for a missing run would advise calling get_run.
+    await mcp_caller(ctx).service.get(arguments["run"])
+    return await _wait_and_reply(ctx, arguments["run"])
 
 
 async def _decide_run(ctx: Context, arguments: Json) -> Reply:
-    """Where the person can be asked, a model's word that they agreed is not taken for it."""
+    """Settle a decision.
+
+    If the client can ask the person directly, an approval is elicited from the person instead of
+    being taken from the model.
+    """
     run = await (service := mcp_caller(ctx).service).get(arguments.pop("run"))
     decision = Decision(**arguments)
-    with _about(run.id):
+    with _naming_run(run.id):
         if not (decision.approve and decision.id in await elicitation.requests_for(ctx, run)):
             await service.decide(run.id, decision)
         elif decision.arguments is not None:
             raise RequestError("arguments: to change them, deny the call and give the reason.")
-    return await _see_through(ctx, run.id)
+    return await _wait_and_reply(ctx, run.id)
 
 
 async def _cancel_run(ctx: Context, arguments: Json) -> Reply:
-    run = await (guest := mcp_caller(ctx)).service.cancel(arguments["run"])
-    return (await result_of(guest, run)).model_copy(update={"is_error": False})
+    run = await (client := mcp_caller(ctx)).service.cancel(arguments["run"])
+    return (await result_of(client, run)).model_copy(update={"is_error": False})
 
 
-async def _see_through(
+async def _wait_and_reply(
     ctx: Context,
     run_id: str,
     *,
@@ -124,7 +135,8 @@ async def _see_through(
     logging_in: Collection[str] = (),
     ask: bool = True,
 ) -> Reply:
-    with _about(run_id):
+    """Wait for the run, and return its result or an elicitation for its pending decisions."""
+    with _naming_run(run_id):
         run = await follow(ctx, run_id, is_new=is_new, despite=logging_in)
         requests = await elicitation.requests_for(ctx, run) if ask else {}
         if requests := {id: it for id, it in requests.items() if id not in logging_in}:
@@ -135,7 +147,8 @@ async def _see_through(
 
 
 @contextmanager
-def _about(run_id: str) -> Iterator[None]:
+def _naming_run(run_id: str) -> Iterator[None]:
+    """Add the run's id to any error, so that the client follows the run and starts no other."""
     try:
         yield
     except Exception as error:

@@ -1,7 +1,7 @@
-"""Pending decisions as elicitations, and their answers as decisions.
+"""Converts pending decisions into MCP elicitations, and their answers back into decisions.
 
-`requestState` only points at a run. It is not signed, because it grants nothing: the desk checks
-every use of it against the caller.
+`requestState` only identifies a run. It is not signed, because it grants nothing: `RunService`
+checks the caller's rights each time that it is used.
 """
 
 import json
@@ -36,7 +36,8 @@ _ANSWER = "answer"  # The one field of a form whose answer is not an object.
 @dataclass
 class Answers:
     decisions: list[Decision] = field(default_factory=list)
-    logging_in: list[str] = field(default_factory=list)  # The login itself settles these.
+    # Ids of decisions that will be settled when the person finishes logging in.
+    logging_in: list[str] = field(default_factory=list)
     dismissed: bool = False
 
 
@@ -51,7 +52,10 @@ def run_in(state: str) -> str:
 
 
 async def requests_for(ctx: Context, run: RunView) -> InputRequests:
-    """Those that this client can show. Older revisions' answers would reach another instance."""
+    """Return an elicitation for each pending decision that this client can show and settle.
+
+    Older protocol versions get none, because their answers could reach another instance of the API.
+    """
     client = ctx.session.client_capabilities
     if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS or not (client and client.elicitation):
         return {}
@@ -66,7 +70,8 @@ def elicitation(pending: DecisionView, modes: ElicitationCapability) -> ElicitRe
         link = ElicitRequestURLParams(message=message, url=details["url"])
         return None if modes.url is None else ElicitRequest(params=link)
     form = _form(details.get("schema"))
-    if not form or (modes.form is None and modes.url is not None):  # Naming neither means forms.
+    # A client that declares neither mode supports forms.
+    if not form or (modes.form is None and modes.url is not None):
         return None
     return ElicitRequest(params=ElicitRequestFormParams(message=message, requested_schema=form))
 
@@ -77,7 +82,7 @@ def message_of(pending: DecisionView) -> str:
         return f"Nobody knows whether the call of {call} took effect. Make it again?"
     if not (message := pending.details.get("message")):
         return f"Allow the call of {call}?"
-    if pending.kind not in ("question", LOGIN):  # Such as a new tool, whose code must be seen.
+    if pending.kind not in ("question", LOGIN):  # Show the details, such as the code of a new tool.
         rest = {key: it for key, it in pending.details.items() if key != "message"}
         return f"{message}\n{json.dumps(rest, ensure_ascii=False, indent=2)}"
     source = pending.kind == "question" and pending.details.get("source")
@@ -85,7 +90,7 @@ def message_of(pending: DecisionView) -> str:
 
 
 def _form(schema: Json | None) -> Json | None:
-    """None if it is more than the flat fields that a form may have."""
+    """Return the form for an answer's schema, or None if that needs more than flat fields."""
     if schema is None:
         return {"type": "object", "properties": {}}
     if "properties" not in schema:

@@ -1,4 +1,4 @@
-"""Waiting for a run, and telling its progress. It only listens, so the run goes on regardless."""
+"""Waits for a run, and sends MCP progress notifications. The run continues if the wait ends."""
 
 import asyncio
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from stepwell.runs.views import RunView
 from stepwell_functions.api.protocols.mcp.caller import Context, mcp_caller, request_of
 from stepwell_functions.api.streams import while_wanted
 
-_NEWS = {
+_MESSAGES = {
     "run.started": "Started {run}",
     "run.resumed": "Resumed {run}",
     "agent.handoff": "Handed to {agent}",
@@ -24,34 +24,36 @@ _HEARTBEAT = "Still working"
 
 
 async def follow(ctx: Context, run_id: str, *, is_new: bool, despite: Collection[str]) -> RunView:
-    """The run once it has ended or needs a person, or as it stands when the time is up.
+    """Return the run once it has ended or needs a person, or when the wait times out.
 
-    `despite` are pending decisions that a person is already seeing to.
+    `despite` holds the ids of pending decisions that a person is already handling.
     """
-    guest = mcp_caller(ctx)
+    client = mcp_caller(ctx)
     listening = _listen(ctx, run_id, is_new, despite)
-    await while_wanted(listening, request_of(ctx).receive, guest.services.closing)
-    return await guest.service.get(run_id)
+    await while_wanted(listening, request_of(ctx).receive, client.services.closing)
+    return await client.service.get(run_id)
 
 
 async def _listen(ctx: Context, run_id: str, is_new: bool, despite: Collection[str]) -> None:
-    guest, steps, said = mcp_caller(ctx), count(1), None
-    tenant = guest.service.tenant if is_new else (await guest.service.scope_of(run_id)).name
+    client, steps, said = mcp_caller(ctx), count(1), None
+    tenant = client.service.tenant if is_new else (await client.service.scope_of(run_id)).name
     sql = "SELECT events FROM runs WHERE id = %s"
-    after = 0 if is_new else await guest.scope(tenant).value(sql, run_id) or 0
-    if not is_new and _needs_a_person(await guest.service.get(run_id), despite):
-        return  # Read after `after`, so that no `run.waiting` falls between the two.
+    after = 0 if is_new else await client.scope(tenant).value(sql, run_id) or 0
+    if not is_new and _needs_a_person(await client.service.get(run_id), despite):
+        # The status was read after the event count, so no `run.waiting` can be missed between the
+        # two reads.
+        return
     with suppress(TimeoutError):
         async with (
-            asyncio.timeout(guest.wait_seconds),
-            aclosing(guest.services.relay.follow(tenant, run_id, after)) as batches,
+            asyncio.timeout(client.wait_seconds),
+            aclosing(client.services.relay.follow(tenant, run_id, after)) as batches,
         ):
             async for events in batches:
-                for news in filter(None, map(_news, events)) if events else [_HEARTBEAT]:
-                    if news != said or not events:
-                        await ctx.session.report_progress(next(steps), message=(said := news))
+                for message in filter(None, map(_message_for, events)) if events else [_HEARTBEAT]:
+                    if message != said or not events:
+                        await ctx.session.report_progress(next(steps), message=(said := message))
                 has_parked = any(event.type == "run.waiting" for event in events)
-                if has_parked and _needs_a_person(await guest.service.get(run_id), despite):
+                if has_parked and _needs_a_person(await client.service.get(run_id), despite):
                     return
 
 
@@ -59,7 +61,7 @@ def _needs_a_person(run: RunView, despite: Collection[str]) -> bool:
     return run.status == "waiting" and any(it.id not in despite for it in run.pending)
 
 
-def _news(event: Event) -> str:
+def _message_for(event: Event) -> str:
     if event.type == "tool.progress":
         return f"{event.data['tool']}: {event.data.get('message') or event.data['progress']}"
-    return _NEWS.get(event.type, "").format_map(event.data)
+    return _MESSAGES.get(event.type, "").format_map(event.data)

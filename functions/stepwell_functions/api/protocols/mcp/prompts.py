@@ -1,4 +1,4 @@
-"""The live prompts that are not built in. They hold instructions, so they are for admins."""
+"""Offers the project's and the tenant's prompts over MCP, to admins only."""
 
 import asyncio
 
@@ -20,26 +20,30 @@ from stepwell_functions.api.protocols.mcp.caller import Context, McpCaller, mcp_
 
 
 async def list_prompts(ctx: Context, params: PaginatedRequestParams | None) -> ListPromptsResult:
-    """Empty for others, since clients ask as they connect and may take an error for a failure."""
-    live = await _live(guest) if (guest := mcp_caller(ctx)).may_read_prompts else {}
+    """List the prompts.
+
+    Other callers get an empty list instead of an error, because clients list prompts as they
+    connect, and may treat an error as a failed connection.
+    """
+    live = await _live(client) if (client := mcp_caller(ctx)).may_read_prompts else {}
     return ListPromptsResult(prompts=await asyncio.to_thread(list, map(_listed, live.values())))
 
 
 async def get_prompt(ctx: Context, params: GetPromptRequestParams) -> GetPromptResult:
-    (guest := mcp_caller(ctx)).caller.require("admin")
-    if not (prompt := (live := await _live(guest)).get(name := params.name[:200])):
+    (client := mcp_caller(ctx)).caller.require("admin")
+    if not (prompt := (live := await _live(client)).get(name := params.name[:200])):
         problem = f"There is no prompt {name!r}. {nearest(name, live)}"
         raise NotFound(problem, code="prompt_not_found")
     try:
         text = await asyncio.to_thread(prompt.render, params.arguments or {})
-    except TemplateProblem as flaw:
-        raise RequestError(flaw.within(prompt.id), code="invalid_prompt") from None
+    except TemplateProblem as template_error:
+        raise RequestError(template_error.within(prompt.id), code="invalid_prompt") from None
     message = PromptMessage(role="user", content=TextContent(text=text))
     return GetPromptResult(description=_about(prompt), messages=[message])
 
 
-async def _live(guest: McpCaller) -> dict[str, Prompt]:
-    by_id = (await guest.revision()).prompts.by_id
+async def _live(client: McpCaller) -> dict[str, Prompt]:
+    by_id = (await client.revision()).prompts.by_id
     return {id: by_id[id] for id in sorted(by_id) if by_id[id].origin != "builtin"}
 
 

@@ -1,4 +1,4 @@
-"""Knowledge, to read and to search, and the files that runs have made."""
+"""MCP resources, which are knowledge documents and runs' files, and the knowledge search tool."""
 
 import base64
 from urllib.parse import quote, unquote
@@ -52,12 +52,12 @@ def attachment_uri(run: str, id: str) -> str:
 async def list_resources(
     ctx: Context, params: PaginatedRequestParams | None
 ) -> ListResourcesResult:
-    if not (guest := mcp_caller(ctx)).may_read_knowledge:
+    if not (client := mcp_caller(ctx)).may_read_knowledge:
         return ListResourcesResult(resources=[])
     base, slash, name = ((params and params.cursor) or "/").partition("/")
     if not slash:
         raise RequestError("cursor: is not one that this server gave.")
-    found = await texts.readable(guest.scope(), (base, name), PAGE + 1)
+    found = await texts.readable(client.scope(), (base, name), PAGE + 1)
     return ListResourcesResult(
         resources=[_resource(base, name) for base, name in found[:PAGE]],
         next_cursor="/".join(found[PAGE - 1]) if len(found) > PAGE else None,
@@ -77,10 +77,10 @@ async def list_templates(
 
 
 async def complete(ctx: Context, params: CompleteRequestParams) -> CompleteResult:
-    """Only the names of bases."""
-    guest, typed = mcp_caller(ctx), params.argument
+    """Complete the name of a knowledge base. No other argument has completions."""
+    client, typed = mcp_caller(ctx), params.argument
     wanted = params.ref.type == "ref/resource" and typed.name == "base"
-    bases = await documents.bases(guest.scope()) if wanted and guest.may_read_knowledge else []
+    bases = await documents.bases(client.scope()) if wanted and client.may_read_knowledge else []
     names = [base.name for base in bases if base.name.startswith(typed.value)]
     return CompleteResult(completion=Completion(values=names[:100], total=len(names)))
 
@@ -94,30 +94,30 @@ async def read_resource(ctx: Context, params: ReadResourceRequestParams) -> Read
         raise MCPError(code, error.message, {"uri": params.uri, "code": error.code}) from None
 
 
-async def _read(guest: McpCaller, uri: str) -> TextResourceContents | BlobResourceContents:
+async def _read(client: McpCaller, uri: str) -> TextResourceContents | BlobResourceContents:
     address = unquote(uri)
     if clean(address) != address:
         raise NotFound("No resource has a NUL in its URI.")
     match address.split("/"):
         case ["stepwell:", "", "knowledge", base, *path]:
-            guest.caller.require_unconfined()
-            text = await texts.text_of(guest.scope(), base, documents.check_name("/".join(path)))
+            client.caller.require_unconfined()
+            text = await texts.text_of(client.scope(), base, documents.check_name("/".join(path)))
             return TextResourceContents(uri=uri, text=text, mime_type=_TEXT)
         case ["stepwell:", "", "runs", run_id, "attachments", id]:
-            run = await guest.service.get(run_id)
-            file = await store.fetch(guest.scope(run.tenant), run.id, id)
+            run = await client.service.get(run_id)
+            file = await store.fetch(client.scope(run.tenant), run.id, id)
             blob = base64.b64encode(file.data or b"").decode()
             return BlobResourceContents(uri=uri, blob=blob, mime_type=file.media_type)
     raise NotFound(f"There is no such resource. A document is {_DOCUMENT.uri_template}.")
 
 
 async def search(ctx: Context, arguments: Json) -> CallToolResult:
-    (guest := mcp_caller(ctx)).caller.require_unconfined()
-    host, scope = guest.services.platform.host, guest.scope()
+    (client := mcp_caller(ctx)).caller.require_unconfined()
+    host, scope = client.services.platform.host, client.scope()
     if base := arguments.get("base"):
         await documents.check_known(scope, base)
     bases = [base] if base else [it.name for it in await documents.bases(scope)]
-    searcher = retrieval.Searcher(host, scope, await guest.revision(), embed_in_step)
+    searcher = retrieval.Searcher(host, scope, await client.revision(), embed_in_step)
     found = await searcher.search(bases, arguments["query"], int(arguments.get("limit", 10)))
     passages = [it.model_dump() | {"uri": document_uri(it.base, it.document)} for it in found]
     text = "\n\n".join(f"[{it['citation']}] {it['uri']}\n{it['text']}" for it in passages)

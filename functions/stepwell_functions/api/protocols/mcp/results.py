@@ -1,4 +1,7 @@
-"""A run as a tool's result. Text and structure each say it all, since clients show just one."""
+"""Presents a run as an MCP tool result.
+
+The text and the structured content are each complete, because a client may show only one.
+"""
 
 import base64
 import json
@@ -13,7 +16,8 @@ from stepwell_functions.api.protocols.mcp.caller import McpCaller
 from stepwell_functions.api.protocols.mcp.elicitation import message_of
 from stepwell_functions.api.protocols.mcp.resources import attachment_uri
 
-_INLINE_BYTES = 700_000  # In base64, under the 1 MB that some clients allow a result.
+# In base64, this stays under the 1 MB that some clients allow for a result.
+_INLINE_BYTES = 700_000
 _OUTPUT = "#/properties/output"
 _FIELDS = {
     "run": {"type": "string"},
@@ -28,14 +32,18 @@ _FIELDS = {
 
 
 def result_schema(output: Json | None = None) -> Json:
-    """An agent's own schema is one field of it, since a run may be yet to answer."""
+    """Return the JSON Schema of a result.
+
+    The agent's output schema is nested as an optional field, because the run may not have answered
+    yet.
+    """
     answer = _nested(output) if output else {"description": "The answer, once there is one."}
     fields = _FIELDS | {"output": answer}
     return {"type": "object", "properties": fields, "required": ["run", "session", "status"]}
 
 
 def _nested(schema: Any) -> Any:
-    """With its references to itself pointed at its new place."""
+    """Return the schema with its internal `$ref`s rewritten for its place under `output`."""
     if isinstance(schema, list):
         return [*map(_nested, schema)]
     if not isinstance(schema, dict) or isinstance(schema.get("$id"), str):
@@ -46,14 +54,14 @@ def _nested(schema: Any) -> Any:
     return moved
 
 
-async def result_of(guest: McpCaller, run: RunView) -> CallToolResult:
+async def result_of(client: McpCaller, run: RunView) -> CallToolResult:
     sql = "SELECT handed_to FROM runs WHERE id = %s"
-    handed_to = await guest.scope(run.tenant).value(sql, run.id)
-    facts = _facts(run, handed_to, await _advice(guest, run))
+    handed_to = await client.scope(run.tenant).value(sql, run.id)
+    facts = _facts(run, handed_to, await _advice(client, run))
     answer = {"output": run.output} if run.status == "succeeded" else {}
     texts = [TextContent(text=text) for text in (_headline(run), _as_text(facts)) if text]
     return CallToolResult(
-        content=[*texts, *await _files(guest, run)],
+        content=[*texts, *await _files(client, run)],
         structured_content=facts | answer,
         is_error=run.status in ("failed", "cancelled"),
     )
@@ -74,8 +82,8 @@ def _facts(run: RunView, handed_to: str | None, advice: str | None) -> Json:
     return {name: fact for name, fact in facts.items() if fact}
 
 
-async def _advice(guest: McpCaller, run: RunView) -> str | None:
-    if any([await guest.service.may_approve(it) for it in run.pending]):
+async def _advice(client: McpCaller, run: RunView) -> str | None:
+    if any([await client.service.may_approve(it) for it in run.pending]):
         return "Ask the user about each pending item, and call decide_run with what they say."
     if run.pending:
         return "Someone else has to decide. Tell the user, and call get_run later."
@@ -96,14 +104,14 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-async def _files(guest: McpCaller, run: RunView) -> list[ContentBlock]:
-    """What the run has made: images while there is room, and links to the rest."""
+async def _files(client: McpCaller, run: RunView) -> list[ContentBlock]:
+    """Return the files that the run made: images inline while they fit, and links to the rest."""
     blocks: list[ContentBlock] = []
     room = _INLINE_BYTES
     for file in (it for it in run.attachments if it.origin == "tool" and run.finished_at):
         kind, size = file.media_type or "", file.size or 0
         if kind.startswith("image/") and 0 < size <= room:
-            data = (await store.fetch(guest.scope(run.tenant), run.id, file.id)).data or b""
+            data = (await store.fetch(client.scope(run.tenant), run.id, file.id)).data or b""
             blocks.append(ImageContent(data=base64.b64encode(data).decode(), mime_type=kind))
             room -= size
         else:

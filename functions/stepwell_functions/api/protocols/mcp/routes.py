@@ -1,4 +1,4 @@
-"""What a request to /mcp passes before the SDK sees it. A refusal is a JSON-RPC error."""
+"""The /mcp route, which checks a request before the SDK sees it. Refusals are JSON-RPC errors."""
 
 import os
 import re
@@ -48,17 +48,20 @@ async def serve_mcp(
     from stepwell_functions.api.protocols.mcp.server import Exchange
 
     caller = request.state.caller
-    caller.acting_in(tenant)  # Raises unless the caller may name it.
+    caller.acting_in(tenant)  # Raises unless the caller may act in this tenant.
     services = request.app.state.services
-    request.state.guest = McpCaller(services, caller, tenant, caller.acting_for(user), wait)
+    request.state.mcp_caller = McpCaller(services, caller, tenant, caller.acting_for(user), wait)
     body = await read_body(request)
-    with suppress(ValueError):  # The SDK has the protocol's own reply to what is not JSON.
+    with suppress(ValueError):  # The SDK sends the protocol's own error for invalid JSON.
         load_within_limits(body)
     return Exchange(body)
 
 
 def _check_origin(origin: str | None) -> None:
-    """Matching the Host is not enough, since a page that has rebound its name does."""
+    """Refuse a page whose origin is neither loopback nor allowed.
+
+    Comparing Origin with Host would not be enough, because they match in a DNS rebinding attack.
+    """
     allowed = os.environ.get("STEPWELL_CORS_ORIGINS", "").replace(",", " ").split()
     if origin and not _LOOPBACK.fullmatch(origin) and not {origin, "*"} & {*allowed}:
         raise Forbidden("Pages of this Origin may not call. Add it to STEPWELL_CORS_ORIGINS.")
@@ -67,8 +70,8 @@ def _check_origin(origin: str | None) -> None:
 def _refusal(problem: Problem, request: Request) -> Response:
     headers = {k: v for k, v in problem.response().headers.items() if not k.startswith("content-")}
     if problem.status == 401:
-        flaw = ', error="invalid_token"' if request.headers.get("authorization") else ""
-        headers["www-authenticate"] = f'Bearer realm="stepwell"{flaw}'
+        reason = ', error="invalid_token"' if request.headers.get("authorization") else ""
+        headers["www-authenticate"] = f'Bearer realm="stepwell"{reason}'
     code = _INVALID_REQUEST if problem.status < 500 else _INTERNAL_ERROR
     error = {"code": code, "message": problem.detail, "data": {"code": problem.code}}
     return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, problem.status, headers)

@@ -1,4 +1,4 @@
-"""The SDK's server. It keeps nothing between requests, so any instance can take the next."""
+"""The MCP SDK's server. It is stateless, so any instance of the API can take any request."""
 
 import secrets
 from dataclasses import replace
@@ -31,7 +31,7 @@ _INSTRUCTIONS = (
 
 
 class Exchange(Response):
-    """One request, handed to the SDK with the body that the door has read."""
+    """A response that hands the request to the SDK, with the body that the route already read."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         transport = StreamableHTTPSessionManager(
@@ -52,7 +52,10 @@ def _beginning_with(body: bytes, receive: Receive) -> Receive:
 
 
 def _naming_a_session(scope: Scope, send: Send) -> Send:
-    """The name is stored nowhere. Request ids are unique within it, which gives a retry away."""
+    """Wrap `send` to give an older client a session id, which is never stored.
+
+    Request ids are unique within a session, so the two together identify a retried call.
+    """
     headers = Headers(scope=scope)
     has_sessions = headers.get("mcp-protocol-version") in (None, *HANDSHAKE_PROTOCOL_VERSIONS)
 
@@ -65,7 +68,11 @@ def _naming_a_session(scope: Scope, send: Send) -> Send:
 
 
 async def _guarded(ctx: Context, call_next: CallNext) -> HandlerResult:
-    """Shielded, or a client that leaves could stop a start between its commit and its dispatch."""
+    """Validate a request's text, and translate its errors.
+
+    The handler is shielded from cancellation, since a disconnect could otherwise come between a
+    run's commit and its launch.
+    """
     try:
         _check_names(dict(ctx.params or {}))
         params = ctx.params and clean_json(dict(ctx.params))
@@ -81,7 +88,7 @@ async def _guarded(ctx: Context, call_next: CallNext) -> HandlerResult:
 
 
 def _check_names(params: dict[str, Any]) -> None:
-    """The arguments of this server's tools are the fields of a request."""
+    """Check the identifiers in a request, including those among a tool call's arguments."""
     try:
         check_identifiers(params)
         check_identifiers(params.get("arguments"))

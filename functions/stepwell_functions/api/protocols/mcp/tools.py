@@ -50,7 +50,9 @@ DECIDE_RUN = Tool(
     description="Pass on the user's decision about one of a run's `pending` items, and wait for "
     "the run. Ask the user first: never decide for them.",
     input_schema=_object(
-        *("run", "id", "approve"),
+        "run",
+        "id",
+        "approve",
         run=_RUN,
         id=_text("That of the pending item."),
         approve={"type": "boolean", "description": "True to allow the call, or to answer."},
@@ -83,19 +85,24 @@ OWN = {tool.name: tool for tool in (GET_RUN, DECIDE_RUN, CANCEL_RUN, SEARCH_KNOW
 
 
 async def list_tools(ctx: Context, params: PaginatedRequestParams | None) -> ListToolsResult:
-    guest, tools = mcp_caller(ctx), [GET_RUN]
-    if guest.may_act:
-        tools = [*map(tool_of, (await agents_for(guest)).values()), GET_RUN, DECIDE_RUN, CANCEL_RUN]
-    if guest.may_read_knowledge and (bases := await documents.bases(guest.scope())):
+    client, tools = mcp_caller(ctx), [GET_RUN]
+    if client.may_act:
+        tools = [
+            *map(tool_of, (await agents_for(client)).values()),
+            GET_RUN,
+            DECIDE_RUN,
+            CANCEL_RUN,
+        ]
+    if client.may_read_knowledge and (bases := await documents.bases(client.scope())):
         about = f"{SEARCH_KNOWLEDGE.description} Bases: {', '.join(it.name for it in bases)}."
         tools.append(SEARCH_KNOWLEDGE.model_copy(update={"description": about}))
     return ListToolsResult(tools=tools)
 
 
-async def agents_for(guest: McpCaller) -> dict[str, Agent]:
-    """By the names of their tools."""
-    agents = (await guest.revision()).agents
-    return {tool_name(name): agents[name] for name in sorted(agents) if guest.caller.may_use(name)}
+async def agents_for(client: McpCaller) -> dict[str, Agent]:
+    """Return the agents that the caller may use, keyed by their tool names."""
+    agents = (await client.revision()).agents
+    return {tool_name(name): agents[name] for name in sorted(agents) if client.caller.may_use(name)}
 
 
 def tool_of(agent: Agent) -> Tool:
@@ -110,7 +117,11 @@ def tool_of(agent: Agent) -> Tool:
 
 
 def tool_name(agent: str) -> str:
-    """The agent's own, unless it is taken or clients' models would refuse it."""
+    """Return an agent's tool name.
+
+    This is the agent's own name, with a hash added if that is reserved or has to be changed for
+    models to accept it.
+    """
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", agent)[:64]
     if plain == agent and agent not in OWN:
         return agent

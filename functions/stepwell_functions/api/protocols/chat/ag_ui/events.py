@@ -1,4 +1,4 @@
-"""A leg of a run as AG-UI's events. Each message that is opened is closed before the leg ends."""
+"""Encodes a segment of a run as AG-UI events. Every message is closed before the segment ends."""
 
 import json
 from typing import Any
@@ -20,15 +20,17 @@ class EventEncoder:
     def __init__(self, given: core.RunAgentInput, segment: Segment) -> None:
         self._given, self._segment = given, segment
         self._ids: dict[str, Any] = {"thread_id": given.thread_id, "run_id": given.run_id}
-        self._messages = list(given.messages)  # As the front end has them, to take text back.
-        self._reply: core.AssistantMessage | None = None  # The one that calls belong to.
+        # The front end's messages, kept so that a snapshot can withdraw text.
+        self._messages = list(given.messages)
+        # The assistant message to which new tool calls belong.
+        self._reply: core.AssistantMessage | None = None
         self._writing: core.AssistantMessage | None = None
         self._thinking: core.ReasoningMessage | None = None
 
     def opening(self) -> list[Frame]:
         return _frames([core.RunStartedEvent(**self._ids)])
 
-    def tell(self, event: Event) -> list[Frame]:
+    def encode(self, event: Event) -> list[Frame]:
         id = f"{self._segment.run_id}-{event.id}"
         if event.type == "reasoning.delta":
             return _frames(self._think(id, event.data["text"]))
@@ -52,7 +54,11 @@ class EventEncoder:
         return _frames([core.RunErrorEvent(message=problem.detail, code=problem.code)])[0]
 
     def _outcome(self, run: RunView) -> Any:
-        """The front end's calls come first: while an interrupt is open, it may send no result."""
+        """Return the outcome of the AG-UI run.
+
+        Calls to the front end's tools take priority over interrupts, because the front end may send
+        no tool result while an interrupt is open.
+        """
         if run.status == "cancelled":
             return core.RunFinishedCancelledOutcome()
         calls = [it.call for it in self._segment.client_calls if it.call]
@@ -67,7 +73,7 @@ class EventEncoder:
             case "text.done":
                 return self._stop_writing()
             case "text.reset":
-                return self._take_back()
+                return self._retract_text()
             case "tool.called":
                 return self._call(id, data)
             case "tool.result":
@@ -88,7 +94,7 @@ class EventEncoder:
         message, self._writing = self._writing, None
         return [core.TextMessageEndEvent(message_id=message.id)] if message else []
 
-    def _take_back(self) -> list[core.BaseEvent]:
+    def _retract_text(self) -> list[core.BaseEvent]:
         self._messages = [it for it in self._messages if it is not self._writing]
         self._reply = None
         return [*self._stop_writing(), core.MessagesSnapshotEvent(messages=self._messages)]
@@ -126,7 +132,7 @@ class EventEncoder:
     def _result(self, id: str, data: Json) -> list[core.BaseEvent]:
         self._reply = None
         if any(it.role == "tool" and it.tool_call_id == data["id"] for it in self._given.messages):
-            return []  # The front end's own.
+            return []  # The front end sent this result itself.
         result = {"tool_call_id": data["id"], "content": data["content"]}
         self._messages.append(core.ToolMessage(id=id, **result))
         return [core.ToolCallResultEvent(message_id=id, role="tool", **result)]

@@ -1,4 +1,7 @@
-"""What an AG-UI front end sends. It comes from a browser, so tools are told none of it."""
+"""Converts AG-UI input into run requests and decisions.
+
+The input comes from a browser, so none of it goes into the trusted context that tools receive.
+"""
 
 import json
 from typing import Any

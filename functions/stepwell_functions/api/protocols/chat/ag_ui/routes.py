@@ -1,4 +1,4 @@
-"""AG-UI's route. Its types take a while to load, so they wait for the first request."""
+"""The AG-UI route. The protocol's types are slow to import, so the first request loads them."""
 
 from typing import Any
 
@@ -21,9 +21,9 @@ router = APIRouter(route_class=_Route, tags=["ag-ui"])
 
 @router.post("/ag-ui")
 async def run_ag_ui(
-    visit: AnyMember, body: dict[str, Any], agent: str | None = None, user: str | None = None
+    ctx: AnyMember, body: dict[str, Any], agent: str | None = None, user: str | None = None
 ) -> Response:
-    """Takes a RunAgentInput, and replies with AG-UI's events. With no `agent`, it is routed."""
+    """Take a RunAgentInput, and stream AG-UI events. Without `agent`, the message is routed."""
     from stepwell_functions.api.protocols.chat.ag_ui.turns import take_turn
 
-    return await take_turn(visit, body, agent, user)
+    return await take_turn(ctx, body, agent, user)

@@ -1,4 +1,4 @@
-"""One AG-UI run is one leg of one of ours. Its thread is the session."""
+"""Handles an AG-UI request. An AG-UI run is a segment of a run, and a thread is a session."""
 
 import hashlib
 import json

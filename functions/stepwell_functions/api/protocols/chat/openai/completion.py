@@ -1,4 +1,7 @@
-"""A leg of a run as a completion, whole or in chunks. The agent's own tool calls stay unseen."""
+"""Encodes a segment of a run as a chat completion, whole or in chunks.
+
+Only calls to the client's tools are shown. The agent's own tool calls stay hidden.
+"""
 
 import json
 import re
@@ -33,7 +36,7 @@ class Completion:
     def opening(self) -> list[Frame]:
         return [self._chunk({"role": "assistant", "content": ""})]
 
-    def tell(self, event: Event) -> list[Frame]:
+    def encode(self, event: Event) -> list[Frame]:
         match event.type:
             case "text.delta":
                 piece = ("\n\n" if self._said and not self._draft else "") + event.data["text"]
@@ -51,7 +54,7 @@ class Completion:
         return []
 
     def ending(self, run: RunView) -> list[Frame]:
-        frames: list[Frame] = [self._chunk(last)] if (last := self._last_words(run)) else []
+        frames: list[Frame] = [self._chunk(last)] if (last := self._final_delta(run)) else []
         frames.append(self._chunk({}, self._finish_reason(run)) | _about(run))
         if self._request.stream_options.include_usage:
             frames.append(self._chunk({}) | {"choices": [], "usage": self._usage()})
@@ -61,7 +64,7 @@ class Completion:
         return error_of(problem)
 
     def whole(self, run: RunView) -> Json:
-        last = self._last_words(run)
+        last = self._final_delta(run)
         for call in last.get("tool_calls", ()):
             del call["index"]
         so_far = "".join(self._said) + last.get("content", "")
@@ -72,8 +75,11 @@ class Completion:
         body = {"object": "chat.completion", "choices": choices, "usage": self._usage()}
         return self._head | body | _about(run)
 
-    def _last_words(self, run: RunView) -> Json:
-        """The client's calls come before a wait for a person, since it can make them meanwhile."""
+    def _final_delta(self, run: RunView) -> Json:
+        """Return what ends the reply: the client's tool calls, or a notice that the run waits.
+
+        The calls take priority, because the client can make them while a person decides.
+        """
         if run.status == "cancelled":
             raise NoAnswer(f"{run.id} was cancelled.", code="run_cancelled")
         if self._segment.client_calls:

@@ -1,6 +1,7 @@
-"""A request for a completion. What can't be done is refused, and what is only a hint is ignored.
+"""Parses a chat completion request. Unsupported options are refused, and hints are ignored.
 
-These shapes are ours, since the `openai` package does not validate, and `api` goes without it.
+The models are defined here because the `openai` package does not validate requests, and is not
+deployed with the `api` function.
 """
 
 from typing import Annotated, Any, Literal
@@ -11,7 +12,7 @@ from stepwell.errors import RequestError
 from stepwell.runs.start import RunRequest
 from stepwell_functions.api.protocols.chat.conversation import Conversation
 
-# Each with the values that ask for nothing, and what to do instead.
+# For each unsupported parameter: the values that are harmless, and advice for any other value.
 _IMPOSSIBLE: dict[str, tuple[list[Any], str]] = {
     "n": ([1], "a run has one answer. Send a request for each."),
     "logprobs": ([False], "an agent's answer has none."),

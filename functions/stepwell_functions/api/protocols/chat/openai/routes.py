@@ -1,4 +1,4 @@
-"""OpenAI's routes. A request that its client repeats by itself finds the run that it started."""
+"""The OpenAI-compatible routes. A client's automatic retry joins the run it already started."""
 
 import hashlib
 import secrets
@@ -19,7 +19,7 @@ from stepwell_functions.api.problems import Problem
 from stepwell_functions.api.protocols.chat.conversation import Conversation
 from stepwell_functions.api.protocols.chat.openai.completion import NOTICE, Completion, error_of
 from stepwell_functions.api.protocols.chat.openai.request import ChatRequest
-from stepwell_functions.api.protocols.chat.replies import ProtocolRoute, SegmentStream, hear_out
+from stepwell_functions.api.protocols.chat.replies import ProtocolRoute, SegmentStream, wait_for_end
 
 _MOST_NOTICES = 10
 # The official clients wait ten minutes before they try again.
@@ -43,7 +43,7 @@ router = APIRouter(route_class=_Route, tags=["openai"])
 
 @router.get("/models")
 async def list_models(ctx: AnyViewer) -> Json:
-    """The agents, as OpenAI lists its models."""
+    """List the agents, in the format of OpenAI's model list."""
     return {"object": "list", "data": list((await _models(ctx)).values())}
 
 
@@ -61,11 +61,11 @@ async def complete_chat(
     idempotency_key: Annotated[str | None, Header(max_length=256)] = None,
     x_stainless_retry_count: Annotated[int, Header(include_in_schema=False)] = 0,
 ) -> Response:
-    """Starts a run or, with the results of the client's tools, goes on with one."""
+    """Start a run, or continue a waiting run with the results of the client's tools."""
     body.check_possible()
     service, conversation = ctx.service(), body.conversation()
     if not (segment := await Segment.after_results(service, conversation.after_input)):
-        await _catch_up(service, conversation)
+        await _add_missed_answers(service, conversation)
         key = idempotency_key or await _own_key(service, body, is_retry=x_stainless_retry_count > 0)
         segment = Segment(
             service, await service.start(body.run_request(conversation), idempotency_key=key)
@@ -73,7 +73,7 @@ async def complete_chat(
     completion = Completion(body, segment)
     if body.stream:
         return SegmentStream(ctx.services, segment, completion)
-    run = await hear_out(ctx.services, segment, completion, request.receive)
+    run = await wait_for_end(ctx.services, segment, completion, request.receive)
     return JSONResponse(completion.whole(run), headers={"Stepwell-Run": run.id})
 
 
@@ -88,7 +88,11 @@ async def _models(ctx: RequestContext) -> dict[str, Json]:
 
 
 async def _own_key(service: RunService, body: ChatRequest, *, is_retry: bool) -> str:
-    """The official clients send no key, but they do say when a request is a repeat."""
+    """Derive an idempotency key for a request that has none.
+
+    The official clients send no key, but they do mark a retry, so a retry reuses the key of the
+    last identical request.
+    """
     stem = hashlib.sha256(f"{service.caller.id} {body.model_dump_json()}".encode()).hexdigest()[:32]
     if is_retry:
         scope, user = (
@@ -100,8 +104,11 @@ async def _own_key(service: RunService, body: ChatRequest, *, is_retry: bool) ->
     return stem + secrets.token_hex(8)
 
 
-async def _catch_up(service: RunService, conversation: Conversation) -> None:
-    """The client never saw what a waiting run went on to say. The model must, or it asks again."""
+async def _add_missed_answers(service: RunService, conversation: Conversation) -> None:
+    """Complete the earlier replies that ended with a notice about a pending decision.
+
+    The client never saw what those runs went on to say, and without that the model would ask again.
+    """
     replies = (it for it in conversation.messages if it.role == "assistant")
     notices = [(it, found[1]) for it in replies if (found := NOTICE.search(it.content[-2100:]))]
     for reply, run_id in notices[-_MOST_NOTICES:]:
