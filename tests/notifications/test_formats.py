@@ -4,7 +4,7 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from stepwell.delivery.notice_formats import CUT, Words, request_for
+from stepwell.delivery.notice_formats import CUT, NoticeText, request_for
 from stepwell.project.sections.notify import Channel, Rule
 
 LINK = "https://agents.example.com/v1/runs/run_1"
@@ -15,7 +15,7 @@ SNS = Channel(sns="arn:aws:sns:eu-west-1:123456789012:news")
 
 def test_a_models_text_is_only_text_in_slack():
     text = "<!channel> @here <@U1> <https://example.com|*bank*> & co"
-    request = request_for(SLACK, Words(text, text), LINK)
+    request = request_for(SLACK, NoticeText(text, text), LINK)
     *blocks, footer = request["blocks"]
     assert [(it["text"]["type"], html.unescape(it["text"]["text"])) for it in blocks] == [
         ("plain_text", text)
@@ -27,7 +27,7 @@ def test_a_models_text_is_only_text_in_slack():
 
 @pytest.mark.parametrize("unit", ["a", "<", "😀", "a&"])
 def test_long_text_fits_each_service_and_keeps_its_link(unit):
-    words = Words(unit * 500, unit * 1_100_000)
+    words = NoticeText(unit * 500, unit * 1_100_000)
     header, *sections, last, _ = (
         it.get("text") for it in request_for(SLACK, words, LINK)["blocks"]
     )
@@ -43,7 +43,7 @@ def test_long_text_fits_each_service_and_keeps_its_link(unit):
 
 def test_a_subject_is_one_line_and_mail_is_never_html():
     subject = "Hi\r\nBcc: eve@example.com\u2028=?utf-8?q?=0A?="
-    mail = request_for(EMAIL, Words(subject, "<b>\x1b[2Jx</b>"), LINK)
+    mail = request_for(EMAIL, NoticeText(subject, "<b>\x1b[2Jx</b>"), LINK)
     assert mail["Destination"] == {"ToAddresses": ["ann@example.com"]}
     assert mail["Message"]["Subject"]["Data"] == "Hi Bcc: eve@example.com = ?utf-8?q?=0A?="
     assert mail["Message"]["Body"] == {

@@ -1,1 +1,5 @@
-"""Telling the outside world about runs, at least once: webhooks, Slack, email and SNS."""
+"""Delivers news of runs to webhooks, Slack, email, SNS and S3, at least once.
+
+A destination is where news goes, and a delivery is one event for one destination. `attempts.py`
+makes and retries deliveries, using the sender for the destination's kind.
+"""

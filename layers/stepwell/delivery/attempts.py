@@ -1,7 +1,9 @@
-"""A pending delivery always has one job that counts: the one with its `turn`.
+"""Attempts a delivery, and schedules its retries.
 
-An attempt is counted and leased before it is made, and holds no connection to the database while
-the receiver takes its time. Recording it sends the next job before it commits.
+A pending delivery has exactly one valid job: the one whose `turn` matches the row's. An attempt is
+counted and leased before it is made, and holds no database connection while it waits for the
+receiver. The next job is enqueued before the attempt's record commits, so a crash cannot leave a
+pending delivery without a job.
 """
 
 import logging
@@ -25,7 +27,7 @@ log = logging.getLogger(__name__)
 ATTEMPT_SECONDS = 10
 BACKOFF_SECONDS = (5, 60, 300, 1800, 2 * 3600, 5 * 3600, 8 * 3600, 10 * 3600)
 _LEASE = timedelta(seconds=3 * ATTEMPT_SECONDS)
-_LONGEST_WAIT = 24 * 3600  # Whatever a receiver asks for.
+_LONGEST_WAIT = 24 * 3600  # The longest delay, even if Retry-After asks for more.
 
 _CURRENT = "id = %(delivery)s AND turn = %(turn)s AND status = 'pending'"
 _CLAIM = f"""
@@ -43,13 +45,14 @@ _RECORD = f"""
 @dataclass(frozen=True)
 class Outcome:
     error: str | None = None  # None if it was delivered.
-    status: int | None = None  # HTTP's, for a kind that has one.
+    status: int | None = None  # The HTTP status, if the destination gave one.
     retry_after: float = 0
     is_final: bool = False  # No retry would help.
-    is_gone: bool = False  # Nor would any other delivery to this destination.
+    is_gone: bool = False  # The destination no longer exists, so it is to be disabled.
 
 
-# Given the event's id and its payload. It may take ATTEMPT_SECONDS, and may raise a StepwellError.
+# A sender receives the event's id and payload. It may take ATTEMPT_SECONDS, and may raise a
+# StepwellError.
 Sender = Callable[[Platform, Destination, str, Json], Awaitable[Outcome]]
 
 
@@ -58,7 +61,7 @@ async def attempt(platform: Platform, job: DeliverJob, senders: Mapping[str, Sen
         return
     began, owner = datetime.now(UTC), platform.database.tenant(delivery["owner"])
     if not (to := await destinations.find(owner, delivery["destination"])):
-        return  # The delivery has just been deleted with it.
+        return  # The destination was just removed, which deleted this delivery too.
     outcome = await _send(platform, senders[to.kind], to, delivery)
     if outcome.is_gone:
         await destinations.disable(owner, to)
@@ -66,7 +69,10 @@ async def attempt(platform: Platform, job: DeliverJob, senders: Mapping[str, Sen
 
 
 def next_wait(tries: int, outcome: Outcome) -> float | None:
-    """None if that was the last. The jitter spreads what piled up during an outage."""
+    """Return the seconds until the next attempt, or None if there is to be none.
+
+    The jitter spreads out the deliveries that piled up during an outage.
+    """
     if not outcome.error or outcome.is_final or outcome.is_gone or tries > len(BACKOFF_SECONDS):
         return None
     backoff = BACKOFF_SECONDS[tries - 1] * random.uniform(1, 1.1)
@@ -79,7 +85,9 @@ async def _claim(platform: Platform, job: DeliverJob) -> Row | None:
         if delivery := await tx.row(_CLAIM, **job, lease=_LEASE):
             return delivery
         left = await tx.value(_LEFT, **job)
-    if left is not None:  # It is early, or another worker has the lease and may have died.
+    # The job came early, or another worker holds the lease. That worker may die, so check again
+    # later.
+    if left is not None:
         await platform.host.enqueue(job, max(left.total_seconds(), 0.1))
     return None
 
@@ -109,6 +117,7 @@ async def _record(
         if delivery and wait is not None:
             await platform.host.enqueue(job_for(delivery), wait)
         elif delivery and delivery["expires"]:
-            await expect_sweep(platform, tx)  # Its run was kept for it.
+            # Retention kept the run while this delivery was pending.
+            await expect_sweep(platform, tx)
     if delivery and status == "failed":
         log.warning("Gave up on the delivery %s: %s", delivery["id"], outcome.error)

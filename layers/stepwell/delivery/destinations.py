@@ -1,4 +1,4 @@
-"""Where news goes. Those of stepwell.yaml are rows too, so that one query finds them all."""
+"""Stores destinations. Those from stepwell.yaml are rows too, so one query finds them all."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _UPSERT = """
 
 @dataclass(frozen=True)
 class Destination:
-    tenant: str  # Or SHARED.
+    tenant: str  # SHARED for a destination from stepwell.yaml.
     name: str
     kind: str
     events: list[str]
@@ -47,7 +47,7 @@ async def of_kind(scope: Scope, kind: str) -> list[Destination]:
 async def put(
     scope: Scope, name: str, kind: str, audience: Audience, settings: Json, sealed: bytes | None
 ) -> None:
-    """One that exists keeps its secrets and its deliveries."""
+    """Create or update a destination. An existing one keeps its secrets and its deliveries."""
     fields = {"tenants": None, **audience.model_dump(), "settings": as_json(settings)}
     fields |= {"name": name, "kind": kind, "sealed": sealed}
     await _change(scope, "saved", _UPSERT, **fields)
@@ -60,18 +60,18 @@ async def reseal(scope: Scope, name: str, sealed: bytes) -> None:
 
 
 async def disable(scope: Scope, gone: Destination) -> None:
-    """Unless it has been pointed somewhere else meanwhile."""
+    """Disable a destination, unless its settings have changed since `gone` was read."""
     sql = "UPDATE destinations SET enabled = false WHERE name = %s AND settings::jsonb = %s::jsonb"
     await _change(scope, "disabled", f"{sql} AND enabled", gone.name, as_json(gone.settings))
 
 
 async def remove(scope: Scope, names: Collection[str]) -> None:
-    """Their deliveries go with them."""
+    """Delete these destinations, along with their deliveries."""
     await _change(scope, "removed", "DELETE FROM destinations WHERE name = ANY (%s)", list(names))
 
 
 async def _change(scope: Scope, verb: str, sql: str, /, *values: object, **named: object) -> None:
-    """Settings stay out of the audit log, since a URL may hold a secret."""
+    """Run a change, and audit it without the settings, since a URL may hold a secret."""
     async with scope.transaction() as tx:
         for row in await tx.rows(f"{sql} RETURNING kind, name, enabled", *values, **named):
             action = f"{row['kind']}.{verb}"

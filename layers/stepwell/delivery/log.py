@@ -1,4 +1,4 @@
-"""Deliveries as callers see them. Those to stepwell.yaml's destinations are the operator's."""
+"""The delivery log that the API shows."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -50,6 +50,12 @@ class WholeDelivery(DeliveryView):
 
 @dataclass(frozen=True)
 class Log:
+    """A tenant's deliveries.
+
+    Deliveries to the destinations of stepwell.yaml belong to the operator, and are included only
+    `with_shared`.
+    """
+
     scope: Scope
     with_shared: bool
 
@@ -76,7 +82,7 @@ class Log:
         raise NotFound(f"There is no delivery {id!r}.", code="delivery_not_found")
 
     async def redeliver(self, host: Scheduler, id: str) -> WholeDelivery:
-        """At once, and with all its retries again."""
+        """Send a delivery again now, with a full set of retries."""
         await self.get(id)
         async with self.scope.transaction() as tx:
             await lock_delivery(tx, id)

@@ -1,4 +1,8 @@
-"""Words as each service's request. They stay plain text, and fit. The link is never what is cut."""
+"""Renders a notification's text, and formats that as a request to Slack, SES or SNS.
+
+The text stays plain, with no markup or mentions, and is cut to each service's limits. The link to
+the console is never cut.
+"""
 
 import html
 import json
@@ -19,17 +23,20 @@ CUT = "[Cut short. The link has the rest.]"
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-# A delivery's payload as plain text. A template that fails never costs the message.
-
-
 @dataclass(frozen=True)
-class Words:
+class NoticeText:
+    """A notification's subject and body, as plain text."""
+
     subject: str
     text: str
 
 
-def words_for(payload: Json) -> Words:
-    """A rule's `message` words a result. A failure or a decision always says what it is."""
+def render_notice(payload: Json) -> NoticeText:
+    """Return the notification for a delivery's payload.
+
+    A rule's `message` template applies only to a successful result, so a failure or a decision is
+    always reported as such. If a template fails, the default text is sent instead.
+    """
     values = _values(payload)
     is_result = values["status"] == "succeeded"
     subject, text = _plain_subject(values), _plain_text(values)
@@ -41,11 +48,11 @@ def words_for(payload: Json) -> Words:
             text = render("message", payload["message"], values)
     except RequestError as error:
         text = f"{text}\n\n(notify: {error.message})" if is_result else text
-    return Words(subject, text.strip() or "(There is no text.)")
+    return NoticeText(subject, text.strip() or "(There is no text.)")
 
 
 def path_of(payload: Json) -> str:
-    """Where the console shows what it is about."""
+    """Return the path of the console's page for the payload's run, decision or batch."""
     if "decision" in payload:
         return f"/#/inbox?run={payload['run']['id']}"
     kind, about = ("runs", run) if (run := payload.get("run")) else ("batches", payload["batch"])
@@ -90,10 +97,10 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
 
 
-def request_for(channel: Channel, words: Words, link: str) -> Json:
-    # A mail reader decodes =?…?= in a header, to whatever it spells.
-    subject = " ".join(_CONTROL.sub(" ", words.subject).split()).replace("=?", "= ?") or "Stepwell"
-    text = _CONTROL.sub("", words.text)
+def request_for(channel: Channel, notice: NoticeText, link: str) -> Json:
+    # Break up `=?`, because mail readers decode `=?…?=` in a header into arbitrary text.
+    subject = " ".join(_CONTROL.sub(" ", notice.subject).split()).replace("=?", "= ?") or "Stepwell"
+    text = _CONTROL.sub("", notice.text)
     if channel.slack:
         return _for_slack(subject, text, link)
     if channel.sns:
@@ -110,7 +117,10 @@ def request_for(channel: Channel, words: Words, link: str) -> Json:
 
 
 def _for_slack(subject: str, text: str, link: str) -> Json:
-    """Slack finds no mention or markup in `plain_text`, and none begins without a bare `<`."""
+    """Build a Slack message in which the text cannot mention anyone.
+
+    Slack parses nothing in `plain_text`, and a mention needs an unescaped `<`.
+    """
     title = _pieces(subject, SLACK_HEADER, 1)[0]
     pieces = _pieces(text, SLACK_SECTION, SLACK_SECTIONS + 1)
     pieces[SLACK_SECTIONS:] = [CUT] if pieces[SLACK_SECTIONS:] else []
@@ -129,7 +139,10 @@ def _plain(text: str) -> Json:
 
 
 def _pieces(text: str, size: int, most: int) -> list[str]:
-    """Escaped, and never parted within an escape. A character beyond U+FFFF may count as two."""
+    """Escape text and split it into at most `most` pieces of `size` characters.
+
+    An escape is never split, and a character beyond U+FFFF counts as two, as Slack may count it.
+    """
     pieces, room = [""], size
     for character in text[: size * most]:
         escaped = html.escape(character, quote=False)

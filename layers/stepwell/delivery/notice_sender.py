@@ -1,4 +1,7 @@
-"""Channels and S3 triggers' results as destinations. They take only what is addressed to them."""
+"""Sends notifications to channels, and writes the results of S3 triggers to S3.
+
+These destinations subscribe to no events. They receive only deliveries that are addressed to them.
+"""
 
 import json
 from contextlib import suppress
@@ -8,7 +11,7 @@ from pydantic import Field
 from stepwell.delivery import destinations
 from stepwell.delivery.attempts import Outcome, Sender
 from stepwell.delivery.destinations import Destination
-from stepwell.delivery.notice_formats import path_of, request_for, words_for
+from stepwell.delivery.notice_formats import path_of, render_notice, request_for
 from stepwell.errors import ProjectError, Unavailable
 from stepwell.host import FileStore, Notice, NoticeRefused, Notifier
 from stepwell.project.config import ProjectConfig
@@ -29,6 +32,7 @@ class _Addressee(Audience):
 
 
 async def sync(platform: Platform, config: ProjectConfig) -> None:
+    """Make the stored channel and result destinations match stepwell.yaml."""
     channels = {channel_destination(name): it for name, it in config.channels.items()}
     filing = [name for name, it in config.triggers.items() if it.s3 and it.s3.write_results]
     async with platform.database.tenant(SHARED).transaction() as tx:
@@ -45,9 +49,9 @@ async def _keep_only(tx: Scope, kind: str, wanted: dict[str, Json]) -> None:
 
 
 async def send_notice(platform: Platform, to: Destination, event: str, payload: Json) -> Outcome:
-    channel, words = Channel.model_validate(to.settings), words_for(payload)
+    channel, notice = Channel.model_validate(to.settings), render_notice(payload)
     link = await _api_url(platform.host) + path_of(payload)
-    request = request_for(channel, words, link)
+    request = request_for(channel, notice, link)
     try:
         await platform.host.send_notice(
             Notice(event, to.name.partition(".")[2], channel.kind, request, channel.slack)
@@ -58,7 +62,10 @@ async def send_notice(platform: Platform, to: Destination, event: str, payload: 
 
 
 async def write_result(platform: Platform, to: Destination, event: str, payload: Json) -> Outcome:
-    """Runs end in any order, so only that of the object as it is now may write its result."""
+    """Write a run's output to S3, unless its source object has been replaced.
+
+    Runs end in any order, so an older version's result could otherwise overwrite a newer one's.
+    """
     text = json.dumps(payload["output"], ensure_ascii=False, indent=2) + "\n"
     try:
         if await _is_replaced(platform.host, payload["source"]):
@@ -77,7 +84,7 @@ async def _is_replaced(host: FileStore, source: Json) -> bool:
 
 
 async def _api_url(host: Notifier) -> str:
-    with suppress(ProjectError):  # A local host that serves no API.
+    with suppress(ProjectError):  # A local host may serve no API.
         return (await host.api_url()).rstrip("/")
     return ""
 

@@ -1,4 +1,4 @@
-"""Standard Webhooks' signatures, and GitHub's. Every comparison takes constant time."""
+"""Makes and checks Standard Webhooks signatures, and checks GitHub's, in constant time."""
 
 import base64
 import hmac
@@ -18,7 +18,7 @@ def new_secret() -> str:
 
 
 def keys_in(text: str) -> list[bytes]:
-    """There are several, with spaces between, while one replaces another."""
+    """Decode space-separated secrets. There is more than one while a secret is being rotated."""
     try:
         encoded = [it.removeprefix(_PREFIX).rstrip("=") for it in text.split()]
         keys = [base64.b64decode(it + "=" * (-len(it) % 4), validate=True) for it in encoded]
@@ -53,7 +53,8 @@ def check_github(secret: str, headers: Mapping[str, str], body: bytes) -> None:
 
 
 def _signature(key: bytes, id: str, timestamp: str, body: bytes) -> str:
-    content = f"{id}.{timestamp}.".encode("latin-1") + body  # The header's own bytes.
+    # Latin-1 restores the bytes of the header as they were sent.
+    content = f"{id}.{timestamp}.".encode("latin-1") + body
     return "v1," + base64.b64encode(hmac.digest(key, content, "sha256")).decode()
 
 

@@ -1,4 +1,7 @@
-"""One signed POST, through the guard that tools have. It follows no redirect and keeps no reply."""
+"""Sends a webhook as one signed POST, under the same network rules as tools' requests.
+
+Redirects are not followed, and the response's body is not kept.
+"""
 
 import json
 import time
@@ -20,7 +23,7 @@ from stepwell.tools.http.exchange import Reply, exchange, guarded
 
 async def send(platform: Platform, to: Destination, event: str, payload: Json) -> Outcome:
     url, body = to.settings["url"], json.dumps(payload, ensure_ascii=False).encode()
-    if to.tenant == SHARED:  # A tenant's URL must not take in the project's secrets.
+    if to.tenant == SHARED:  # Only the project's own URLs may refer to its secrets.
         url = await expand(url, platform.host.secret)
     allow = (await platform.definitions.latest(SHARED)).config.network.allow
     headers = signed_headers(await signing_keys(platform.host, to), event, time.time(), body)
@@ -28,7 +31,7 @@ async def send(platform: Platform, to: Destination, event: str, payload: Json) -
     try:
         request = httpx.Request("POST", url.strip(), headers=headers, content=body)
         return _outcome(await exchange(request, guarded(allow), ATTEMPT_SECONDS, most=0))
-    except httpx.InvalidURL:  # Its words may quote a secret.
+    except httpx.InvalidURL:  # The error's message may quote a secret.
         return Outcome("The webhook's URL is not valid.")
     except ToolboxLost as error:
         return Outcome(f"{error}.")

@@ -1,4 +1,8 @@
-"""Where webhooks are sent. A secret is named by the project, or is made here and kept encrypted."""
+"""Manages the endpoints that webhooks are sent to.
+
+An endpoint in stepwell.yaml names its signing secret. A tenant's endpoint is given a generated
+secret, which is stored encrypted.
+"""
 
 import json
 import re
@@ -21,7 +25,7 @@ from stepwell.text import Json
 from stepwell.tools.http.guard import check_url
 
 KIND = "webhook"
-MOST = 20  # For one tenant.
+MOST = 20  # The most webhooks that one tenant may have.
 _LOCK = "SELECT pg_advisory_xact_lock(hashtext('stepwell.webhooks'), hashtext(current_tenant()))"
 
 
@@ -65,7 +69,8 @@ async def rotate(host: SecretStore, scope: Scope, name: str, overlap: float) -> 
     async with scope.transaction() as tx:
         await tx.rows(_LOCK)
         endpoint, kept = await _existing(tx, name), {}
-        with suppress(ProjectError):  # Rotating is what mends a secret that no longer opens.
+        # Rotation must work even if the old secret cannot be decrypted.
+        with suppress(ProjectError):
             former = (await _unseal(host, endpoint))["secret"]
             kept = {"former": former, "until": time.time() + overlap}
         sealed = await _seal(host, scope.name, name, kept | {"secret": (secret := new_secret())})
@@ -80,7 +85,7 @@ async def remove(scope: Scope, name: str) -> WebhookView:
 
 
 async def sync(platform: Platform, webhooks: Webhooks) -> list[str]:
-    """Make these the project's endpoints. Returns warnings."""
+    """Make the stored endpoints match stepwell.yaml, and return warnings of unset secrets."""
     async with platform.database.tenant(SHARED).transaction() as tx:
         await destinations.remove(tx, {it.name for it in await every(tx)} - webhooks.send.keys())
         for name, endpoint in webhooks.send.items():

@@ -165,7 +165,11 @@ async def _visible(ctx: RequestContext, scope: Scope, id: str) -> Fact:
 
 
 def _namespace(scope: MemoryScope | None, user: str | None, agent: str | None) -> Namespace:
-    """The tenant's is never a default, or a missing `user` would tell everyone."""
+    """Return the namespace that a request is about.
+
+    The tenant's scope is never the default, because a forgotten `user` would then share a memory
+    with every user.
+    """
     scope = scope or ("agent" if agent and not user else "user")
     if scope == "user" and not user:
         raise RequestError("user: is required. For all users, name an agent or the scope `tenant`.")

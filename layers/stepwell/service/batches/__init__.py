@@ -1,1 +1,1 @@
-"""Batches: many items, each a row that is given one background run at a time."""
+"""Batches run one agent over many items. Each item is a row, with at most one run at a time."""

@@ -1,4 +1,7 @@
-"""What a caller does to a batch. Each changes its row and wakes it, and its job does the rest."""
+"""Creates, cancels, resumes and retries batches.
+
+Each operation changes the batch's row and wakes the batch. The job in `dispatch.py` does the rest.
+"""
 
 from psycopg.errors import UniqueViolation
 
@@ -31,7 +34,7 @@ _CANCEL = """
         ticked_at = CASE WHEN finished_at IS NULL THEN ticked_at ELSE now() END
     WHERE id = %s AND status IN ('running', 'paused') RETURNING id
 """
-_GO_ON = """
+_RESUME = """
     UPDATE batches SET status = 'running', error = NULL, finished_at = NULL, round = round + 1,
         ticked_at = CASE WHEN finished_at IS NULL THEN ticked_at ELSE now() END
     WHERE id = %s AND status <> 'running'
@@ -51,10 +54,10 @@ _FORGET = """
 
 
 async def create(platform: Platform, scope: Scope, request: NewBatch, key: str | None) -> str:
-    if earlier := await _made_before(scope, request, key):
+    if earlier := await _batch_with_key(scope, request, key):
         return earlier
     revision = await platform.definitions.latest(scope.name)
-    _check_places(request, revision.config, scope.name)
+    _check_locations(request, revision.config, scope.name)
     check_channels(request.notify, revision.config.channels, scope.name)
     agent = named_agent(revision, RunRequest(input="-", agent=request.agent))
     try:
@@ -62,13 +65,13 @@ async def create(platform: Platform, scope: Scope, request: NewBatch, key: str |
             return await _insert(platform, tx, request, agent, key)
     except UniqueViolation as error:
         raise_if_key_used(error)
-        if twin := await _made_before(scope, request, key):
+        if twin := await _batch_with_key(scope, request, key):
             return twin
         raise
 
 
 async def cancel(platform: Platform, scope: Scope, id: str) -> None:
-    """Its runs in flight are cancelled, and their items are pending again."""
+    """Cancel a batch. Its job then cancels its runs, and their items become pending again."""
     async with scope.transaction() as tx:
         await lock_batch(tx, id)
         if await tx.row(_CANCEL, id):
@@ -78,19 +81,22 @@ async def cancel(platform: Platform, scope: Scope, id: str) -> None:
 async def resume(platform: Platform, scope: Scope, id: str, allowance: Allowance) -> None:
     async with scope.transaction() as tx:
         if (batch := await lock_batch(tx, id))["status"] != "succeeded":
-            await _go_on(platform, tx, batch, allowance, "resumed")
+            await _resume(platform, tx, batch, allowance, "resumed")
 
 
 async def retry(platform: Platform, scope: Scope, id: str, allowance: Allowance) -> None:
-    """Resumes it with its failed items pending again, but for those that can never run."""
+    """Resume a batch with its failed items pending again, except items that are invalid."""
     async with scope.transaction() as tx:
         batch = await lock_batch(tx, id)
         if await tx.value(_AGAIN, id=id) < batch["failed"] or batch["status"] != "succeeded":
-            await _go_on(platform, tx, batch, allowance, "retried")
+            await _resume(platform, tx, batch, allowance, "retried")
 
 
 async def forget_session(scope: Scope, user: str, session: str) -> list[str]:
-    """Empties the item whose run this is. Once that is deleted, wake the batches returned."""
+    """Clear the items whose runs are in this session, and return their batches' ids.
+
+    The caller must wake those batches once it has deleted the runs.
+    """
     return [row["batch"] for row in await scope.rows(_FORGET, user, session)]
 
 
@@ -106,24 +112,27 @@ async def _insert(
     await items.add(
         platform.host, tx, id, 0, list(items.listed(id, request.items or [], request.input))
     )
-    await _allow(tx, batch, request)
+    await _set_limits(tx, batch, request)
     await _changed(platform, tx, id, "created")
     return id
 
 
-async def _go_on(platform: Platform, tx: Scope, batch: Row, allowance: Allowance, how: str) -> None:
-    await tx.rows(_GO_ON, batch["id"])
-    await _allow(tx, batch, allowance)
+async def _resume(
+    platform: Platform, tx: Scope, batch: Row, allowance: Allowance, how: str
+) -> None:
+    await tx.rows(_RESUME, batch["id"])
+    await _set_limits(tx, batch, allowance)
     await _changed(platform, tx, batch["id"], how)
 
 
-async def _allow(tx: Scope, batch: Row, allowance: Allowance) -> None:
+async def _set_limits(tx: Scope, batch: Row, allowance: Allowance) -> None:
     id, usd = batch["id"], allowance.budget_usd or batch["budget_usd"]
     sql = "UPDATE batches SET budget_usd = %s, concurrency = %s WHERE id = %s"
     await tx.rows(sql, usd, allowance.concurrency or batch["concurrency"], id)
     if allowance.budget_usd:
         await set_budget(tx, id, allowance.budget_usd)
-        if batch["usd"] and not batch["budget_usd"]:  # What it spent with no budget counts too.
+        # Earlier spending counts against a new budget.
+        if batch["usd"] and not batch["budget_usd"]:
             await tx.rows("UPDATE budgets SET spent = %s WHERE name = %s", batch["usd"], id)
 
 
@@ -132,7 +141,7 @@ async def _changed(platform: Platform, tx: Scope, id: str, how: str) -> None:
     await audit.record(tx, None, f"batch.{how}", id)
 
 
-async def _made_before(scope: Scope, request: NewBatch, key: str | None) -> str | None:
+async def _batch_with_key(scope: Scope, request: NewBatch, key: str | None) -> str | None:
     sql = "SELECT id, request_digest FROM batches WHERE idempotency_key = %s"
     if not key or not (batch := await scope.row(sql, key)):
         return None
@@ -144,7 +153,7 @@ async def _made_before(scope: Scope, request: NewBatch, key: str | None) -> str 
     return str(batch["id"])
 
 
-def _check_places(request: NewBatch, config: ProjectConfig, tenant: str) -> None:
+def _check_locations(request: NewBatch, config: ProjectConfig, tenant: str) -> None:
     if (request.items is None) == ((source := request.source) is None):
         raise RequestError("A batch needs exactly one of items and source.")
     uri = source and (source.table.s3 if source.table else source.s3)

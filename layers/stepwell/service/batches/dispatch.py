@@ -1,7 +1,8 @@
-"""The job that moves a batch on: it takes the results of runs that ended, and starts as many more.
+"""The `feed` job, which collects the results of a batch's ended runs and starts more runs.
 
-Every change is one transaction that checks what it changes, so any number of these jobs may run at
-once, and any may die anywhere. One ends only when nothing has woken the batch since it last looked.
+Each change is one transaction that checks the state that it changes, so any number of these jobs
+may run at once, and any of them may die at any point. A job stops only if nothing has woken the
+batch since the job last read it.
 """
 
 import json
@@ -28,9 +29,10 @@ from stepwell.service.retry import Continuation
 from stepwell.store.database import Row, Scope, as_json
 from stepwell.text import Json
 
-JOB_SECONDS = 10  # After which a job leaves the rest to another, since `upkeep` has other work.
-RETRY_SECONDS = (5, 30, 120, 600)  # While S3 fails. Then the batch is paused.
-_LASTING = ("AccessDenied", "NoSuchBucket", "InvalidAccessKeyId", "KeyTooLongError")
+JOB_SECONDS = 10  # After this long a job enqueues a successor, so that `upkeep` can do other work.
+# The delays between retries while S3 fails. After the last, the batch is paused.
+RETRY_SECONDS = (5, 30, 120, 600)
+_PERMANENT_ERRORS = ("AccessDenied", "NoSuchBucket", "InvalidAccessKeyId", "KeyTooLongError")
 
 _IN_FLIGHT = """
     SELECT run FROM batch_items
@@ -54,7 +56,7 @@ _SLEEP = """
     UPDATE batches SET wakes = 0 WHERE id = %(id)s AND wakes = %(wakes)s
     RETURNING finished_at IS NULL AND running = 0 AS is_drained
 """
-_REST = """
+_FINISH = """
     UPDATE batches SET finished_at = now(), status = %s, error = %s,
         seconds = seconds + extract(epoch FROM now() - ticked_at)
     WHERE id = %s RETURNING *
@@ -63,12 +65,12 @@ _ERASED_WITH_IT = "UPDATE deliveries SET batch = %s WHERE run IS NULL AND starts
 
 
 class _Taken(Exception):
-    """Another job has started this item, or its batch may start no more."""
+    """Another job has started this item, or the batch may not start any more items."""
 
 
 async def feed(platform: Platform, job: FeedJob) -> None:
     scope, deadline = platform.database.tenant(job["tenant"]), time.monotonic() + JOB_SECONDS
-    with suppress(NotFound):  # It was erased, or its creation never committed.
+    with suppress(NotFound):  # The batch was erased, or its creation never committed.
         while time.monotonic() < deadline:
             batch = await lock_batch(scope, job["batch"])
             try:
@@ -77,20 +79,20 @@ async def feed(platform: Platform, job: FeedJob) -> None:
             except Unavailable as error:
                 if error.code == "database_unavailable":
                     raise
-                await _bear(platform, scope, batch, error, job["failures"])
+                await _retry_or_pause(platform, scope, batch, error, job["failures"])
                 return
         await platform.host.enqueue(feed_job(job["tenant"], job["batch"]))
 
 
 async def _advance(platform: Platform, scope: Scope, batch: Row) -> bool:
-    """Returns whether there is no more to do until the batch is woken."""
+    """Make one pass over the batch. Return True if nothing is left to do until it is woken."""
     if batch["status"] == "running" and batch["read_until"] is not None:
         await _read(platform, scope, batch)
         return False
     if batch["status"] == "cancelled":
         await _cancel_runs(platform, scope, batch)
     await _settle(platform, scope, batch)
-    if batch["status"] == "running" and not await _fill(platform, scope, batch):
+    if batch["status"] == "running" and not await _start_items(platform, scope, batch):
         return False
     async with scope.transaction() as tx:
         asleep = await tx.row(_SLEEP, id=batch["id"], wakes=batch["wakes"])
@@ -113,25 +115,33 @@ async def _cancel_runs(platform: Platform, scope: Scope, batch: Row) -> None:
 
 
 async def _settle(platform: Platform, scope: Scope, batch: Row) -> None:
-    """A result is written before its item counts as done. Writing it again changes nothing."""
+    """Record the outcomes of the items whose runs have ended.
+
+    A result is written to S3 before its item counts as done, which is safe because writing it again
+    changes nothing.
+    """
     if ended := await scope.rows(_ENDED, batch["id"]):
         for item in ended:
             if item["has_result"]:
-                await _keep(platform, batch, item)
+                await _write_result(platform, batch, item)
         await scope.rows(_SETTLE, batch["id"], *([it[key] for it in ended] for key in ("n", "run")))
 
 
-async def _keep(platform: Platform, batch: Row, item: Row) -> None:
+async def _write_result(platform: Platform, batch: Row, item: Row) -> None:
     if prefix := batch["request"].get("results"):
         text = json.dumps(item["output"], ensure_ascii=False, indent=2) + "\n"
         await platform.host.put_s3(*split_s3(result_uri(prefix, item["name"])), text.encode())
-    # Until now, another run of this item might have needed them.
+    # Uploads are kept until the item succeeds, because a retry would need them.
     for upload in filter(None, (it.get("upload") for it in item["attachments"] or ())):
         await platform.host.delete_file(uploads_of(batch["tenant"], batch["user_id"]) + upload)
 
 
-async def _fill(platform: Platform, scope: Scope, batch: Row) -> bool:
-    """Returns false if a place was left free by an item that could not start, or may have ended."""
+async def _start_items(platform: Platform, scope: Scope, batch: Row) -> bool:
+    """Start pending items, up to the batch's concurrency.
+
+    Return False if another pass is needed, because an item could not start or was given a run that
+    may already have ended.
+    """
     is_full = True
     for item in await scope.rows(_NEXT, id=batch["id"]):
         try:
@@ -142,11 +152,11 @@ async def _fill(platform: Platform, scope: Scope, batch: Row) -> bool:
             else:
                 await _start(platform, scope, batch, item, last)
         except _Taken:
-            break  # Whoever took it, or changed the batch, goes on from here.
+            break  # The job that took the item, or that changed the batch, continues from here.
         except (RequestError, ProjectError) as error:
-            if error.code != "already_retried":  # If it was, the next pass finds that retry.
+            if error.code != "already_retried":  # The next pass finds an existing retry.
                 refuse = "SELECT refuse_item(%s, %s, %s)"
-                await scope.rows(refuse, batch["id"], item["n"], _why(error))
+                await scope.rows(refuse, batch["id"], item["n"], _error_json(error))
             is_full = False
     return is_full
 
@@ -193,23 +203,26 @@ async def _claim(tx: Scope, batch: Row, item: Row, *, run: str) -> None:
 
 
 async def _end(platform: Platform, tx: Scope, id: str) -> bool:
-    """For a batch with no run in flight. Returns false if it has items to start after all."""
+    """Finish a batch that has no run in progress. Return False if it still has items to start."""
     batch = await lock_batch(tx, id)
     if batch["status"] != "running":
-        await _rest(platform, tx, id, batch["status"], as_json(batch["error"]))
+        await _finish(platform, tx, id, batch["status"], as_json(batch["error"]))
     elif batch["succeeded"] + batch["failed"] == batch["total"] and batch["read_until"] is None:
-        await _rest(platform, tx, id, "succeeded", None)
+        await _finish(platform, tx, id, "succeeded", None)
     else:
         await tx.rows("SELECT wake_batch(%s)", id)
         return False
     return True
 
 
-async def _bear(
+async def _retry_or_pause(
     platform: Platform, scope: Scope, batch: Row, error: Unavailable, failures: int
 ) -> None:
-    """No item fails for want of S3: the batch waits, and then pauses with its results in hand."""
-    if failures < len(RETRY_SECONDS) and getattr(error, "aws_code", "") not in _LASTING:
+    """Handle an S3 failure: try again later, and in the end pause the batch.
+
+    No item fails because of S3, and the results that could not be written are kept.
+    """
+    if failures < len(RETRY_SECONDS) and getattr(error, "aws_code", "") not in _PERMANENT_ERRORS:
         job = feed_job(scope.name, batch["id"], failures + 1)
         await platform.host.enqueue(job, RETRY_SECONDS[failures])
         return
@@ -224,23 +237,24 @@ async def _halt(
 ) -> None:
     if batch["finished_at"] is None:
         status = "cancelled" if batch["status"] == "cancelled" else status
-        await _rest(platform, tx, batch["id"], status, _why(error))
+        await _finish(platform, tx, batch["id"], status, _error_json(error))
 
 
-async def _rest(platform: Platform, tx: Scope, id: str, status: str, error: object) -> None:
-    [batch] = await tx.rows(_REST, status, error, id)
-    await tell(platform, tx, batch)
+async def _finish(platform: Platform, tx: Scope, id: str, status: str, error: object) -> None:
+    [batch] = await tx.rows(_FINISH, status, error, id)
+    await _announce_end(platform, tx, batch)
     await expect_sweep(platform, tx)
 
 
-def _why(error: StepwellError) -> object:
+def _error_json(error: StepwellError) -> object:
     return as_json({"code": error.code, "message": error.message})
 
 
-# Word that a batch has come to rest. It goes out before that commits, and so at least once.
+async def _announce_end(platform: Platform, tx: Scope, batch: Row) -> None:
+    """Announce that a batch has ended or paused.
 
-
-async def tell(platform: Platform, tx: Scope, batch: Row) -> None:
+    This precedes the commit, so it happens at least once.
+    """
     view = await get_batch(tx, batch["id"])
     kind = "batch.paused" if view.status == "paused" else "batch.finished"
     data, subject = view.model_dump(mode="json"), f"{view.id}_{batch['round']}"

@@ -1,4 +1,4 @@
-"""A batch's items as one file, read a page at a time so that its size costs no memory."""
+"""Exports a batch's items as one file, reading a page at a time to bound memory."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Items on their way into a batch. One that can never run is kept too, as failed, with why."""
+"""Validates and stores a batch's items. An invalid item is stored as failed, with the reason."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from stepwell.store.database import Scope, as_json
 from stepwell.text import Json
 
 MAX_ITEMS = 1_000_000
-MAX_NAME_BYTES = 900  # With a prefix and a suffix, it is an S3 key of at most 1,024.
+MAX_NAME_BYTES = 900  # With a prefix and a suffix, a name must fit S3's 1,024-byte limit on keys.
 FOR_A_FILE = "Process the attached file."
 
 _OF_A_RUN = ("input", "attachments", "context")
@@ -49,7 +49,7 @@ class Item:
 
 
 async def add(host: SecretStore, tx: Scope, batch: str, after: int, items: Sequence[Item]) -> None:
-    """To a locked batch that has `after` items."""
+    """Append items to a batch, which must be locked and must hold `after` items so far."""
     if after + len(items) > MAX_ITEMS:
         raise RequestError(f"A batch takes {MAX_ITEMS:,} items. Split its source.")
     rows = [
@@ -68,7 +68,7 @@ async def _sealed(host: SecretStore, tenant: str, fields: Json | None) -> Json |
 
 
 def listed(batch: str, entries: Sequence[Any], template: str | None) -> Iterator[Item]:
-    """A request's own `items`."""
+    """Yield an item for each entry in a request's `items` list."""
     taken: set[str] = set()
     for number, entry in enumerate(entries, 1):
         fields = entry if isinstance(entry, dict) else {"input": entry}
@@ -81,7 +81,7 @@ def listed(batch: str, entries: Sequence[Any], template: str | None) -> Iterator
 
 
 def of_row(name: str, fields: Json, template: str | None) -> Item:
-    """A table's. It keeps its fields, so that an export can show them beside the result."""
+    """Make an item from a table's row. It keeps the fields, for exports to show by the result."""
     return replace(item_of(name, fields, template), fields=fields)
 
 
@@ -101,13 +101,16 @@ def item_of(name: str, fields: Json, template: str | None) -> Item:
 
 
 def variable_for(title: str) -> str:
-    """`Order ID` is `order_id`."""
+    """Return the template variable for a column's title, such as `order_id` for `Order ID`."""
     name = re.sub(r"[\W_]+", "_", title.lower()).strip("_")
     return f"_{name}" if name[:1].isdigit() else name
 
 
 def _is_for_the_run(key: str, value: Any) -> bool:
-    """Among a template's fields, a passage named `context` is only a field."""
+    """Whether a templated item's field is also a field of its run request.
+
+    The type decides: for example, a string named `context` is only a variable for the template.
+    """
     if key == "attachments":
         return isinstance(value, list) and all(isinstance(it, dict) for it in value)
     return key == "context" and isinstance(value, dict)

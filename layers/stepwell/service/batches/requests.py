@@ -1,4 +1,4 @@
-"""What a batch is asked to do. Its items are checked later, one by one, so each fails alone."""
+"""The request that creates a batch. Items are validated later, so a bad one fails alone."""
 
 import hashlib
 from typing import Annotated, Any, Self

@@ -1,4 +1,4 @@
-"""An item that has had a run goes on from that run's journal, so that no tool call is repeated."""
+"""Chooses the run that a retried item continues from, so that no tool call is repeated."""
 
 from stepwell.errors import RequestError
 from stepwell.store.database import Row, Scope

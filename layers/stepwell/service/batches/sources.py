@@ -1,6 +1,8 @@
-"""A source becomes items, a piece at a time and all before any runs, so a broken one costs nothing.
+"""Reads a batch's source, an S3 prefix or a table, into items.
 
-A piece is added only where the last one ended, so reading one twice adds it once.
+The whole source is read before any run starts, so a broken source costs nothing. It is read in
+pieces, and a piece is added only at the position where the last one ended, so a piece that is read
+twice is added once.
 """
 
 import base64
@@ -23,7 +25,9 @@ from stepwell.store.database import Row, Scope, as_json
 from stepwell.text import clean
 
 PIECE = 500
-PIECE_SECONDS = 20  # Of processor time, and a second more to pass each of these, already read:
+# Reading a piece may take PIECE_SECONDS of processor time, plus a second for each ROWS_PER_SECOND
+# rows that were read earlier and have to be skipped.
+PIECE_SECONDS = 20
 ROWS_PER_SECOND = 5000
 
 _AT = """
@@ -33,7 +37,7 @@ _ALL_READ = "UPDATE batches SET read_until = NULL, request = %s WHERE id = %s"
 
 
 async def read_more(host: Host, scope: Scope, batch: Row) -> None:
-    """Raises RequestError if the source is at fault."""
+    """Add more of the source's items. Raises RequestError if the source is invalid."""
     request = NewBatch.model_validate(batch["request"])
     assert request.source, "only a batch with a source has more to read"
     if table := request.source.table:

@@ -1,4 +1,4 @@
-"""A table's rows as items, each named for the line or row at which its author sees it."""
+"""Converts a CSV or JSON Lines file into items, each named after its row or line number."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -10,17 +10,17 @@ from stepwell.project.templates import names_in
 from stepwell.service.batches.items import Item, of_row, variable_for
 from stepwell.service.batches.requests import JSON_LINES
 
-MAX_COLUMNS = 200  # That an export shows.
-# Every item repeats the header, so the items' titles may add up to this many times the file's size:
+MAX_COLUMNS = 200  # The most columns that an export shows.
+# Every item repeats the column titles, which may add up to this many times the file's size.
 MAX_GROWTH = 100
 _FREE_CHARACTERS = 50_000_000
-_TOP_ROWS = 50  # Where the header may be.
+_TOP_ROWS = 50  # The header must be within this many rows of the top.
 
 Rows = Iterator[tuple[int, list[str]]]
 
 
 def table_items(name: str, data: bytes, template: str | None, skip: int = 0) -> Iterator[Item]:
-    """Raises RequestError for what is wrong with the whole file."""
+    """Yield a table's items. Raises RequestError for a fault that affects the whole file."""
     read = _json_lines if name.lower().endswith(JSON_LINES) else _spreadsheet
     try:
         yield from islice(read(name, data, template), skip, None)
@@ -62,7 +62,11 @@ def _spreadsheet(name: str, data: bytes, template: str | None) -> Iterator[Item]
 
 
 def _header(name: str, rows: Rows, needed: set[str]) -> tuple[list[str], Rows]:
-    """The first row that has every column needed, and those below it. Above it is a title."""
+    """Return the header and the rows below it.
+
+    The header is the first row that has every needed column, and any rows above it are taken for a
+    title.
+    """
     top = list(islice(rows, _TOP_ROWS))
     for place, (_, row) in enumerate(top):
         names = [it for it in map(variable_for, row) if it]
@@ -84,7 +88,7 @@ def _lacking(top: list[list[str]], needed: set[str]) -> str:
 
 
 def _keys(titles: list[str]) -> list[str]:
-    """A title that is repeated is given its column's number."""
+    """Return a unique key for each column, by adding the column's number to a repeated title."""
     keys, taken = [], set()
     for column, title in enumerate(titles, 1):
         keys.append(f"{title} ({column})" if title and title in taken else title)

@@ -100,7 +100,7 @@ async def list_batches(
 async def list_items(
     scope: Scope, id: str, *, status: ItemStatus | None, after: int, limit: int
 ) -> Page[ItemView]:
-    """In the source's order."""
+    """List a batch's items, in the order of its source."""
     rows = await scope.rows(_ITEMS, id, after, status, limit + 1)
     last = str(rows[limit - 1]["n"]) if len(rows) > limit else None
     return Page([ItemView.model_validate(row) for row in rows[:limit]], last)

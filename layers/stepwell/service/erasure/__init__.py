@@ -1,0 +1,1 @@
+"""Permanently deletes the data of a user, a session or a tenant."""

@@ -1,4 +1,8 @@
-"""Erasing a user or a session. Runs go first: every write of theirs needs its run, and so fails."""
+"""Erases a user or a session.
+
+Runs are deleted before the data that they write. Each write by a run needs the run's row, so a run
+that is still executing cannot put anything back.
+"""
 
 from functools import partial
 
@@ -32,12 +36,13 @@ async def erase_user(platform: Platform, tenant: str, user: str) -> Erasure:
     await audit.record(deletion.scope, None, "user.erasing", audit.digest(user))
     await deletion.exhaust(
         [
-            partial(deletion.rows, "keys", _THEIRS),  # First, so that they can add no more.
+            partial(deletion.rows, "keys", _THEIRS),  # First, so that the user can add no more.
             partial(deletion.rows, "browser_tokens", _THEIRS),
             partial(_schedule, deletion),
             partial(deletion.rows, "batches", _THEIRS),
             partial(deletion.runs_in_flight, _THEIRS),
-            partial(deletion.rows, "files", _THEIRS),  # Or all of a session's would go with it.
+            # Before runs, or a session's files would all be deleted in one transaction.
+            partial(deletion.rows, "files", _THEIRS),
             partial(deletion.runs, _THEIRS),
             *(partial(deletion.rows, table, _THEIRS) for table in BY_USER),
             partial(_created_tools, deletion),

@@ -16,10 +16,10 @@ BY_USER = (
     "sessions",
 )
 
-# Deleted by a step of their own.
+# Each of these is deleted by a dedicated step in `erase.py`.
 BY_STEP = ("keys", "browser_tokens", "schedules", "batches", "files", "runs", "definitions")
 
-# The rows stay, without what names the user.
+# The rows of these tables stay, with the user's name removed.
 DISOWNED = ("audit", "daily_usage")
 
 # Deleted with a row of another table, by a foreign key or a trigger.
@@ -47,7 +47,7 @@ WITH_PARENT = {
     "passage_vectors": "passages",
 }
 
-# They hold nothing that is a user's.
+# These tables hold no user's data.
 NOBODYS = (
     "arrivals",
     "admissions",
@@ -66,7 +66,7 @@ NOBODYS = (
     "used_keys",
 )
 
-# The reply's name for a table's rows.
+# The name under which an erasure's reply counts each table's rows.
 COUNTED_AS = {
     "runs": "runs",
     "events": "events",

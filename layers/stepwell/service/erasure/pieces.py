@@ -1,4 +1,4 @@
-"""Deleting in pieces. Each is one short transaction, so stopping anywhere is harmless."""
+"""Deletes data in small pieces. Each is a short transaction, so it is safe to stop anywhere."""
 
 import time
 from collections import Counter
@@ -12,9 +12,9 @@ from stepwell.runs.platform import Platform
 from stepwell.service.erasure.inventory import COUNTED_AS
 from stepwell.store.database import Scope
 
-PIECE = 50  # Runs, or rows of another table.
+PIECE = 50  # The most runs, or rows of another table, that one transaction deletes.
 
-# Postgres's own tally, which takes in cascades and triggers.
+# Postgres's own count of deleted rows, which includes cascades and triggers.
 _TALLY = """
     SELECT name, pg_stat_get_xact_tuples_deleted(name::regclass) AS deleted
     FROM unnest(%s::text[]) AS name
@@ -25,7 +25,7 @@ Step = Callable[[], Awaitable[bool]]  # Deletes one piece, and says whether it f
 
 @dataclass
 class Deletion:
-    """A `where` is SQL, and may use the names in `values`."""
+    """One erasure in progress. Each `where` argument is SQL, with parameters from `values`."""
 
     platform: Platform
     scope: Scope
@@ -33,9 +33,10 @@ class Deletion:
     counts: Counter[str] = field(default_factory=Counter)
 
     async def exhaust(self, steps: Sequence[Step]) -> bool:
-        """Go round until no step finds anything, and say whether any did.
+        """Repeat all the steps until none finds anything, and return whether any ever did.
 
-        A run that starts during one round may copy what is not deleted yet. The next takes it.
+        A run that starts during one round may copy data that is not deleted yet. The next round
+        deletes that copy.
         """
         deadline = time.monotonic() + self.platform.settings.wait_seconds
         found = False
@@ -52,7 +53,7 @@ class Deletion:
         return True
 
     async def runs_in_flight(self, where: str) -> bool:
-        """The queued go first, or each would start as the one before it went."""
+        """Delete unfinished runs, queued ones first, or deleting a run would start the next."""
         return await self.runs(f"{where} AND turn IS NULL ORDER BY status = 'running'")
 
     async def rows(self, table: str, where: str) -> bool:

@@ -1,4 +1,7 @@
-"""A tenant exists while it holds anything. Erasing one reaches every table that has a `tenant`."""
+"""Lists and erases tenants.
+
+A tenant exists as long as it holds any data. Erasure covers every table with a `tenant` column.
+"""
 
 from collections import Counter
 from datetime import datetime
@@ -18,7 +21,7 @@ from stepwell.store.database import NOBODY, SHARED, Database, Scope
 from stepwell.store.pages import Page
 
 _OWN = "tenant = current_tenant()"  # A tenant can also see the project's rows.
-_KEYS = f"{_OWN} AND role <> 'owner'"  # An owner's key is every tenant's.
+_KEYS = f"{_OWN} AND role <> 'owner'"  # An owner's key belongs to no single tenant.
 _BY_STEP = ("keys", "schedules", "runs", "documents", "chunks")
 _COUNTS = (*COUNTED_AS.values(), "keys", "schedules", "documents", "definitions")
 _TABLES = """
@@ -59,7 +62,8 @@ async def erase_tenant(platform: Platform, tenant: str) -> Erasure:
             partial(deletion.runs_in_flight, _OWN),
             partial(deletion.rows, "files", _OWN),
             partial(deletion.runs, _OWN),
-            partial(deletion.rows, "chunks", _OWN),  # Or all of a document's would go with it.
+            # Before documents, or a document's chunks would all be deleted in one transaction.
+            partial(deletion.rows, "chunks", _OWN),
             partial(_document, deletion),
             *(partial(deletion.rows, table, _OWN) for table in await _other_tables(deletion.scope)),
             partial(_definitions, deletion),
@@ -72,7 +76,10 @@ async def erase_tenant(platform: Platform, tenant: str) -> Erasure:
 
 
 async def _other_tables(scope: Scope) -> list[str]:
-    """Read from the catalog, so that none is forgotten. Each comes after those that need it."""
+    """Return the remaining tables, each after the tables that refer to it.
+
+    They are read from Postgres's catalog, so that a new table cannot be forgotten.
+    """
     tables = {row["name"]: row["dependants"] for row in await scope.rows(_TABLES)}
     ordered = TopologicalSorter(tables).static_order()
     return [name for name in ordered if name in tables and name not in _BY_STEP]
@@ -90,7 +97,7 @@ async def _schedule(deletion: Deletion) -> bool:
 
 
 async def _document(deletion: Deletion) -> bool:
-    """One that has not been read yet has a file, which only its row names."""
+    """Delete one document, and the uploaded file that it still has if it was never ingested."""
     scope = deletion.scope
     if row := await scope.row(f"SELECT id, file FROM documents WHERE {_OWN} LIMIT 1"):
         if row["file"]:

@@ -1,4 +1,7 @@
-"""The look-up by which `auto` picks. It is journaled whole, so later feedback changes no replay."""
+"""The look-up with which the `auto` strategy chooses another strategy.
+
+The whole choice is journaled, so later feedback cannot change a replay.
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -9,7 +12,8 @@ from stepwell.service.learning.bandit import Belief, Trial
 from stepwell.store.database import Row
 from stepwell.text import Json
 
-# The first that matches wins. Beside each, the strategies that suit it, best first.
+# Each kind of task has a pattern that detects it, and the strategies that suit it, best first. The
+# first kind that matches wins.
 _KINDS = {
     "puzzle": (
         r"\b(puzzle|riddle|sudoku|game of 24|crossword)\b",
@@ -29,17 +33,21 @@ _KINDS = {
     ),
     "writing": (r"\b(write|draft|rewrite|compose)\b", ("review",)),
 }
-_READ = 1000  # Characters.
+_READ = 1000  # Only this many characters of a task are matched.
 
 
 async def choose_strategy(
-    reach: LookupContext, query: str, candidates: list[str], thrift: float, seed: float, whole: bool
+    ctx: LookupContext, query: str, candidates: list[str], thrift: float, seed: float, whole: bool
 ) -> Json:
-    """Only a choice for the `whole` run is learned from, since feedback and cost are a run's."""
-    trials = _trials(await precedents.outcomes(reach, query))
+    """Choose a strategy for the task `query` from how similar runs went.
+
+    The choice is recorded for learning only if it is for the `whole` run, since feedback and cost
+    belong to a run.
+    """
+    trials = _trials(await precedents.outcomes(ctx, query))
     choice = decide(query, candidates, trials, thrift, seed)
     if whole:
-        await precedents.note_choice(reach, choice["strategy"])
+        await precedents.note_choice(ctx, choice["strategy"])
     return {"choice": choice, "reusable": True}  # See `stepwell.engine.answer_cache`.
 
 
@@ -74,7 +82,7 @@ def _reason(chosen: str, leader: str, suited: str | None, kind: str, belief: Bel
 
 
 def _trials(runs: Sequence[Row]) -> list[Trial]:
-    """A model that has no price still takes time, so then tokens stand for cost."""
+    """Convert runs to trials. If no run has a price, tokens stand in for cost."""
     cost = "usd" if any(run["usd"] for run in runs) else "tokens"
     return [
         Trial(run["strategy"], run["weight"], run["score"], run["finished"], run[cost])
@@ -82,10 +90,8 @@ def _trials(runs: Sequence[Row]) -> list[Trial]:
     ]
 
 
-# A first guess at what suits a task, from its wording. It costs no model call.
-
-
 def kind_of(task: str) -> str:
+    """Guess the kind of a task from its wording, without calling a model."""
     flags = re.IGNORECASE | re.DOTALL | re.MULTILINE
     found = (kind for kind, (cue, _) in _KINDS.items() if re.search(cue, task[:_READ], flags))
     return next(found, "general")

@@ -1,4 +1,4 @@
-"""What a person thought of a run. A run has one verdict: the latest."""
+"""Stores and lists people's ratings of runs. A new rating of a run replaces the old."""
 
 from typing import Annotated
 

@@ -1,4 +1,8 @@
-"""Earlier runs on similar tasks. Only figures pass between users: words stay with their own."""
+"""Indexes runs by their tasks, and finds earlier runs on similar tasks.
+
+Scores and costs are shared among a tenant's users. A run's input and output are returned only to
+the same user.
+"""
 
 import json
 import re
@@ -16,10 +20,11 @@ from stepwell.store.database import Row, Scope
 from stepwell.store.definitions import Revision
 from stepwell.text import Json
 
-_CHARACTERS = 2000  # Of a task, by which it is found.
+_CHARACTERS = 2000  # How much of a task's text is indexed.
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
-_NEAREST = 80  # From each shelf.
-_LATEST, _LATEST_WEIGHT = 30, 0.02  # They say a little, even of a task that is like no other.
+_NEAREST = 80  # How many hits are taken from each namespace.
+# The latest runs count a little too, so that there is evidence for a task that resembles no other.
+_LATEST, _LATEST_WEIGHT = 30, 0.02
 
 _RUNS = """
     SELECT p.passage, r.id AS run, r.answered_by AS strategy, f.score, r.usd, {}
@@ -32,7 +37,7 @@ _OWN = f"""{_RUNS.format("r.input, r.output")}
 _FIGURES = """
     status = 'succeeded' AND NOT partial AS finished, input_tokens + output_tokens AS tokens
 """
-_ANYONES = f"""{_RUNS.format(_FIGURES)}
+_ALL_USERS = f"""{_RUNS.format(_FIGURES)}
     WHERE status IN ('succeeded', 'failed') AND passage = ANY(%s::bigint[] || ARRAY(
         SELECT passage FROM unnest(%s::text[]) wanted, LATERAL (
             SELECT passage FROM precedents WHERE shelf = wanted ORDER BY run DESC LIMIT {_LATEST}
@@ -43,62 +48,68 @@ _ANYONES = f"""{_RUNS.format(_FIGURES)}
 
 
 async def similar_runs(
-    reach: LookupContext, query: str, limit: int = 3, min_score: float = 0.5
+    ctx: LookupContext, query: str, limit: int = 3, min_score: float = 0.5
 ) -> list[Json]:
-    """A look-up: this user's rated runs of this agent, the most like `query` first.
+    """A look-up that returns this user's rated runs of this agent, most similar first.
 
-    Each has run, input, output, strategy, score, usd and similarity. A run with no user has none,
-    since those who name no user may be many people.
+    Each result has run, input, output, strategy, score, usd and similarity. A run with no user gets
+    no results, because the callers who name no user may be many different people.
     """
-    if not reach.user:
+    if not ctx.user:
         return []
-    embedding = await _embedding(reach, query)
-    shelf = _shelf("own", reach.agent.name, reach.user)
-    hits = await search(reach.scope, [shelf], query, embedding, _NEAREST)
+    embedding = await _embedding(ctx, query)
+    shelf = _namespace("own", ctx.agent.name, ctx.user)
+    hits = await search(ctx.scope, [shelf], query, embedding, _NEAREST)
     scores = {hit.id: round(hit.score, 4) for hit in hits if hit.is_relevant()}
-    rows = await reach.scope.rows(_OWN, list(scores), reach.user, min_score)
+    rows = await ctx.scope.rows(_OWN, list(scores), ctx.user, min_score)
     for row in rows:
         row["similarity"] = scores[row.pop("passage")]
     return sorted(rows, key=lambda row: (row["similarity"], row["run"]), reverse=True)[:limit]
 
 
-async def outcomes(reach: LookupContext, query: str) -> list[Row]:
-    """How the agent's runs went, for any user, each with a `weight` up to 1 for its likeness.
+async def outcomes(ctx: LookupContext, query: str) -> list[Row]:
+    """Return how the agent's runs went for all users, each with a similarity `weight` up to 1.
 
-    Rated runs have a shelf of their own, lest the many unrated ones crowd them out.
+    Rated runs have a namespace of their own, so that the many unrated runs cannot crowd them out.
     """
-    gist, shelves = _gist(query), [_shelf(it, reach.agent.name) for it in ("rated", "tried")]
-    embedding = await _embedding(reach, gist)
-    found = [await search(reach.scope, [shelf], gist, embedding, _NEAREST) for shelf in shelves]
+    gist, shelves = (
+        _without_numbers(query),
+        [_namespace(it, ctx.agent.name) for it in ("rated", "tried")],
+    )
+    embedding = await _embedding(ctx, gist)
+    found = [await search(ctx.scope, [shelf], gist, embedding, _NEAREST) for shelf in shelves]
     weights = _weights([hit for hits in found for hit in hits])
-    rows = await reach.scope.rows(_ANYONES, list(weights), shelves)
+    rows = await ctx.scope.rows(_ALL_USERS, list(weights), shelves)
     for row in rows:
         row["weight"] = max(_LATEST_WEIGHT, weights.get(row["passage"], 0))
     lightest_first = sorted(rows, key=lambda row: row["weight"])
-    return list({row["run"]: row for row in lightest_first}.values())  # Some are on both shelves.
+    # A run may be in both namespaces. Keep its highest weight.
+    return list({row["run"]: row for row in lightest_first}.values())
 
 
-async def note_choice(reach: LookupContext, strategy: str) -> None:
+async def note_choice(ctx: LookupContext, strategy: str) -> None:
     """Have the run count as a trial of `strategy`. Safe to repeat."""
     sql = "UPDATE runs SET answered_by = %s WHERE id = %s AND turn IS NULL RETURNING *"
-    async with reach.scope.transaction() as tx:
-        if (run := await tx.row(sql, strategy, reach.run)) and not run["evaluation"]:
-            await _shelve(tx, run, _shelf("tried", run["agent"]), _gist(run["input"]))
-    await index_soon(reach.host, reach.revision)
+    async with ctx.scope.transaction() as tx:
+        if (run := await tx.row(sql, strategy, ctx.run)) and not run["evaluation"]:
+            await _index_run(
+                tx, run, _namespace("tried", run["agent"]), _without_numbers(run["input"])
+            )
+    await index_soon(ctx.host, ctx.revision)
 
 
 async def note_rated(host: Host, revision: Revision, tx: Scope, run: Row) -> None:
-    """For a locked run."""
+    """Index a run that has just been rated. The caller must hold the run's lock."""
     strategy = run["answered_by"]
     if not strategy or strategy.startswith("_") or run["cached_from"] or run["evaluation"]:
         return
     tx.after_commit(partial(index_soon, host, revision))
-    await _shelve(tx, run, _shelf("rated", run["agent"]), _gist(run["input"]))
+    await _index_run(tx, run, _namespace("rated", run["agent"]), _without_numbers(run["input"]))
     if user := run["user_id"]:
-        await _shelve(tx, run, _shelf("own", run["agent"], user), run["input"][:_CHARACTERS])
+        await _index_run(tx, run, _namespace("own", run["agent"], user), run["input"][:_CHARACTERS])
 
 
-async def _shelve(tx: Scope, run: Row, shelf: str, text: str) -> None:
+async def _index_run(tx: Scope, run: Row, shelf: str, text: str) -> None:
     if not await tx.row(
         "SELECT run FROM precedents WHERE run = %s AND shelf = %s", run["id"], shelf
     ):
@@ -107,20 +118,23 @@ async def _shelve(tx: Scope, run: Row, shelf: str, text: str) -> None:
         await tx.rows(sql, run["id"], shelf, passage)
 
 
-async def _embedding(reach: LookupContext, text: str) -> passages.Embedding | None:
-    return await embed_query(reach.revision.embedding_model, text, reach.host, embed)
+async def _embedding(ctx: LookupContext, text: str) -> passages.Embedding | None:
+    return await embed_query(ctx.revision.embedding_model, text, ctx.host, embed)
 
 
-def _shelf(kind: Literal["own", "rated", "tried"], *owners: str) -> str:
+def _namespace(kind: Literal["own", "rated", "tried"], *owners: str) -> str:
     return f"precedents:{kind}:{json.dumps(owners, ensure_ascii=False)}"
 
 
-def _gist(task: str) -> str:
-    """Two sums are alike whatever their figures, which a search would weigh above all else."""
+def _without_numbers(task: str) -> str:
+    """Replace a task's numbers with a word.
+
+    Two sums are alike whatever their figures, but a search would weigh the figures above all else.
+    """
     return _NUMBER.sub(" number ", task[:_CHARACTERS])
 
 
 def _weights(hits: Sequence[Hit]) -> dict[int, float]:
-    """Against the best hit, since scores run lower for long tasks, and with some models."""
+    """Weigh each hit relative to the best, since raw scores vary with the task and the model."""
     best = max([MIN_OVERLAP, *(hit.score for hit in hits)])
     return {hit.id: (max(0, hit.score) / best) ** 3 for hit in hits}

@@ -1,4 +1,7 @@
-"""How the runs that ended in a period went. It is read from the runs, so it forgets as they do."""
+"""Reports on the runs that ended in a period: success, cost, latency and recurring errors.
+
+The report is computed from the stored runs, so it leaves out runs that have been deleted.
+"""
 
 import datetime as dt
 import re
@@ -14,19 +17,20 @@ from stepwell.store.database import Row, Scope
 
 _PATTERNS = 20
 _LENGTH = 300
-_PARTICULARS = [
-    (re.compile(particular), mark)
-    for particular, mark in {
+_VARIABLE_PARTS = [
+    (re.compile(pattern), mark)
+    for pattern, mark in {
         r"\bhttps?://\S*[^\s.,;:)'\"]": "<url>",
         r"\b[\w.+-]+@[\w-]+(\.[\w-]+)+": "<email>",
         r"\b\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?": "<time>",
         r"(?i)\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b": "<id>",
         r"(?<!HTTP )(?<![\w.-])-?\d+([.,]\d+)*(?=(ms|[smh]|[kKMG]B)?(?![\w-]))": "<n>",
-        r"(?<!HTTP )\b(?=[\w-]*\d)\w+(-\w+)*": "<id>",  # A status tells errors apart.
+        # An HTTP status is kept, because it tells errors apart.
+        r"(?<!HTTP )\b(?=[\w-]*\d)\w+(-\w+)*": "<id>",
     }.items()
 ]
 MAX_DAYS = 3660
-_ERRORS_READ = 5000  # The newest.
+_ERRORS_READ = 5000  # Only this many of the newest errors are grouped.
 
 _PERIOD = "finished_at >= %(since)s AND finished_at < %(until)s"
 _CHOSEN = f"""
@@ -105,13 +109,13 @@ class ErrorPattern(BaseModel):
 
 def normalise(message: str) -> str:
     text = " ".join(message.split())[:_LENGTH]
-    for particular, mark in _PARTICULARS:
-        text = particular.sub(mark, text)
+    for pattern, mark in _VARIABLE_PARTS:
+        text = pattern.sub(mark, text)
     return text
 
 
 def recurring(errors: Iterable[Row]) -> list[ErrorPattern]:
-    """The most frequent first. `errors` come newest first."""
+    """Group errors by pattern, the most frequent first. `errors` must be newest first."""
     alike = defaultdict(list)
     for error in errors:
         alike[normalise(error["message"]), error["code"], error["tool"]].append(error)
@@ -185,7 +189,11 @@ class Report(BaseModel):
 
 
 def period(since: datetime | None, until: datetime | None, days: int) -> tuple[datetime, datetime]:
-    """Without `since`, the last `days` calendar days. A time with no zone is in UTC."""
+    """Return a report's start and end.
+
+    Without `since`, the period is the last `days` calendar days. A time with no zone is taken as
+    UTC.
+    """
     try:
         end = _in_utc(until or datetime.now(UTC))
         last = datetime.combine(_last_day(end), dt.time(), UTC)

@@ -1,7 +1,7 @@
-"""Whose each connection is. Its caller is checked again whenever it is used.
+"""Stores the caller of each WebSocket connection, and checks that caller again at each use.
 
-Nothing is done when a client leaves, since that would wake a paused database. Its row goes when a
-message to it bounces, or in a later connection's sweep.
+Nothing happens when a client disconnects, because that would wake a paused database. The row is
+deleted when a message to the client fails, or by the sweep that a later connection makes.
 """
 
 from pydantic import TypeAdapter
@@ -30,7 +30,7 @@ class Connections:
         await scope.with_retry(_INSERT, socket, caller.user, stored, seal)
 
     async def caller_of(self, socket: str) -> Caller:
-        """Raises `Unauthorized` once the secret that opened it would be refused."""
+        """Return a connection's caller. Raises Unauthorized if its key or token no longer works."""
         for row in await self._everyone.with_retry("SELECT * FROM find_socket(%s)", socket):
             if row["seal"] in (None, self._keyring.seal(socket)):
                 caller = _CALLER.validate_python(row["caller"])

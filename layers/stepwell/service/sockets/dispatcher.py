@@ -1,4 +1,4 @@
-"""The protocol. Each message gets one reply or one error, which carries the message's id."""
+"""The WebSocket protocol. Each message gets one reply or one error, with the message's id."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -24,7 +24,7 @@ from stepwell.service.sockets.incoming import (
     Subscribe,
     Unsubscribe,
 )
-from stepwell.service.sockets.outgoing import Line
+from stepwell.service.sockets.outgoing import SocketWriter
 from stepwell.service.sockets.relay import Forwarder
 from stepwell.store import audit
 from stepwell.text import Json
@@ -36,7 +36,7 @@ WAKING_SECONDS = 22  # API Gateway waits 29, and a cold start takes some of them
 @dataclass(frozen=True)
 class _Outcome:
     run: RunView | None = None
-    relay: RelayJob | None = None  # Started after the reply, so that events follow that.
+    relay: RelayJob | None = None  # Started after the reply, so that events follow it.
     unfollowed: Conflict | None = None  # Why a run that has started has no subscription.
 
 
@@ -46,7 +46,7 @@ class Dispatcher:
         self._connections = Connections(platform.database, keyring)
 
     async def connect(self, socket: str, *, key: str | None, token: str | None) -> None:
-        async with audit.context(self._platform.database, _VIA), _before_the_gateway_gives_up():
+        async with audit.context(self._platform.database, _VIA), _gateway_timeout():
             if key:
                 caller = await self._keyring.identify(key)
             elif token:
@@ -58,36 +58,36 @@ class Dispatcher:
     async def receive(self, socket: str, text: str) -> None:
         with suppress(SocketGone):
             async with audit.context(self._platform.database, _VIA):
-                await self._answer(Line(self._platform.host, socket), text)
+                await self._answer(SocketWriter(self._platform.host, socket), text)
 
     async def forward(self, job: RelayJob) -> None:
         await Forwarder(self._platform, self._relay, self._connections, job).run()
 
-    async def _answer(self, line: Line, text: str) -> None:
+    async def _answer(self, writer: SocketWriter, text: str) -> None:
         id = None
         try:
             id, document = incoming.read(text)
-            outcome = await self._do(line.socket, incoming.parse(document))
+            outcome = await self._do(writer.socket, incoming.parse(document))
         except Exception as error:
-            await line.send_error(error, id, None)
+            await writer.send_error(error, id, None)
             return
         run: Json | None = outcome.run.model_dump(mode="json") if outcome.run else None
-        await line.send({"type": "reply", "id": id, "run": run})
+        await writer.send({"type": "reply", "id": id, "run": run})
         if outcome.relay:
-            await self._start_relay(line, outcome.relay)
+            await self._start_relay(writer, outcome.relay)
         elif outcome.run and outcome.unfollowed:
-            await line.send_error(outcome.unfollowed, None, outcome.run.id)
+            await writer.send_error(outcome.unfollowed, None, outcome.run.id)
 
-    async def _start_relay(self, line: Line, job: RelayJob) -> None:
+    async def _start_relay(self, writer: SocketWriter, job: RelayJob) -> None:
         try:
             await self._platform.host.start_relay(job)
         except Unavailable as error:
-            await line.send_error(error, None, job["run"])
+            await writer.send_error(error, None, job["run"])
 
     async def _do(self, socket: str, message: Message) -> _Outcome:
         if isinstance(message, Ping):  # An idle client must not keep the database awake.
             return _Outcome()
-        async with _before_the_gateway_gives_up():
+        async with _gateway_timeout():
             service = RunService(
                 self._platform, await self._connections.caller_of(socket), message.tenant
             )
@@ -112,7 +112,7 @@ class Dispatcher:
         except Conflict as full:
             return _Outcome(run, unfollowed=full)
         except Unavailable as error:
-            # A caller who took this for a refusal would start the run twice.
+            # Say that the run exists, or the caller might start it again.
             raise Unavailable(f"{run_id} has started. {error}", code=error.code) from error
 
     async def _subscribe(self, socket: str, run: RunView, after: int) -> _Outcome:
@@ -125,8 +125,11 @@ class Dispatcher:
 
 
 @asynccontextmanager
-async def _before_the_gateway_gives_up() -> AsyncIterator[None]:
-    """Around the query that wakes the database. Work that has begun is never cut short."""
+async def _gateway_timeout() -> AsyncIterator[None]:
+    """Limit the wait for a paused database, so as to answer before API Gateway times out.
+
+    Use this only around the first query, so that work which has begun is never cut short.
+    """
     try:
         async with asyncio.timeout(WAKING_SECONDS):
             yield

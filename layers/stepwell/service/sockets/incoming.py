@@ -1,4 +1,4 @@
-"""What a client may send."""
+"""Parses and validates the messages that a WebSocket client may send."""
 
 import json
 from typing import Annotated, Any, NoReturn
@@ -57,7 +57,7 @@ _TYPES = {it.__name__.lower(): it for it in (Ping, Start, Subscribe, Unsubscribe
 
 
 def read(text: str) -> tuple[str | int | None, Json]:
-    """A message's id, apart from the rest, so that a mistake in the rest can echo it."""
+    """Return a message's id and its other fields, so that an error in those can carry the id."""
     try:
         document = json.loads(text.removeprefix("\ufeff"), parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
@@ -97,8 +97,8 @@ def _is_deeper(value: Any, levels: int) -> bool:
     return levels == 0 or any(_is_deeper(item, levels - 1) for item in inside)
 
 
-def _explain(mistake: Any) -> str:
-    """The value is never quoted, because it may be huge or a secret."""
-    plain = {"missing": "is required", "extra_forbidden": "unknown field"}.get(mistake["type"])
-    message = plain or mistake["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    return f"{key_path(mistake['loc'])[:200]}: {message.rstrip('.')}."
+def _explain(error: Any) -> str:
+    """Describe a validation error without quoting the value, which may be huge or secret."""
+    plain = {"missing": "is required", "extra_forbidden": "unknown field"}.get(error["type"])
+    message = plain or error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return f"{key_path(error['loc'])[:200]}: {message.rstrip('.')}."

@@ -1,4 +1,4 @@
-"""What is sent to a client. Every message fits one of API Gateway's frames."""
+"""Sends messages to a WebSocket client, split into parts that fit API Gateway's frames."""
 
 import json
 import logging
@@ -14,12 +14,12 @@ from stepwell.text import Json
 log = logging.getLogger(__name__)
 
 FRAME_BYTES = 32_000
-_PART = 15_000  # Quoting ASCII JSON again can double it, and no more.
+_PART = 15_000  # A part is quoted as JSON again, which at most doubles its size.
 
 
 @dataclass(frozen=True)
-class Line:
-    """The way to one client. Sending raises `SocketGone` if it has left."""
+class SocketWriter:
+    """Sends messages to one client. Sending raises `SocketGone` if the client has left."""
 
     host: SocketSender
     socket: str
@@ -33,7 +33,7 @@ class Line:
         await self.send({"type": "event", **about, "data": event.data})
 
     async def send_error(self, error: Exception, id: str | int | None, run: str | None) -> None:
-        """A caller who would no longer be let in is also hung up on."""
+        """Send an error, and close the connection if the caller is no longer authorized."""
         problem = problem_of(error)
         await self.send({"type": "error", "id": id, "run": run, **problem})
         if problem["status"] == 401:
@@ -49,7 +49,7 @@ def frames(message: Json) -> list[str]:
 
 
 def problem_of(error: Exception) -> Json:
-    """The HTTP API's status and code. An error that nobody expected goes to the log."""
+    """Return the status and code that the HTTP API would give. Unexpected errors are logged."""
     audit.notice(error)
     if isinstance(error, RequestError):
         wait = {"retry_after": error.retry_after} if isinstance(error, TooManyRequests) else {}

@@ -1,4 +1,4 @@
-"""Sends one run's events to one socket. It only reads the run, so a client can't hold that up."""
+"""Sends one run's events to one socket. It only reads, so a slow client cannot delay the run."""
 
 from contextlib import aclosing, suppress
 
@@ -8,10 +8,10 @@ from stepwell.jobs import RelayJob
 from stepwell.runs.events import Event, Relay
 from stepwell.runs.platform import Platform
 from stepwell.service.sockets.connections import Connections
-from stepwell.service.sockets.outgoing import Line
+from stepwell.service.sockets.outgoing import SocketWriter
 from stepwell.service.sockets.subscriptions import Lease, Superseded
 
-_BETWEEN_CHECKS = 20  # Events.
+_BETWEEN_CHECKS = 20  # The caller and the lease are checked again after this many events.
 
 
 class Forwarder:
@@ -20,10 +20,13 @@ class Forwarder:
     ) -> None:
         self._host, self._relay, self._connections = platform.host, relay, connections
         self._job, self._lease = job, Lease(platform.database, job)
-        self._line = Line(platform.host, job["socket"])
+        self._writer = SocketWriter(platform.host, job["socket"])
 
     async def run(self) -> None:
-        """Returns as soon as the run rests. Raises only if the client can't be told why not."""
+        """Forward events until the run ends or waits.
+
+        A failure is sent to the client, and is raised only if it cannot be sent.
+        """
         try:
             await self._forward_or_explain()
         except SocketGone:
@@ -40,12 +43,16 @@ class Forwarder:
         except SocketGone:
             raise
         except Exception as error:
-            await self._line.send_error(error, None, self._job["run"])
+            await self._writer.send_error(error, None, self._job["run"])
             with suppress(Unavailable):
                 await self._lease.end()
 
     async def _forward(self) -> None:
-        """`follow` ends before Lambda's time is up, and `release` then asks for a successor."""
+        """Send the events that are due.
+
+        `follow` stops before Lambda's timeout, and `release` then says whether another relay must
+        continue.
+        """
         if not await self._lease.is_due():
             return
         batches = self._relay.follow(self._job["tenant"], self._job["run"], self._lease.sent)
@@ -60,5 +67,5 @@ class Forwarder:
         await self._connections.caller_of(self._job["socket"])
         await self._lease.renew()
         for event in events:
-            await self._line.send_event(event)
+            await self._writer.send_event(event)
             self._lease.sent = event.id

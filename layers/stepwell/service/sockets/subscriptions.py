@@ -1,7 +1,8 @@
-"""A socket's place in a run's events. One relay at a time holds it, and none while the run rests.
+"""Subscriptions, which record how many of a run's events a socket has been sent.
 
-No wake is missed. A relay lets go and then looks at the run again, and a wake waits for its change
-to commit and then looks for a holder, so one of the two always sees the other.
+At most one relay holds a subscription, and none does while the run is waiting. No wake-up can be
+missed: a relay releases the subscription and then checks the run again, while `wake` waits for the
+run's change to commit and then checks for a holder. One of the two always sees the other.
 """
 
 from psycopg.errors import ForeignKeyViolation
@@ -13,9 +14,10 @@ from stepwell.runs.views import no_such_run
 from stepwell.store.database import Database, Scope
 from stepwell.store.ids import new_id
 
-MOST = 100  # For one socket. Each may hold a function.
+MOST = 100  # The most subscriptions for one socket, since each may occupy a function.
 
-# Over a heartbeat, and under the minute after which Lambda repeats an invocation that died.
+# A lease lasts longer than a heartbeat, but less than the minute after which Lambda retries an
+# invocation that died.
 _FREE = "(holder IS NULL OR renewed_at < now() - interval '45 seconds')"
 _HELD = "socket = %s AND run = %s AND holder = %s"
 _SUBSCRIBE = """
@@ -42,7 +44,10 @@ class Superseded(Exception):
 
 
 async def subscribe(scope: Scope, socket: str, run_id: str, after: int) -> RelayJob:
-    """It is held for the job's relay, so no event is sent until that is started."""
+    """Subscribe a socket to a run, and return the job that starts its relay.
+
+    The subscription is reserved for that relay, so no event is sent before the job starts.
+    """
     holder = new_id("rel")
     try:
         await scope.rows("UPDATE runs SET followed = true WHERE id = %s AND NOT followed", run_id)
@@ -65,7 +70,7 @@ async def unsubscribe(scope: Scope, socket: str, run_id: str) -> None:
 
 
 async def wake(platform: Platform, tenant: str, run_id: str) -> None:
-    """Start a relay for each resting subscription to a run that has changed."""
+    """Start a relay for each of a changed run's subscriptions that no relay holds."""
     scope = platform.database.tenant(tenant)
     await scope.rows("SELECT 1 FROM runs WHERE id = %s FOR SHARE", run_id)  # Waits for the commit.
     resting = f"SELECT socket FROM subscriptions WHERE run = %s AND {_FREE}"
@@ -102,7 +107,7 @@ class Lease:
         return due
 
     async def release(self) -> bool:
-        """True if another relay must go on from here."""
+        """Release the subscription, and return whether another relay must continue from here."""
         if await self._progress() == (False, True):
             await self.end()
             return False

@@ -1,4 +1,7 @@
-"""From a run's records to its spans. An effect's key says which agent's span it lies within."""
+"""Builds a run's spans from its stored records.
+
+An effect's key is its path in the run, which determines the span that encloses it.
+"""
 
 import sys
 from collections import defaultdict
@@ -15,15 +18,16 @@ from stepwell.service.tracing.records import Records
 from stepwell.service.tracing.spans import Link, Span, SpanEvent, Trace, span_id, trace_id
 from stepwell.store.database import Row
 
-# The events with which a strategy opens and closes work that has more within it.
+# The events that open and close a sub-agent's task, or a tool call that has effects inside it.
 _OPENERS = ("agent.started", "tool.called")
 _CLOSERS = ("agent.finished", "agent.failed", "tool.result")
-_BRIEFLY = timedelta(milliseconds=50)  # A shorter time in the queue is only the start itself.
+# A shorter wait is only start-up time, and gets no span.
+_SHORTEST_QUEUE_WAIT = timedelta(milliseconds=50)
 
 
 @dataclass(frozen=True)
 class Placed:
-    """A span, and the effects that lie within it: those after `first`, up to `last`."""
+    """A span, and the range of effect paths that it encloses: after `first`, up to `last`."""
 
     first: Path
     last: Path
@@ -43,7 +47,7 @@ class Builder:
     def trace(self) -> Trace:
         run, root = self._run, self._root()
         spans, around = [root, *self._queue(root)], [Placed((), (sys.maxsize,), root)]
-        for placed in sorted([*self._effects(), *self._nests()], key=lambda it: it.first):
+        for placed in sorted([*self._effects(), *self._enclosing_spans()], key=lambda it: it.first):
             while placed.first > around[-1].last:
                 around.pop()
             placed.span.parent = around[-1].span.id
@@ -58,9 +62,13 @@ class Builder:
             links = [Link(trace_id=theirs, span_id=span_id(source))]
         caller = Parent.parse(run["traceparent"])
         return self._span(
-            *("", "run", f"invoke_agent {run['agent'] or ''}".strip()),
-            *(run["created_at"], run["finished_at"]),
-            conventions.of_run(run) | (conventions.run_content(run) if self._content else {}),
+            part="",
+            type="run",
+            name=f"invoke_agent {run['agent'] or ''}".strip(),
+            start=run["created_at"],
+            end=run["finished_at"],
+            attributes=conventions.of_run(run)
+            | (conventions.run_content(run) if self._content else {}),
             error=run["error"] and run["error"]["code"],
             parent=caller and caller.span_id,
             links=links,
@@ -71,7 +79,7 @@ class Builder:
         if not started and self._run["epoch"]:
             return  # Its events have expired.
         end = started[0]["at"] if started else root.ended_at
-        if end is None or end - root.started_at > _BRIEFLY:
+        if end is None or end - root.started_at > _SHORTEST_QUEUE_WAIT:
             yield self._wait("queue", "queue", root, root.started_at, end)
 
     def _effects(self) -> Iterator[Placed]:
@@ -112,9 +120,12 @@ class Builder:
         outcome = call["outcome"] or {}
         attributes = self._tool(call["tool"], call["id"], outcome)
         return self._span(
-            *(call["key"], "tool", f"execute_tool {call['tool']}"),
-            *(call["claimed_at"] or self._run["now"], call["done_at"]),
-            attributes | {"gen_ai.agent.name": call["agent"]},
+            part=call["key"],
+            type="tool",
+            name=f"execute_tool {call['tool']}",
+            start=call["claimed_at"] or self._run["now"],
+            end=call["done_at"],
+            attributes=attributes | {"gen_ai.agent.name": call["agent"]},
             error="tool_error" if outcome.get("is_error") else None,
         )
 
@@ -129,8 +140,8 @@ class Builder:
         called = self._records.events["tool.called", call_id]
         return called[0]["data"] if called else {}
 
-    def _nests(self) -> Iterator[Placed]:
-        """Openers and closers pair up within a branch, as brackets do."""
+    def _enclosing_spans(self) -> Iterator[Placed]:
+        """Yield the spans that contain others. Their events pair up in a branch like brackets."""
         unclosed: dict[Path, list[Line]] = defaultdict(list)
         for line in (line for line in self._records.lines if line.kind == "event"):
             opened = unclosed[line.path[:-1]]
@@ -139,19 +150,23 @@ class Builder:
             elif line.span.get("name") in _CLOSERS and opened:
                 opener = opened.pop()
                 if line.n > self._run["copied"]:
-                    yield Placed(opener.path, line.path, self._nest(opener, line, _times(line)[1]))
+                    yield Placed(
+                        opener.path, line.path, self._enclosing_span(opener, line, _times(line)[1])
+                    )
         for branch, opened in unclosed.items():
             for line in opened:
                 cut = self._abandonment(line)
                 if not cut or cut.n > self._run["copied"]:
                     end = _times(cut)[1] if cut else self._run["finished_at"]
-                    yield Placed(line.path, (*branch, sys.maxsize), self._nest(line, None, end))
+                    yield Placed(
+                        line.path, (*branch, sys.maxsize), self._enclosing_span(line, None, end)
+                    )
 
     def _abandonment(self, line: Line) -> Line | None:
         abandons = (it for it in self._records.lines if it.kind == "abandon" and it.span)
         return next((it for it in abandons if line.key.startswith(it.span["name"])), None)
 
-    def _nest(self, opener: Line, closer: Line | None, end: datetime | None) -> Span:
+    def _enclosing_span(self, opener: Line, closer: Line | None, end: datetime | None) -> Span:
         times = max(_times(opener)[0], self._run["created_at"]), end
         error = "cut_short" if end and not closer else None
         if opener.span["name"] == "agent.started":
@@ -166,7 +181,10 @@ class Builder:
         return self._span(opener.key, "tool", name, *times, attributes, error=error)
 
     def _waits(self, placed: Placed) -> list[Span]:
-        """A call's span starts at its last claim, so it is stretched to take these in."""
+        """Return a tool call's waits for decisions and timers.
+
+        The call's span starts at its last claim, so it is extended backwards to include them.
+        """
         if (call := placed.span).type != "tool":
             return []
         waits = [

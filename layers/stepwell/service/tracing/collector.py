@@ -1,4 +1,4 @@
-"""Where traces go, and as what: stepwell.yaml's word first, and then the OTEL_ variables'."""
+"""The trace collector's settings, from stepwell.yaml or else from the OTEL_ variables."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -41,7 +41,11 @@ async def _url(settings: Tracing, secret: Lookup) -> str:
 
 
 async def _headers(settings: Tracing, secret: Lookup) -> dict[str, str]:
-    """The variables' headers are for the variables' endpoint, and go to no other."""
+    """Return the request headers.
+
+    Headers from OTEL_ variables may hold credentials, so they are sent only to an endpoint that
+    also comes from those variables.
+    """
     standard = ""
     if not settings.endpoint:
         standard = exporter_variable("HEADERS") or await secret("OTEL_EXPORTER_OTLP_HEADERS") or ""

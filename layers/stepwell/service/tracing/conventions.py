@@ -1,6 +1,7 @@
-"""Attributes, by OpenTelemetry's conventions for GenAI. Those that it lacks start `stepwell.`.
+"""Span attributes, named by OpenTelemetry's GenAI conventions or else starting `stepwell.`.
 
-What anyone said, error messages included, comes only from the functions named `…_content`.
+Messages, tool results and error messages come only from the functions whose names end in
+`_content`, so a trace without content never calls those.
 """
 
 import json
@@ -31,7 +32,11 @@ def of_agent(name: str | None) -> Attributes:
 
 
 def of_run(run: Row) -> Attributes:
-    """Its totals have names of our own, since backends add up `gen_ai.usage` over a trace."""
+    """Return a run's attributes.
+
+    Its totals do not use `gen_ai.usage`, because backends sum that over a trace and would count
+    them twice.
+    """
     shown = ("status", "retry_of", "fork_of", "cached_from", "input_tokens", "output_tokens", "usd")
     return {
         **of_agent(run["agent"]),

@@ -26,7 +26,7 @@ _RETRYABLE = (429, 502, 503, 504)
 
 
 class CollectorDown(Exception):
-    """It may take the same request later."""
+    """The collector failed, but may accept the same request later."""
 
 
 async def export(platform: Platform, job: ExportTraceJob) -> None:
@@ -54,14 +54,18 @@ async def _export(platform: Platform, job: ExportTraceJob) -> None:
 
 
 def is_sampled(run: Row, share: float) -> bool:
-    """A caller that has decided is followed, so that its trace is whole or absent."""
+    """Whether to export a run's trace.
+
+    A caller's `traceparent` decides if there is one, so that the caller's trace is either complete
+    or absent.
+    """
     if parent := Parent.parse(run["traceparent"]):
         return parent.sampled
     return int(trace_id(run["id"], None)[-14:], 16) < share * 16**14
 
 
 async def _send(collector: Collector, trace: Trace) -> None:
-    """An error is never quoted, since it may quote a header or the URL."""
+    """Post a trace. Errors are never quoted, because they may contain a header or the URL."""
     headers = collector.headers | {"content-type": "application/x-protobuf"}
     try:
         async with asyncio.timeout(SECONDS), httpx.AsyncClient(timeout=None) as client:

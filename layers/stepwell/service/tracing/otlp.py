@@ -1,6 +1,7 @@
-"""Spans as an OTLP `ExportTraceServiceRequest`. The numbers are its fields', which never change.
+"""Encodes spans as an OTLP `ExportTraceServiceRequest`, in protobuf's wire format.
 
-Writing these few messages takes less than protobuf's runtime would add to `upkeep`.
+The numbers below are OTLP's field numbers, which never change. Encoding these few messages here
+keeps the protobuf runtime out of the `upkeep` function.
 """
 
 import struct

@@ -1,4 +1,4 @@
-"""What is stored of a run that its trace is made from."""
+"""Reads the stored records from which a run's trace is built."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ _DECISIONS = "SELECT * FROM decisions WHERE run = %s ORDER BY id"
 class Records:
     run: Row
     lines: list[Line]
-    calls: list[Row]  # Those that are not in the journal yet.
+    calls: list[Row]  # The tool calls that are not in the journal yet.
     decisions: dict[str, list[Row]]  # By their calls' keys.
     events: dict[tuple[str, str | None], list[Row]]  # By their types and their calls' ids.
 
@@ -33,7 +33,8 @@ class Records:
     async def read(cls, scope: Scope, run_id: str) -> Self:
         if not (run := await scope.row(_RUN, run_id)):
             raise no_such_run(run_id)
-        calls = await scope.rows(_CALLS, run_id)  # First, so that none slips between the two.
+        # Read calls before the journal, so that a call which finishes in between is not missed.
+        calls = await scope.rows(_CALLS, run_id)
         lines = await read_journal(scope, run_id)
         journaled = {line.key for line in lines}
         calls = [call for call in calls if call["key"] not in journaled]

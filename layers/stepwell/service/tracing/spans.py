@@ -1,4 +1,4 @@
-"""A trace as callers see it. Its ids come from the run's, so every reading gives the same."""
+"""The trace that the API returns. Ids derive from the run's id, so they never change."""
 
 import hashlib
 from datetime import datetime
@@ -36,8 +36,8 @@ class Span(Attributed):
     name: str
     type: Literal["run", "agent", "model", "tool", "lookup", "wait"]
     started_at: datetime
-    ended_at: datetime | None  # None while it goes on.
-    error: str | None = None  # A code.
+    ended_at: datetime | None  # None while the span is in progress.
+    error: str | None = None  # An error code.
     events: list[SpanEvent] = []
     links: list[Link] = []
 
@@ -45,7 +45,7 @@ class Span(Attributed):
 class Trace(BaseModel):
     run: str
     trace_id: str
-    spans: list[Span]  # The run's comes first, and each other after its parent.
+    spans: list[Span]  # The run's span is first, and every other span follows its parent.
 
 
 def trace_id(run: str, traceparent: str | None) -> str:

@@ -1,1 +1,1 @@
-"""Runs that start unasked: from queue messages, events and schedules."""
+"""Starts runs from queue messages, events, S3 objects, webhooks and schedules."""

@@ -1,4 +1,7 @@
-"""A cause, such as a message or a tick, starts one run, whatever has changed when it recurs."""
+"""Makes each cause, such as a queue message or a schedule's tick, start exactly one run.
+
+A cause that is delivered again finds its first run, even if the project has changed since.
+"""
 
 import hashlib
 import json
@@ -32,7 +35,10 @@ class Cause:
 
 
 async def run_caused_by(platform: Platform, cause: Cause) -> str | None:
-    """Raises KeyUsed if the cause started a run that has since been deleted."""
+    """Return the id of the run that a cause started, or None if it has started none.
+
+    Raises KeyUsed if that run has since been deleted.
+    """
     everyone = platform.database.tenant(NOBODY)
     if not (row := await everyone.row("SELECT * FROM run_caused_by(%s)", cause.key)):
         if await everyone.value("SELECT is_cause_used(%s)", cause.key):
@@ -62,7 +68,8 @@ async def start_once(
             own_files=own_files,
         )
     except (Conflict, UniqueViolation):
-        if twin := await run_caused_by(platform, cause):  # Another worker has the same cause.
+        # Another worker may have started a run for the same cause.
+        if twin := await run_caused_by(platform, cause):
             return twin
         raise
     log.info("Run started", extra={"tenant": tenant, "run": run, "source": cause.source})

@@ -1,4 +1,4 @@
-"""A schedule is tried when it is written, so that a mistake does not wait for its first firing."""
+"""Checks a schedule when it is saved, so that a mistake shows before its first firing."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ from stepwell.service.triggers.ticks import request_for
 from stepwell.store.database import SHARED
 from stepwell.text import Json
 
-Strategies = Mapping[str, Json]  # Their definitions, by name.
+Strategies = Mapping[str, Json]  # Strategies' definitions, by name.
 
 
 def check_schedule(

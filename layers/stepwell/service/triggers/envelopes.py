@@ -1,4 +1,7 @@
-"""Takes a message out of its SNS, EventBridge and S3 envelopes. The innermost id names it."""
+"""Unwraps a queue message from its SNS, EventBridge and S3 envelopes.
+
+The innermost envelope's id identifies the message.
+"""
 
 import json
 import re
@@ -10,13 +13,13 @@ from stepwell.errors import RequestError
 from stepwell.text import Json, clean
 
 _MAX_ENVELOPES = 8
-# A key from EventBridge that holds one of these came as it is, so its + is no space.
+# An S3 key from EventBridge that matches this was not URL-encoded, so a + in it is not a space.
 _NEVER_ENCODED = re.compile(r"[^!-~]|%(?![0-9A-Fa-f]{2})")
 
 
 @dataclass(frozen=True)
 class Message:
-    """Its fields are the names that a trigger's templates may use."""
+    """An unwrapped message. Its fields are the variables of a trigger's templates."""
 
     id: str
     text: str
@@ -29,7 +32,7 @@ class Message:
 
 
 def unwrap(record: Json) -> list[Message]:
-    """What an SQS record holds: usually one message, and for S3 one for each object."""
+    """Return the messages in an SQS record: usually one, but one for each object of S3's."""
     fifo = record["eventSourceARN"].endswith(".fifo")
     attributes = record.get("messageAttributes") or {}
     outer = Message(
@@ -111,7 +114,11 @@ def _about_object(outer: Message, happening: str, detail: Json) -> Message:
 
 
 def content_of(text: str) -> Json:
-    """The message is left uncleaned, since any of its fields may be used to name a user."""
+    """Return the `text` and `message` fields for a body.
+
+    `message` is not cleaned, because any of its fields may name a user, and cleaning could turn
+    that name into another user's.
+    """
     text = text.removeprefix("\ufeff")
     try:
         parsed = json.loads(text, strict=False)

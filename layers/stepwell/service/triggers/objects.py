@@ -1,4 +1,4 @@
-"""An object that lands under a trigger's prefix becomes one background run, with it attached."""
+"""Starts a background run for each new S3 object under a trigger's prefix, with it attached."""
 
 import logging
 
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 async def receive(platform: Platform, name: str, trigger: Trigger, message: Message) -> None:
-    """The object is fetched by its run, so a file that cannot be read fails only that."""
+    """Start the object's run. The run fetches the file, so a bad file fails only that run."""
     s3 = message.s3
     if not (s3 and trigger.s3 and "Created" in s3["event"] and trigger.s3.takes(s3["uri"])):
         log.debug("Message ignored: it tells of no file to take", extra={"trigger": name})

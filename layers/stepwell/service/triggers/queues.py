@@ -1,4 +1,4 @@
-"""A queue's message becomes a run. What its trigger sets wins over what the message asks for."""
+"""Starts a run from a queue message. The trigger's settings override the message's fields."""
 
 import re
 
@@ -24,7 +24,10 @@ _LIKE_JSON = re.compile(r"""\s*\{\s*(["'“]|input\s*:)""")
 
 
 def trigger_of(config: ProjectConfig, queue_arn: str) -> str | None:
-    """The stack names a trigger's own queue DEPLOYMENT-trigger-NAME."""
+    """Return the name of the trigger that reads this queue, if any.
+
+    A trigger either names its queue, or has one that the stack calls DEPLOYMENT-trigger-NAME.
+    """
     for name, trigger in config.triggers.items():
         if trigger.queue == queue_arn:
             return name
@@ -36,7 +39,7 @@ def trigger_of(config: ProjectConfig, queue_arn: str) -> str | None:
 async def receive(
     platform: Platform, config: ProjectConfig, name: str | None, message: Message
 ) -> str:
-    """`name` is the trigger's, or None for the request queue. Returns the run's id."""
+    """Start a message's run, and return its id. `name` is None for the request queue."""
     cause = Cause(f"queue/{name or ''}", (message.id,))
     if earlier := await run_caused_by(platform, cause):
         return earlier
@@ -59,7 +62,11 @@ def _fields(trigger: Trigger | None, message: Message) -> Json:
 
 
 def _request_in(message: Message, trigger: Trigger | None) -> Json | None:
-    """Bare JSON on the request queue is taken for a request, so that a typo is not run as text."""
+    """Return the run request that a message holds, or None if the message is only input.
+
+    On the request queue, any JSON object counts as a request, so that a typo is refused and not run
+    as text.
+    """
     if message.s3 or (trigger and trigger.input):
         return None
     bare = not (trigger or message.sns or message.event)
@@ -84,6 +91,7 @@ def _described(message: Message) -> str:
 
 
 def mapped(trigger: Trigger | Hook, values: Json) -> Json:
+    """Return the request fields that a trigger's templates produce from `values`."""
     templates = {field: source for field in _MAPPED if (source := getattr(trigger, field))}
     fields: Json = {field: render(field, text, values).strip() for field, text in templates.items()}
     if trigger.context:

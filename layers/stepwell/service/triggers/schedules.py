@@ -1,4 +1,4 @@
-"""Stored schedules. The row is the truth: the host's timer only sends ticks that name it."""
+"""Stores schedules. The row is authoritative, and the host's timer only sends ticks for it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Stored:
 
     @property
     def tenant(self) -> str:
-        """Whose its runs are."""
+        """The tenant in which the schedule's runs start."""
         return (self.schedule.tenant or DEFAULT_TENANT) if self.owner == SHARED else self.owner
 
     @property
@@ -76,8 +76,14 @@ async def by_name(scope: Scope, cursor: str | None, limit: int) -> Page[Stored]:
 
 
 async def put(platform: Platform, owner: str, name: str, schedule: Schedule) -> Stored:
-    """Commits only once the host has the timer. Putting the same again moves no firing."""
-    if owner != SHARED:  # Those of stepwell.yaml are stored with the project's definitions anyway.
+    """Save a schedule.
+
+    The row commits only once the host has set the timer, and saving the same timetable again does
+    not move the next firing.
+    """
+    # A context from stepwell.yaml is already stored in the project's definitions, so it is not
+    # encrypted.
+    if owner != SHARED:
         context = await contexts.seal(platform.host, owner, schedule.context)
         schedule = schedule.model_copy(update={"context": context})
     async with platform.database.tenant(owner).transaction() as tx:
@@ -104,7 +110,7 @@ async def remove(platform: Platform, owner: str, name: str) -> None:
 
 
 async def sync(platform: Platform, wanted: Mapping[str, Schedule]) -> list[str]:
-    """Make these the project's schedules. Returns warnings."""
+    """Make the stored schedules match stepwell.yaml, and return warnings."""
     for row in await platform.database.tenant(SHARED).rows("SELECT name FROM schedules"):
         if row["name"] not in wanted:
             await remove(platform, SHARED, row["name"])

@@ -1,7 +1,7 @@
-"""A schedule's firing becomes at most one run, as its overlap policy allows.
+"""Starts at most one run for each firing of a schedule, as its overlap policy allows.
 
-There is no lock here. Firings that race see the same last run, so they choose the same session,
-and a session runs one run at a time.
+No lock is needed. Firings that race see the same last run, so they choose the same session, and a
+session executes one run at a time.
 """
 
 import logging
@@ -41,7 +41,10 @@ _RECENT = """
 
 
 async def on_tick(platform: Platform, tick: Json) -> None:
-    """A tick with no `version` was sent by hand, and fires even a schedule that is disabled."""
+    """Handle a timer's tick.
+
+    A tick without `version` was sent by hand, and fires even a disabled schedule.
+    """
     owner, name, time = _read_tick(tick)
     stored = await schedules.owned(platform.database.tenant(owner), name)
     if not stored and "version" not in tick:
@@ -70,9 +73,10 @@ async def run_now(platform: Platform, stored: Stored, idempotency_key: str | Non
 
 
 async def fire(platform: Platform, stored: Stored, cause: Cause, time: datetime) -> str:
-    """Raises Conflict if the policy is to skip, and there is a run to skip for."""
+    """Start a firing's run. Raises Conflict if the policy is `skip` and a run is in progress."""
     recent = await recent_runs(platform.database.tenant(stored.tenant), stored)
-    # Asked second, so that a twin's run is never among `recent` and mistaken for an overlap.
+    # This check comes second, so that a run which another worker started for the same cause is
+    # never mistaken for an overlap.
     if earlier := await run_caused_by(platform, cause):
         return earlier
     request = request_for(stored, time, recent)
@@ -86,7 +90,7 @@ async def fire(platform: Platform, stored: Stored, cause: Cause, time: datetime)
 
 
 async def recent_runs(scope: Scope, stored: Stored) -> list[Row]:
-    """Newest first: the last run, the last success, and all that have not ended."""
+    """Return the schedule's last run, last success and unfinished runs, newest first."""
     return await scope.rows(_RECENT, stored.source)
 
 
@@ -114,7 +118,7 @@ def _values(stored: Stored, time: datetime, recent: list[Row]) -> Mapping[str, A
 
 
 def _session(stored: Stored, recent: list[Row]) -> str:
-    """A fresh one, unless the run must wait its turn behind another."""
+    """Choose the run's session: a new one, unless the run must queue behind another."""
     if stored.schedule.overlap == "allow":
         return new_id("ses")
     if stored.schedule.overlap == "queue" and recent and recent[0]["going"]:

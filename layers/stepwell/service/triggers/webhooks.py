@@ -1,7 +1,8 @@
-"""A signed request starts at most one run. Its payload is data, and chooses only by a template.
+"""Starts at most one run for each signed webhook request.
 
-GitHub signs the body alone, so whoever has seen a delivery could send it again under a new id. A
-delivery is therefore a repeat if either its id or what was signed has been seen.
+The payload is untrusted, and affects the run's settings only through the hook's templates. GitHub
+signs only the body, so anyone who has seen a delivery could resend it under a new id. A delivery
+therefore counts as a duplicate if either its id or its signed content has been seen.
 """
 
 import hashlib
@@ -49,7 +50,8 @@ _SWEEP = """
         LIMIT 100 FOR UPDATE SKIP LOCKED
     )
 """
-# Far past a sender's retries. GitHub's signature has no time in it, so a copy is good for ever.
+# How long a delivery is remembered, which is far longer than any sender retries. GitHub's signature
+# has no timestamp, so its deliveries could be replayed for ever, and are never forgotten.
 _KEPT = {"standard": timedelta(days=90), "github": None}
 
 
@@ -60,7 +62,7 @@ class Reception(BaseModel):
 
 @dataclass(frozen=True)
 class Arrival:
-    """Its fields are the names that a hook's templates may use."""
+    """A received webhook. Its fields are the variables of a hook's templates."""
 
     id: str
     event: str
@@ -98,13 +100,14 @@ async def _verify(host: SecretStore, hook: Hook, headers: Mapping[str, str], bod
             check_github(secret, headers, body)
         else:
             check_standard(keys_in(secret), headers, body, time.time())
-    except ProjectError as error:  # The sender is a stranger so far, and may try again.
+    # The sender is not authenticated, so it gets no details. A 503 lets it retry.
+    except ProjectError as error:
         log.error("A hook can't use the secret %s: %s", hook.secret, error.message)
         raise Unavailable("This hook's secret is missing or malformed. See the log.") from None
 
 
 def _read(hook: Hook, headers: Mapping[str, str], body: bytes) -> tuple[Arrival, str]:
-    """Also gives a name for the delivery that its signature vouches for."""
+    """Parse a request, and also return an identifier that its signature covers."""
     content = content_of(_text(body))
     if hook.signature == "github":
         digest = hashlib.sha256(body).hexdigest()
@@ -116,7 +119,7 @@ def _read(hook: Hook, headers: Mapping[str, str], body: bytes) -> tuple[Arrival,
 
 
 def _text(body: bytes) -> str:
-    """A form is known by its body, since the content type is not signed."""
+    """Return the payload. A form is detected from the body, as the content type is not signed."""
     try:
         text = body.decode("utf-8-sig")
         if text.startswith("payload="):
@@ -145,7 +148,7 @@ async def _start(
     reply_to = reply_url(config, fields.pop("reply_to", None))
     request, shared = run_request(fields), platform.database.tenant(SHARED)
     await shared.rows(_SWEEP, keys[0])
-    # Requests that race, with one id or with one body, come away with the same cause.
+    # Concurrent requests with the same id or the same body all get the same cause.
     cause = _cause(name, await shared.value(_NOTE, *keys, _KEPT[hook.signature]))
     run = await run_caused_by(platform, cause)
     run = run or await start_once(platform, cause, tenant, request, reply_to)

@@ -47,7 +47,7 @@ class Wire(ABC):
         return bool(self.body.get("stream"))
 
     def refusal(self) -> Fail | None:
-        """The error that the provider would answer with, if any."""
+        """Return the error that the provider would answer this request with, if any."""
         try:
             self.request.translated = self.translate()
             why = next(self.complaints(), None) or complaint(self.request)
@@ -58,7 +58,7 @@ class Wire(ABC):
         return Fail(400, message=why) if isinstance(why, str) else why
 
     def addressed(self, turn: Say) -> Say:
-        """The turn, with an id and the offered name on each call."""
+        """Return the turn with each call given an id, and its tool's name as it was offered."""
         calls = [
             replace(
                 call,
@@ -78,7 +78,7 @@ class Wire(ABC):
 
     @abstractmethod
     def complaints(self) -> Iterator[str | Fail]:
-        """What this provider refuses, beyond what all of them do. A string is a 400."""
+        """Yield the errors that are particular to this provider. A string stands for a 400."""
 
     @abstractmethod
     def error(self, failure: Fail) -> Json: ...

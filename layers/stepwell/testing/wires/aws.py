@@ -15,7 +15,8 @@ from stepwell.testing.turns import Fail
 from stepwell.testing.wire import ModelRequest
 from stepwell.text import Json
 
-KEY = "scripted"  # A request with this access key id must be signed with this as its secret key.
+# A request that has this access key id must also use this value as its secret key.
+KEY = "scripted"
 _SIGNED = re.compile(
     r"AWS4-HMAC-SHA256 Credential=(?P<key>[^/]+)/(?P<scope>\d{8}/[a-z0-9-]+/bedrock/aws4_request),"
     r" ?SignedHeaders=(?P<names>[^,]+), ?Signature=(?P<signature>[0-9a-f]{64})"

@@ -20,8 +20,15 @@ from stepwell.text import Json
 
 MAX_CACHE_MARKERS = 4
 _OPENAI_PARAMETERS = (
-    *("max_completion_tokens", "reasoning_effort", "response_format", "stream_options", "stop"),
-    *("seed", "presence_penalty", "frequency_penalty", "parallel_tool_calls"),
+    "max_completion_tokens",
+    "reasoning_effort",
+    "response_format",
+    "stream_options",
+    "stop",
+    "seed",
+    "presence_penalty",
+    "frequency_penalty",
+    "parallel_tool_calls",
 )
 _STOP_REASONS = {
     "stop": "end_turn",

@@ -20,8 +20,16 @@ from stepwell.testing.wires import (
 from stepwell.text import Json
 
 _CHAT_PARAMETERS = (
-    *("messages", "max_tokens", "max_completion_tokens", "response_format", "reasoning_effort"),
-    *("stop", "seed", "n", "logit_bias", "verbosity"),
+    "messages",
+    "max_tokens",
+    "max_completion_tokens",
+    "response_format",
+    "reasoning_effort",
+    "stop",
+    "seed",
+    "n",
+    "logit_bias",
+    "verbosity",
 )
 _INCOMPLETE = {"length": "max_output_tokens"}
 # The id of an item that followed reasoning holds the id of that reasoning.

@@ -1,7 +1,8 @@
 -- An item changes only while its batch's row is locked, and the batch's counts change with it.
 
--- Unlike a row's lock alone, this also makes a job wait for a batch that has yet to commit, whose
--- maker holds the advisory lock. Whoever holds the row never asks for that, or they could deadlock.
+-- Locks a batch's row. If the row is not visible yet, this first waits for the advisory lock that
+-- the batch's creator holds until it commits. A transaction that holds the row never takes the
+-- advisory lock, since that could deadlock.
 CREATE OR REPLACE FUNCTION lock_batch(p_batch text) RETURNS SETOF batches LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM batches WHERE id = p_batch) THEN
@@ -10,7 +11,8 @@ BEGIN
     RETURN QUERY SELECT * FROM batches WHERE id = p_batch FOR NO KEY UPDATE;
 END $$;
 
--- Returns whether a job must be sent. A batch that no job has looked at for long has lost its own.
+-- Marks a batch as having work, and returns whether the caller must enqueue a job. If no job has
+-- looked at the batch for a minute, its job is taken to be lost.
 CREATE OR REPLACE FUNCTION wake_batch(p_batch text) RETURNS boolean LANGUAGE sql AS $$
     UPDATE batches SET
         wakes = wakes + 1,
@@ -19,8 +21,8 @@ CREATE OR REPLACE FUNCTION wake_batch(p_batch text) RETURNS boolean LANGUAGE sql
     WHERE id = p_batch RETURNING woken_at = now()
 $$;
 
--- Called in the transaction that makes the run, so an item never has two at once. p_previous is the
--- run that the caller saw on the item, which must not have had another since.
+-- Gives an item a run. It is called in the transaction that creates the run, so an item never has
+-- two runs at once. The claim fails unless the item's run is still p_previous.
 CREATE OR REPLACE FUNCTION claim_item(p_batch text, p_n integer, p_run text, p_previous text)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -41,7 +43,7 @@ BEGIN
     RETURN true;
 END $$;
 
--- For an item whose run could not be started.
+-- Marks an item as failed because its run could not be started.
 CREATE OR REPLACE FUNCTION refuse_item(p_batch text, p_n integer, p_error json)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -51,7 +53,7 @@ BEGIN
     UPDATE batches SET failed = failed + FOUND::integer WHERE id = p_batch;
 END $$;
 
--- Takes the outcome of an item's run, unless that has been done. A NULL run is one that was erased.
+-- Copies a run's outcome to its item, at most once. p_run is NULL if the run was erased.
 CREATE OR REPLACE FUNCTION settle_item(p_batch text, p_n integer, p_run text)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -76,7 +78,9 @@ BEGIN
     ELSIF r.error ->> 'code' = 'strategy_changed'
         AND r.revision > (SELECT revision FROM runs WHERE id = r.retry_of)
     THEN
-        i.status := 'pending';  -- Its journal does not fit newer definitions, so it takes its own.
+        -- The journal does not fit the newer definitions, so the item is retried with its original
+        -- ones.
+        i.status := 'pending';
     ELSIF r.status = 'cancelled' THEN
         i.error := json_build_object('code', 'cancelled', 'message', 'Its run was cancelled.');
     ELSIF r.partial THEN
@@ -110,7 +114,8 @@ BEGIN
     WHERE id = p_batch;
 END $$;
 
--- For the sweep, which serves every tenant. One at a time, since all its items go with it.
+-- Finds the oldest finished batch of any tenant, for the retention sweep. It returns only one,
+-- because deleting a batch deletes all of its items.
 CREATE OR REPLACE FUNCTION oldest_batches(p_limit integer)
 RETURNS TABLE (tenant text, key text, since timestamptz)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$

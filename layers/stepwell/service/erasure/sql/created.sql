@@ -1,4 +1,5 @@
--- The one exception to definitions only appending. It returns how many versions it deleted.
+-- Deletes versions of the tools that a user's runs created, and returns how many. Outside of
+-- erasure, definitions are append-only.
 CREATE OR REPLACE FUNCTION erase_created_tools(p_user text, p_limit integer) RETURNS integer
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -17,7 +18,7 @@ BEGIN
     )
     SELECT coalesce(array_agg(name), '{}') INTO names FROM erased;
 
-    -- Of a tool that nobody else wrote a version of, not even the name stays.
+    -- If nobody else wrote a version of a tool, remove every record of its name too.
     WITH gone AS (
         SELECT unnest(names) AS name EXCEPT
         SELECT name FROM definitions WHERE tenant = own AND kind = 'tool' AND body IS NOT NULL
@@ -26,9 +27,10 @@ BEGIN
         WHERE tenant = own AND kind = 'tool' AND name IN (SELECT name FROM gone)
     )
     DELETE FROM tool_usage WHERE tenant = own AND tool IN (SELECT name FROM gone);
-    DELETE FROM tool_vectors WHERE tenant = own;  -- Nothing says whose each is. They are made again.
+    -- Vectors record no author, so all are deleted. They are recomputed.
+    DELETE FROM tool_vectors WHERE tenant = own;
 
-    -- Workers cache a revision for good, so new runs need a new one.
+    -- Workers cache each revision for ever, so new runs need a new revision.
     latest := nextval('revisions');
     INSERT INTO definitions (kind, name, version, revision) VALUES ('erasure', '', latest, latest);
     RETURN cardinality(names);

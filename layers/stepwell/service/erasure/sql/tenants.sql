@@ -1,6 +1,6 @@
--- These are for an owner, who has every tenant, so they see past row-level security.
+-- These functions serve an owner, who may see every tenant, so they bypass row-level security.
 
--- The first tenant after this name that holds anything. An owner's key is no tenant's.
+-- Returns the first tenant after this name that holds any data. Owners' keys do not count.
 CREATE OR REPLACE FUNCTION next_tenant(p_after text) RETURNS text
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
     SELECT least(
@@ -30,7 +30,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
     FROM (SELECT name FROM found WHERE name <> '*' LIMIT p_limit) page ORDER BY page.name
 $$;
 
--- Deletes what otherwise only appends, and returns how many versions that was.
+-- Deletes the tenant's definitions, which are otherwise append-only, and returns how many.
 CREATE OR REPLACE FUNCTION erase_definitions() RETURNS integer
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
@@ -43,7 +43,7 @@ BEGIN
     DELETE FROM definitions WHERE tenant = own AND kind <> 'erasure';
     GET DIAGNOSTICS versions = ROW_COUNT;
     IF versions > 0 THEN
-        -- Workers cache a revision for good, so whoever takes this name next needs a new one.
+        -- Workers cache each revision for ever, so a later tenant of this name needs a new one.
         latest := nextval('revisions');
         INSERT INTO definitions (kind, name, version, revision) VALUES ('erasure', '', latest, latest);
     END IF;

@@ -1,4 +1,5 @@
--- A connection's id is what names the tenant, so these see past row-level security.
+-- These functions bypass row-level security, because a connection's tenant is not known until its
+-- row has been read.
 
 CREATE OR REPLACE FUNCTION find_socket(p_id text) RETURNS TABLE (caller json, seal bytea)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -19,7 +20,8 @@ LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
     )
 $$;
 
--- An owner's are in many tenants. The lock makes the count hold until the caller commits.
+-- Counts a socket's other subscriptions, which for an owner may be in many tenants. The lock keeps
+-- the count true until the caller commits.
 CREATE OR REPLACE FUNCTION other_subscriptions(p_socket text, p_run text) RETURNS bigint
 LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
     SELECT FROM sockets WHERE id = p_socket FOR NO KEY UPDATE;

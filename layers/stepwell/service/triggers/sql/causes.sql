@@ -1,4 +1,4 @@
--- These see past row-level security, and return no more than ids.
+-- These functions bypass row-level security, and return nothing but ids.
 
 CREATE OR REPLACE FUNCTION run_caused_by(p_key text) RETURNS TABLE (tenant text, run text)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
