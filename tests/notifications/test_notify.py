@@ -9,7 +9,7 @@ from stepwell.client import AsyncClient
 from stepwell.errors import ProjectError, StepwellError
 from stepwell.host import NoticeRefused
 from stepwell.project.load import load_project
-from stepwell.service.on_finish import notify_ending
+from stepwell.runs.outbox import notify_ending
 from stepwell.testing import Call, Fail, Say, harness
 from stepwell_functions.aws.notices import post_to_slack
 from stepwell_infra.local.server import serve
@@ -54,7 +54,7 @@ async def test_decisions_results_failures_and_batches_reach_their_channels(tmp_p
             f"\n\nSum: {{{{ 2 }}}}\n\n<{url}/#/runs/{run.id}>\n"
         )
         [row] = sql(app.database_url, "SELECT * FROM runs WHERE id = %s", run.id)
-        await notify_ending(app.host.runtime, app.host.runtime.database.tenant("default"), row)
+        await notify_ending(app.host.runtime, row | {"has_destinations": True})
 
         app.model.script(Fail(400, message="No such model"))
         failed = await app.run("Fail")

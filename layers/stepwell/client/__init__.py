@@ -7,8 +7,9 @@
 from stepwell.client.clients import AsyncClient, Client
 from stepwell.client.events import Event
 from stepwell.client.resources.attachments import File
-from stepwell.client.resources.runs import FINAL, Decision, Run
+from stepwell.client.resources.runs import Decision, Run
 from stepwell.client.results import Result
+from stepwell.event_types import FINAL
 from stepwell.text import Json
 
 __all__ = ["FINAL", "AsyncClient", "Client", "Decision", "Event", "File", "Json", "Result", "Run"]

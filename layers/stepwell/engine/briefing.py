@@ -22,6 +22,7 @@ from stepwell.memory.turns import Note, Turn, paragraphs
 from stepwell.models.embeddings import embed
 from stepwell.models.messages import Message, ToolMessage
 from stepwell.project.config import Agent
+from stepwell.project.naming import is_internal_strategy
 from stepwell.store.database import Scope
 from stepwell.text import Json
 
@@ -157,7 +158,7 @@ def _key(note: Note, item: Json) -> Key:
 async def recalled(run: Run, task: Task) -> list[Note]:
     """The task's note in the briefing."""
     memory = task.agent.memory
-    if not memory or not memory.recall or task.strategy.startswith("_"):
+    if not memory or not memory.recall or is_internal_strategy(task.strategy):
         return []
     found = await run.look_up(task, recall_facts, query=task.input, limit=memory.recall)
     if not any(found.values()):

@@ -21,6 +21,7 @@ from stepwell.limits.usage import WHOLE_RUN
 from stepwell.memory.turns import Note, Turn
 from stepwell.models.prompt.prefixes import PrefixCache
 from stepwell.project.config import Agent, Limits, StrategyChoice
+from stepwell.project.naming import is_internal_strategy
 from stepwell.runs.platform import Platform
 from stepwell.runs.request import Supplied
 from stepwell.runs.validation import overridden
@@ -160,7 +161,7 @@ def _task(agent: Agent, choice: StrategyChoice, supplied: Supplied, row: Row) ->
 def _solver(
     nest: StrategyStarter, agent: Agent, choice: StrategyChoice, chore: bool
 ) -> Callable[[Run, Task, StrategyChoice], Work]:
-    if agent.cache and not choice.name.startswith("_"):
+    if agent.cache and not is_internal_strategy(choice.name):
         return partial(reuse_or_solve, nest)
     return nest.solve if chore else nest.assign
 

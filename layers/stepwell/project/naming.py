@@ -91,7 +91,7 @@ class Known:
         if schema_problems(_CHOICE, value):  # The value matches another member of a union.
             return
         name, place = value if isinstance(value, str) else value["name"], key_path(path)
-        public = [it for it in self.strategies if not it.startswith("_")]
+        public = [it for it in self.strategies if not is_internal_strategy(it)]
         if name not in public:
             yield f"{place}: no strategy is named {name[:200]!r}. {nearest(name[:200], public)}"
             return
@@ -130,3 +130,8 @@ def _marked(schema: Any, value: Any, defs: Schema, path: Path) -> Iterator[tuple
         for key, item in value.items():
             part = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
             yield from _marked(part, item, defs, (*path, key))
+
+
+def is_internal_strategy(name: str) -> bool:
+    """Whether only Stepwell itself may start this strategy, such as `_summarise`."""
+    return name.startswith("_")

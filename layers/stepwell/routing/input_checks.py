@@ -16,28 +16,18 @@ from stepwell.jobs import Ticket
 from stepwell.project.sections.agent import GuardrailChoice
 from stepwell.routing.router import choose, routing_input
 from stepwell.routing.semantic import route_by_meaning
-from stepwell.runs import lifecycle
+from stepwell.runs import lifecycle, preparation
 from stepwell.runs.platform import Platform
-from stepwell.store.database import Row, as_json
+from stepwell.runs.row import RunRow
+from stepwell.store.database import as_json
 from stepwell.store.definitions import Revision
 from stepwell.text import Json
-
-_BEGIN = """
-    SELECT * FROM runs WHERE id = %s AND epoch = %s AND status = 'running'
-        AND unscreened IS NOT NULL
-"""
-# Keeps the watchdog off while guardrails are waited for.
-_EXTEND = """
-    UPDATE runs SET due_at = greatest(due_at, now() + make_interval(secs => %s))
-    WHERE id = %s AND status = 'running'
-"""
-_PASS = "UPDATE runs SET input = %s, supplied = %s, unscreened = NULL WHERE id = %s"
 
 
 async def prepare(platform: Platform, ticket: Ticket) -> None:
     """All that `route` leaves to `step`: the input's guardrails, and the choice of an agent."""
     scope = platform.database.tenant(ticket["tenant"])
-    if not (run := await scope.row(_BEGIN, ticket["run"], ticket["epoch"])):
+    if not (run := await preparation.unscreened_run(scope, ticket)):
         await route_by_meaning(platform, ticket)
         return
     revision = await platform.definitions.at(ticket["tenant"], run["revision"])
@@ -49,7 +39,7 @@ class _Screening:
     platform: Platform
     ticket: Ticket
     revision: Revision
-    run: Row
+    run: RunRow
     rewrites: list[Json] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -58,7 +48,7 @@ class _Screening:
 
     async def complete(self) -> None:
         try:
-            sent = await self._request(self._projects, self.run["unscreened"])
+            sent = await self._request(self._projects, self.run["unscreened"] or {})
             if agent := self.run["agent"] or await self._route(sent["input"]):
                 await self._commit(await self._request(self._own(agent), sent))
         except Stopped as stop:
@@ -77,8 +67,10 @@ class _Screening:
         del self.rewrites[noted:]
         if await choose(self.platform, self.ticket, self.run | {"input": text}):
             await route_by_meaning(self.platform, self.ticket, text)
-        self.run = await self._scope.row(_BEGIN, self.run["id"], self.ticket["epoch"]) or {}
-        return self.run.get("agent")
+        if not (run := await preparation.unscreened_run(self._scope, self.ticket)):
+            return None
+        self.run = run
+        return run["agent"]
 
     async def _for_router(self, choice: GuardrailChoice, text: str) -> str:
         """An agent's block ends only its own runs. But the router must then do without the text."""
@@ -122,7 +114,7 @@ class _Screening:
         if not (choices and text):
             return text
         seconds = sum(it.timeout for it in choices) + self.platform.settings.grace_seconds
-        await self._scope.rows(_EXTEND, seconds, self.run["id"])
+        await preparation.extend_lease(self._scope, self.run["id"], seconds)
         check = check_for(self.revision, self.run["id"], self.run, text, "input")
         return await apply(self.platform, choices, check, self._note)
 
@@ -141,6 +133,6 @@ class _Screening:
                 await lifecycle.finish(self.platform, tx, id, lifecycle.Ending.failure(outcome))
                 return
             text = outcome["input"] if outcome["input"].strip() else WITHHELD
-            await tx.rows(_PASS, text, as_json(outcome["supplied"]), id)
+            await preparation.accept_input(tx, id, input=text, supplied=outcome["supplied"])
             for data in self.rewrites:
                 await tx.rows("SELECT emit(%s, 'guardrail.rewrote', %s)", id, as_json(data))

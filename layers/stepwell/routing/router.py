@@ -3,34 +3,24 @@
 `route` settles what it can by words. It can reach no model, so it leaves the rest to `step`.
 """
 
-from dataclasses import asdict
-
 from stepwell.errors import RequestError
 from stepwell.jobs import Ticket
 from stepwell.memory.attachments.intake import drop_uploads, read_all
 from stepwell.memory.sessions import as_text
-from stepwell.runs import lifecycle
+from stepwell.runs import lifecycle, preparation
 from stepwell.runs.agent_match import MAX_CHARACTERS, Choice, RoutingInput, Turn
 from stepwell.runs.lifecycle import Ending
 from stepwell.runs.platform import Platform
+from stepwell.runs.row import RunRow, read_run
 from stepwell.runs.validation import agent_required
-from stepwell.store.database import Row, Scope, as_json
+from stepwell.store.database import Row, Scope
 from stepwell.store.definitions import Revision
-
-_TURNS = """
-    SELECT coalesce(handed_to, agent) AS agent, input, output,
-        handed_to IS NOT NULL OR status = 'waiting' AS expects_reply
-    FROM runs
-    WHERE user_id = %s AND session = %s AND agent IS NOT NULL
-        AND (turn IS NOT NULL OR status = 'waiting')
-    ORDER BY created_at DESC LIMIT 3
-"""
 
 
 async def route(platform: Platform, ticket: Ticket) -> bool:
     """Returns whether the choice, or the checking of the input, is left to `step`."""
     scope = platform.database.tenant(ticket["tenant"])
-    if not (run := await scope.row("SELECT * FROM runs WHERE id = %s", ticket["run"])):
+    if not (run := await read_run(scope, ticket["run"])):
         return False
     if run["unread"]:
         await read_attachments(platform, ticket)
@@ -39,7 +29,7 @@ async def route(platform: Platform, ticket: Ticket) -> bool:
     return not run["agent"] and await choose(platform, ticket, run)
 
 
-async def choose(platform: Platform, ticket: Ticket, run: Row) -> bool:
+async def choose(platform: Platform, ticket: Ticket, run: RunRow) -> bool:
     """Returns whether it takes more than words."""
     scope = platform.database.tenant(ticket["tenant"])
     revision = await platform.definitions.at(ticket["tenant"], run["revision"])
@@ -53,8 +43,8 @@ async def choose(platform: Platform, ticket: Ticket, run: Row) -> bool:
     return False
 
 
-async def routing_input(scope: Scope, run: Row, revision: Revision) -> RoutingInput:
-    turns = [_turn(row) for row in await scope.rows(_TURNS, run["user_id"], run["session"])]
+async def routing_input(scope: Scope, run: RunRow, revision: Revision) -> RoutingInput:
+    turns = [_turn(row) for row in await preparation.recent_turns(scope, run)]
     revision = revision.limited_to(run["agents"])
     default = revision.config.default_agent
     return RoutingInput(_ends(run["input"]), revision.agents, default, turns[::-1])
@@ -64,8 +54,7 @@ async def assign(scope: Scope, ticket: Ticket, choice: Choice) -> None:
     async with scope.transaction() as tx:
         run = await lifecycle.lock(tx, ticket["run"])
         if not run["agent"] and lifecycle.is_current(run, ticket):
-            await tx.rows("UPDATE runs SET agent = %s WHERE id = %s", choice.agent, run["id"])
-            await tx.rows("SELECT emit(%s, 'run.routed', %s)", run["id"], as_json(asdict(choice)))
+            await preparation.set_agent(tx, run["id"], choice)
 
 
 async def _refuse(platform: Platform, ticket: Ticket, revision: Revision) -> None:
@@ -99,8 +88,8 @@ async def read_attachments(platform: Platform, ticket: Ticket) -> None:
         run = await lifecycle.lock(tx, ticket["run"])
         if not run["unread"] or not lifecycle.is_current(run, ticket):
             return
-        await tx.rows("UPDATE runs SET unread = false WHERE id = %s", run["id"])
+        await preparation.mark_attachments_read(tx, run["id"])
         if refusal:
             await lifecycle.finish(platform, tx, run["id"], Ending.failure(refusal))
     if not run["batch"]:  # It keeps them for another run of the item, until one succeeds.
-        await drop_uploads(platform.host, scope, run)
+        await drop_uploads(platform.host, scope, dict(run))

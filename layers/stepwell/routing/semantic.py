@@ -19,10 +19,12 @@ from stepwell.models.request import Request
 from stepwell.models.vectors import Vector
 from stepwell.project.config import Model, unless_none
 from stepwell.routing.router import assign, routing_input
+from stepwell.runs import preparation
 from stepwell.runs.agent_match import Choice, RoutingInput
 from stepwell.runs.deferral import Deferral, defer_unrouted, wait_out
 from stepwell.runs.platform import Platform
-from stepwell.store.database import Row, Scope, as_json
+from stepwell.runs.row import RunRow, read_run
+from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision
 from stepwell.store.prompts import pinned
 from stepwell.text import parse_json
@@ -34,21 +36,15 @@ _REASON_CHARACTERS = 300
 _CACHED_VECTORS = 2000
 _vectors: dict[tuple[str, str], Vector] = {}  # Of descriptions, by model and text.
 
-# Keeps the watchdog off while the models are waited for.
-_BEGIN = """
-    UPDATE runs SET due_at = now() + make_interval(secs => %s)
-    WHERE id = %s AND epoch = %s AND status = 'running' AND agent IS NULL RETURNING *
-"""
-
 
 async def route_by_meaning(platform: Platform, ticket: Ticket, input: str | None = None) -> None:
     """`input` stands for the run's own, while guardrails still hold that back."""
     scope = platform.database.tenant(ticket["tenant"])
-    if not (number := await scope.value("SELECT revision FROM runs WHERE id = %s", ticket["run"])):
+    if not (stored := await read_run(scope, ticket["run"])):
         return
-    revision = await platform.definitions.at(ticket["tenant"], number)
+    revision = await platform.definitions.at(ticket["tenant"], stored["revision"])
     lease = 2 * revision.config.routing.seconds + platform.settings.grace_seconds
-    if run := await scope.row(_BEGIN, lease, ticket["run"], ticket["epoch"]):
+    if run := await preparation.lease_for_routing(scope, ticket, lease):
         matter = await routing_input(scope, run | {"input": input or run["input"]}, revision)
         hearing = _SemanticRouter(platform, scope, revision, run, matter)
         try:
@@ -69,7 +65,7 @@ class _SemanticRouter:
     platform: Platform
     scope: Scope
     revision: Revision
-    run: Row
+    run: RunRow
     matter: RoutingInput
 
     async def choose(self) -> Choice:
@@ -146,8 +142,7 @@ class _SemanticRouter:
         )
         variables = {"agents": matter.candidates, "last": matter.last, "input": matter.input}
         text = prompts.render("route_choice", {**variables, "turns": [*map(vars, matter.turns)]})
-        sql = "UPDATE runs SET prompts = prompts || %s::jsonb WHERE id = %s"
-        await self.scope.rows(sql, as_json(prompts.used), self.run["id"])
+        await preparation.record_prompts(self.scope, self.run["id"], prompts.used)
         return text
 
 

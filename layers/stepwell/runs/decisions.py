@@ -1,16 +1,26 @@
 """Calls that wait, for a person or a time. A decision binds to one call, and is settled once."""
 
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from stepwell.errors import Conflict, NotFound, RequestError, ToolError
+from stepwell.event_types import (
+    DECISION_REQUESTED,
+    DECISION_SETTLED,
+    TOOL_SLEEPING,
+    DecisionRequested,
+    DecisionSettled,
+    ToolSleeping,
+)
 from stepwell.jobs import ExpireJob
 from stepwell.project.schemas import schema_problems
 from stepwell.runs import lifecycle
+from stepwell.runs.events import emit
 from stepwell.runs.outbox import announce_decision, notify_decision
 from stepwell.runs.platform import Platform
+from stepwell.runs.row import RunRow
 from stepwell.runs.views import DecisionView, RunView, get_run
 from stepwell.store import audit
 from stepwell.store.database import Row, Scope, as_json
@@ -49,17 +59,23 @@ async def request(platform: Platform, claim: Claim, question: Question) -> None:
         row = await tx.row(
             """INSERT INTO decisions
                    (run, key, call, tool, id, kind, arguments, details, expires_at)
-               SELECT run, key, id, tool, %s, %s, %s, %s, now() + %s
-               FROM calls WHERE run = %s AND key = %s RETURNING *, has_destinations()""",
-            *(new_id("dec"), question.kind),
-            *(as_json(question.arguments), as_json(pause.details if pause else {})),
-            *(timedelta(seconds=question.seconds), claim.run, claim.key),
+               SELECT run, key, id, tool, %(id)s, %(kind)s, %(arguments)s, %(details)s,
+                   now() + %(wait)s
+               FROM calls WHERE run = %(run)s AND key = %(key)s RETURNING *, has_destinations()""",
+            id=new_id("dec"),
+            kind=question.kind,
+            arguments=as_json(question.arguments),
+            details=as_json(pause.details if pause else {}),
+            wait=timedelta(seconds=question.seconds),
+            run=claim.run,
+            key=claim.key,
         )
         shown = DecisionView.model_validate(row).model_dump(mode="json")
-        await tx.rows("SELECT emit(%s, 'decision.requested', %s)", claim.run, as_json(shown))
+        await emit(tx, claim.run, DECISION_REQUESTED, cast(DecisionRequested, shown))
         await _set_timer(platform, claim.tenant, claim.run, question.seconds)
         if row and row["has_destinations"]:
-            await announce_decision(platform.host, tx, view := DecisionView.model_validate(row))
+            view = DecisionView.model_validate(row)
+            await announce_decision(platform.host, tx, view)
             await notify_decision(platform, tx, view)
 
 
@@ -69,12 +85,16 @@ async def sleep(platform: Platform, claim: Claim, timer: Timer) -> None:
             return
         verdict = {"kind": "timer", "status": "approved", "arguments": timer.arguments}
         call = await tx.row(
-            """UPDATE calls SET wake_at = now() + %s, verdict = %s, slept_at_claim = claim
-               WHERE run = %s AND key = %s
+            """UPDATE calls SET wake_at = now() + %(wait)s, verdict = %(verdict)s,
+                   slept_at_claim = claim
+               WHERE run = %(run)s AND key = %(key)s
                RETURNING id, tool, to_json(wake_at) AS until""",
-            *(timedelta(seconds=timer.seconds), as_json(verdict), claim.run, claim.key),
+            wait=timedelta(seconds=timer.seconds),
+            verdict=as_json(verdict),
+            run=claim.run,
+            key=claim.key,
         )
-        await tx.rows("SELECT emit(%s, 'tool.sleeping', %s)", claim.run, as_json(call))
+        await emit(tx, claim.run, TOOL_SLEEPING, cast(ToolSleeping, call))
         await _set_timer(platform, claim.tenant, claim.run, timer.seconds)
 
 
@@ -100,7 +120,7 @@ async def decide(
 async def expire(platform: Platform, tenant: str, run_id: str) -> None:
     """Deny the run's overdue decisions, and wake its calls that have slept long enough."""
     async with platform.database.tenant(tenant).transaction() as tx:
-        run = await tx.row("SELECT * FROM lock_run(%s)", run_id)
+        run = cast(RunRow | None, await tx.row("SELECT * FROM lock_run(%s)", run_id))
         overdue = await tx.rows(f"{_SELECT} AND status = 'pending' AND expires_at <= now()", run_id)
         for row in overdue:
             await _settle(tx, row, "expired", {})
@@ -134,9 +154,13 @@ async def _set_aside(tx: Scope, claim: Claim, paused: dict[str, Any] | None) -> 
     await lifecycle.lock(tx, claim.run)
     return bool(
         await tx.row(
-            """UPDATE calls SET state = 'waiting', attempts = 0, paused = %s
-               WHERE run = %s AND key = %s AND claim = %s AND state = 'claimed' RETURNING key""",
-            *(as_json(paused), claim.run, claim.key, claim.claim),
+            """UPDATE calls SET state = 'waiting', attempts = 0, paused = %(paused)s
+               WHERE run = %(run)s AND key = %(key)s AND claim = %(claim)s AND state = 'claimed'
+               RETURNING key""",
+            paused=as_json(paused),
+            run=claim.run,
+            key=claim.key,
+            claim=claim.claim,
         )
     )
 
@@ -189,14 +213,14 @@ async def _settle(tx: Scope, pending: Row, status: str, details: dict[str, Any])
         status=status,
         verdict=as_json(verdict | details),
     )
-    event = as_json({"id": pending["id"], "status": status, **details})
-    await tx.rows("SELECT emit(%s, 'decision.settled', %s)", pending["run"], event)
+    event = cast(DecisionSettled, {"id": pending["id"], "status": status, **details})
+    await emit(tx, pending["run"], DECISION_SETTLED, event)
     about = {name: pending[name] for name in ("user", "run", "kind")}
     about |= {"tool": audit.safe_name(pending["tool"]), "edited": "arguments" in details}
     await audit.record(tx, None, f"decision.{status}", pending["id"], **about)
 
 
-async def _requeue(platform: Platform, tx: Scope, run: Row) -> None:
+async def _requeue(platform: Platform, tx: Scope, run: RunRow) -> None:
     """A run that is not parked needs no waking: it can't park past a call that is ready."""
     if run["status"] != "waiting":
         return

@@ -14,7 +14,8 @@ from stepwell.limits.quotas import Shortfall
 from stepwell.retries import backoff
 from stepwell.runs import lifecycle
 from stepwell.runs.platform import Platform
-from stepwell.store.database import Row, Scope
+from stepwell.runs.row import RunRow
+from stepwell.store.database import Scope
 
 LONGEST_BACKOFF = 300
 LONGEST_RETRY_AFTER = 24 * 3600
@@ -104,8 +105,9 @@ async def _has_come(tx: Scope, run: str, deferral: Deferral) -> bool:
     return not short or deferral.usd <= Shortfall(**short).unspent
 
 
-async def requeue_if_due(platform: Platform, tx: Scope, run: Row) -> None:
+async def requeue_if_due(platform: Platform, tx: Scope, run: RunRow) -> None:
     """For a locked, deferred run."""
+    assert run["deferred_until"]
     left = (run["deferred_until"] - await tx.value("SELECT clock_timestamp()")).total_seconds()
     if left > 0:
         await lifecycle.send_watchdog(platform, lifecycle.ticket_of(run), left)
@@ -130,4 +132,5 @@ async def requeue_at_deploy(platform: Platform) -> None:
     for run in runs:
         await platform.database.tenant(run["tenant"]).rows(_RECALL, run["id"])
     if runs:
-        await lifecycle.send_watchdog(platform, lifecycle.ticket_of(runs[0]), 0)
+        ticket = Ticket(tenant=runs[0]["tenant"], run=runs[0]["id"], epoch=runs[0]["epoch"])
+        await lifecycle.send_watchdog(platform, ticket, delay=0)

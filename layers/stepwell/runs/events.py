@@ -9,11 +9,14 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
+from stepwell.event_types import FINAL, RUN_WAITING, EventType, RunWaiting
 from stepwell.runs.platform import Platform
 from stepwell.runs.views import RunView, get_run, no_such_run
-from stepwell.store.database import Row, Scope, with_retry
+from stepwell.store.database import Row, Scope, as_json, with_retry
+
+Data = TypeVar("Data")
 
 _BATCH = 500
 # The pause between polls grows with the run's silence, so a late event is late by a small share.
@@ -30,7 +33,21 @@ _READ = f"""
     )
     FROM json_array_elements(%s) AS asked
 """
-_FINAL = ("succeeded", "failed", "cancelled")
+# Where the run stood parked when the latest round of these decisions began to be settled.
+_PARKED_FOR = """
+    WITH theirs AS (
+        SELECT n, type FROM events
+        WHERE run = %(run)s AND starts_with(type, 'decision.') AND data ->> 'id' = ANY (%(ids)s)
+    ), asked AS (SELECT max(n) AS n FROM theirs WHERE type = 'decision.requested')
+    SELECT n, data FROM events
+    WHERE run = %(run)s AND type = 'run.waiting'
+        AND n < ALL (SELECT theirs.n FROM theirs, asked WHERE theirs.n > asked.n)
+    ORDER BY n DESC LIMIT 1
+"""
+_UNHEARD = """
+    SELECT n AS id, type, data, run, runs.tenant FROM runs JOIN events ON run = runs.id
+    WHERE runs.id = %s AND n > heard AND NOT chore AND NOT evaluation ORDER BY n
+"""
 
 
 @dataclass(frozen=True)
@@ -38,6 +55,15 @@ class Event:
     id: int
     type: str
     data: dict[str, Any]
+
+    def is_a(self, *types: EventType[Any]) -> bool:
+        """Whether this event has one of the given types."""
+        return any(self.type == it.name for it in types)
+
+
+async def emit(tx: Scope, run_id: str, type: EventType[Data], data: Data) -> None:
+    """Add an event to a locked run. A step emits its events through its `Journal` instead."""
+    await tx.rows("SELECT emit(%s, %s, %s)", run_id, type.name, as_json(data))
 
 
 class Relay:
@@ -72,7 +98,7 @@ class Relay:
                     continue
                 if events or run["status"] != "waiting":
                     active_at = now
-                if run["status"] in _FINAL or now - active_at > settings.parked_stream_seconds:
+                if run["status"] in FINAL or now - active_at > settings.parked_stream_seconds:
                     return
                 if now - yielded_at >= settings.heartbeat_seconds:
                     yield []
@@ -90,7 +116,7 @@ class Relay:
                 aclosing(self.follow(tenant, run_id)) as batches,
             ):
                 async for events in batches:
-                    if any(event.type == "run.waiting" for event in events):
+                    if any(event.is_a(RUN_WAITING) for event in events):
                         run = await get_run(scope, run_id)
                         if run.status == "waiting":
                             return run
@@ -112,3 +138,37 @@ async def _sleep_unless(event: asyncio.Event, seconds: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
+
+
+# Look-ups among the events that a run has emitted so far.
+
+
+async def read_events(scope: Scope, run_id: str) -> list[Row]:
+    """Return the `type` and `data` of each of the run's events, in order."""
+    return await scope.rows("SELECT type, data FROM events WHERE run = %s ORDER BY n", run_id)
+
+
+async def last_event_id(scope: Scope, run_id: str, *types: EventType[Any]) -> int:
+    """Return the id of the run's last event, or of its last of these types. 0 if it has none."""
+    if not types:
+        return int(await scope.value("SELECT events FROM runs WHERE id = %s", run_id) or 0)
+    sql = "SELECT max(n) FROM events WHERE run = %s AND type = ANY (%s::text[])"
+    return int(await scope.value(sql, run_id, [it.name for it in types]) or 0)
+
+
+async def waiting_event_before(
+    scope: Scope, run_id: str, decision_ids: list[str]
+) -> tuple[int, RunWaiting] | None:
+    """Return the id and data of the last `run.waiting` before these decisions were settled."""
+    row = await scope.row(_PARKED_FOR, run=run_id, ids=decision_ids)
+    return (row["n"], row["data"]) if row else None
+
+
+async def events_for_listeners(scope: Scope, run_id: str) -> list[Row]:
+    """Return the events that listeners have yet to be given. Chores and evaluations have none."""
+    return await scope.rows(_UNHEARD, run_id)
+
+
+async def advance_listeners(scope: Scope, run_id: str, event_id: int) -> None:
+    """Record that listeners have been given the run's events up to this one."""
+    await scope.rows("UPDATE runs SET heard = greatest(heard, %s) WHERE id = %s", event_id, run_id)

@@ -11,21 +11,24 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from stepwell.errors import NotFound, RunError, StepwellError, Unavailable
+from stepwell.event_types import FinalStatus
 from stepwell.jobs import FollowUpJob, Ticket, WakeRelaysJob, WatchJob
 from stepwell.runs.platform import Platform
+from stepwell.runs.queries import run_exists
+from stepwell.runs.row import RunRow
 from stepwell.runs.views import RunView, get_run, no_such_run
-from stepwell.store.database import NOBODY, Database, Row, Scope, as_json
+from stepwell.store.database import NOBODY, Database, Scope, as_json
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Ending:
-    status: Literal["succeeded", "failed", "cancelled"]
+    status: FinalStatus
     output: Any = None
     error: dict[str, str] | None = None
     partial: bool = False
@@ -35,13 +38,13 @@ class Ending:
         return cls("failed", error={"code": error.code, "message": error.message})
 
 
-def ticket_of(run: Row, *, ahead: int = 0) -> Ticket:
+def ticket_of(run: RunRow, *, ahead: int = 0) -> Ticket:
     return Ticket(tenant=run["tenant"], run=run["id"], epoch=run["epoch"] + ahead)
 
 
-async def lock(tx: Scope, run_id: str) -> Row:
+async def lock(tx: Scope, run_id: str) -> RunRow:
     if run := await tx.row("SELECT * FROM lock_run(%s)", run_id):
-        return run
+        return cast(RunRow, run)
     raise no_such_run(run_id)
 
 
@@ -51,21 +54,21 @@ async def send_watchdog(platform: Platform, ticket: Ticket, delay: float | None 
     await platform.host.enqueue(job, platform.settings.grace_seconds if delay is None else delay)
 
 
-async def wake_relays(platform: Platform, run: Row) -> None:
+async def wake_relays(platform: Platform, run: RunRow) -> None:
     """Nothing relays a resting run to its sockets. Like a watchdog, this precedes the commit."""
-    if run.get("followed") and run["status"] != "running":
+    if run["followed"] and run["status"] != "running":
         job = WakeRelaysJob(job="wake_relays", tenant=run["tenant"], run=run["id"])
         await platform.host.enqueue(job)
 
 
-async def admit(platform: Platform, tx: Scope, run: Row) -> None:
+async def admit(platform: Platform, tx: Scope, run: RunRow) -> None:
     """Let a locked, queued run go on, if it may."""
     if not await _try_admit(platform, tx, run):
         # A run that ends meanwhile may miss this one in the queue.
         tx.after_commit(partial(admit_queued, platform))
 
 
-async def _try_admit(platform: Platform, tx: Scope, run: Row) -> bool:
+async def _try_admit(platform: Platform, tx: Scope, run: RunRow) -> bool:
     settings = platform.settings
     await send_watchdog(platform, ticket_of(run, ahead=1))
     await wake_relays(platform, run)
@@ -76,9 +79,9 @@ async def _try_admit(platform: Platform, tx: Scope, run: Row) -> bool:
     return True
 
 
-async def _launch(platform: Platform, run: Row) -> None:
+async def _launch(platform: Platform, run: RunRow) -> None:
     """Start the execution for the epoch after `run`'s, which has just been committed."""
-    route = run["agent"] is None or run["unread"] or bool(run.get("unscreened"))
+    route = run["agent"] is None or run["unread"] or bool(run["unscreened"])
     try:
         await platform.host.launch(ticket_of(run, ahead=1), route=route)
     except Unavailable as error:
@@ -124,7 +127,7 @@ async def _admit_one(platform: Platform, tenant: str, run_id: str) -> None:
                 await _try_admit(platform, tx, run)
 
 
-async def renew(platform: Platform, tx: Scope, run: Row) -> None:
+async def renew(platform: Platform, tx: Scope, run: RunRow) -> None:
     """Fence out a locked, running run's execution, and launch another."""
     await send_watchdog(platform, ticket_of(run, ahead=1))
     await tx.rows(
@@ -199,7 +202,7 @@ async def cancel(platform: Platform, tenant: str, run_id: str) -> RunView:
     return await get_run(scope, run_id)
 
 
-async def cancel_locked(platform: Platform, tx: Scope, run: Row) -> None:
+async def cancel_locked(platform: Platform, tx: Scope, run: RunRow) -> None:
     if run["turn"] is None:
         await send_watchdog(platform, ticket_of(run))
         await wake_relays(platform, run)
@@ -212,8 +215,8 @@ async def delete(platform: Platform, tx: Scope, run_ids: list[str]) -> None:
     tx.after_commit(partial(admit_queued, platform))
 
 
-def is_current(run: Row, ticket: Ticket) -> bool:
-    return bool(run["status"] == "running" and run["epoch"] == ticket["epoch"])
+def is_current(run: RunRow, ticket: Ticket) -> bool:
+    return run["status"] == "running" and run["epoch"] == ticket["epoch"]
 
 
 # A worker whose run is deleted under it stops, however that shows: it is nobody's failure.
@@ -226,7 +229,7 @@ async def unless_deleted(platform: Platform, tenant: str, run_id: str) -> AsyncI
     except Unavailable:
         raise  # It is tried again, and then finds no run to work on.
     except Exception:
-        if await platform.database.tenant(tenant).row("SELECT id FROM runs WHERE id = %s", run_id):
+        if await run_exists(platform.database.tenant(tenant), run_id):
             raise
         log.info("Stopped, since run %s has been deleted", run_id)
 

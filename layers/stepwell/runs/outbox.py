@@ -7,12 +7,15 @@ import hashlib
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import cast
 
+from stepwell.event_types import DECISION_REQUESTED, RUN_FINISHED
 from stepwell.host import Scheduler
 from stepwell.jobs import DeliverJob, FeedJob
 from stepwell.project.sections.notify import Rule
 from stepwell.project.sections.triggers import Trigger
 from stepwell.runs.platform import Platform
+from stepwell.runs.row import RunRow, is_reported
 from stepwell.runs.views import DecisionView, get_run
 from stepwell.store.database import SHARED, Row, Scope, as_json
 from stepwell.store.definitions import Revision
@@ -45,6 +48,16 @@ _OF_BATCH = "SELECT request -> 'notify' FROM batches WHERE id = %s"
 _NAMED = "SELECT * FROM destination_named(%s, %s)"
 
 
+class EndedRun(RunRow):
+    has_destinations: bool  # Its tenant has some destination, so deliveries are worth looking for.
+
+
+async def run_in_outbox(scope: Scope, run_id: str) -> EndedRun | None:
+    """Return the run if it has ended and its on-finish hooks have not all succeeded yet."""
+    sql = "SELECT runs.*, has_destinations() FROM outbox JOIN runs ON id = run WHERE run = %s"
+    return cast(EndedRun | None, await scope.row(sql, run_id))
+
+
 @dataclass(frozen=True)
 class News:
     type: str
@@ -73,20 +86,23 @@ async def deliver(
         await host.enqueue(job_for(delivery))
 
 
-async def announce_ending(host: Scheduler, scope: Scope, run: Row) -> None:
-    if run["chore"] or run["evaluation"]:
+async def announce_ending(platform: Platform, run: EndedRun) -> None:
+    """An on-finish hook: queue the `run.finished` webhooks. A batch reports for its own runs."""
+    if not run["has_destinations"] or run["batch"] or not is_reported(run):
         return
-    async with scope.transaction() as tx:
-        await hold_run(tx, id := run["id"])
+    assert run["finished_at"]
+    id = run["id"]
+    async with platform.database.tenant(run["tenant"]).transaction() as tx:
+        await hold_run(tx, id)
         data = (await get_run(tx, id)).model_dump(mode="json")
-        news = News("run.finished", id, run["finished_at"], data, id, run["agent"])
-        await announce(host, tx, news)
+        news = News(RUN_FINISHED.name, id, run["finished_at"], data, id, run["agent"])
+        await announce(platform.host, tx, news)
 
 
 async def announce_decision(host: Scheduler, tx: Scope, decision: DecisionView) -> None:
     if whose := await tx.row(_WHOSE, decision.run):
         data, time = decision.model_dump(mode="json") | whose, decision.created_at
-        news = News("decision.requested", decision.id, time, data, decision.run, whose["agent"])
+        news = News(DECISION_REQUESTED.name, decision.id, time, data, decision.run, whose["agent"])
         await announce(host, tx, news)
 
 
@@ -119,12 +135,15 @@ def results_destination(trigger: str) -> str:
     return f"results.{trigger}"
 
 
-async def notify_ending(platform: Platform, scope: Scope, ended: Row) -> None:
-    if ended["batch"] or ended["chore"] or ended["evaluation"]:  # A batch speaks for its items.
+async def notify_ending(platform: Platform, ended: EndedRun) -> None:
+    """An on-finish hook: queue the notices that `notify` rules ask for, and an S3 result."""
+    if not ended["has_destinations"] or ended["batch"] or not is_reported(ended):
         return
+    assert ended["finished_at"]
+    scope, id = platform.database.tenant(ended["tenant"]), ended["id"]
     revision = await platform.definitions.at(scope.name, ended["revision"])
     async with scope.transaction() as tx:
-        await hold_run(tx, id := ended["id"])
+        await hold_run(tx, id)
         [run], status = await tx.rows(_RUN, id=id), ended["status"]
         if wishes := await _wishes(tx, revision, run):
             news = News(f"run.{status}", id, ended["finished_at"], await _about(tx, run), id)
@@ -139,7 +158,7 @@ async def notify_decision(platform: Platform, tx: Scope, decision: DecisionView)
     revision = await platform.definitions.at(tx.name, run["revision"])
     if wishes := await _wishes(tx, revision, run):
         data = await _about(tx, run) | {"decision": decision.model_dump(mode="json")}
-        news = News("decision.requested", decision.id, decision.created_at, data, run["id"])
+        news = News(DECISION_REQUESTED.name, decision.id, decision.created_at, data, run["id"])
         await _grant(platform.host, tx, wishes, {"decision"}, news)
 
 

@@ -1,7 +1,7 @@
 """Starting a run. Every trigger comes through `start`, and one idempotency key starts one run."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from psycopg.errors import ForeignKeyViolation, UniqueViolation
 
@@ -15,6 +15,7 @@ from stepwell.project.config import StrategyChoice
 from stepwell.runs import lifecycle
 from stepwell.runs.platform import Platform
 from stepwell.runs.request import Name, RunRequest
+from stepwell.runs.row import RunRow
 from stepwell.runs.validation import named_agent, possible_agents, validate_request
 from stepwell.store.database import Row, Scope, as_json
 from stepwell.store.definitions import Revision
@@ -42,7 +43,7 @@ _INSERT = """
         %(input)s, %(supplied)s, %(unscreened)s, %(context)s, %(output_schema)s,
         %(attachments)s::text[], %(unread)s, %(priority)s, %(background)s, %(budget)s,
         %(evaluation)s, %(chore)s, %(chore_of)s, %(reply_to)s, %(traceparent)s, %(by_end_user)s
-    FROM locked
+    FROM locked RETURNING *
 """
 
 
@@ -65,7 +66,36 @@ async def start(
     agents: list[str] | None = None,
     by_end_user: bool = False,
 ) -> str:
-    """Returns the run's id. From then on, the run will reach a final state or wait for a person."""
+    """Create a run, queue it and return its id.
+
+    Once this returns, the run will reach a final status or wait for a person, even if this process
+    dies. The caller's rights are not checked here: `RunService.start` does that.
+
+    Args:
+        platform: The process's database, host and caches.
+        tenant: The tenant that owns the run.
+        request: What the caller asked for.
+        idempotency_key: If the user has already started a run with this key, return that run.
+        reply_to: The queue to which the host sends the result.
+        internal: Let the request name one of Stepwell's own strategies, such as `_call_tool`.
+        background: Run in the background, even if the request does not ask to.
+        budget: The name of a budget that this run shares with others, such as a batch's.
+        rated: Count the request against the tenant's and the user's rate limits.
+        own_files: An S3 trigger chose the attachments, so they need not be under an allowed prefix.
+        chore: Mark the run as Stepwell's own background work. See `start_chore`.
+        chore_of: The run that a chore follows. Deleting that run deletes the chore.
+        traceparent: The caller's W3C trace context.
+        fill_in: Called with the transaction and the new id, before the run is admitted. Retries
+            and batches use it to add their own rows to the same commit.
+        agents: The only agents that the run may use, or None for all.
+        by_end_user: The caller holds an end user's token, so their instructions are not trusted.
+
+    Raises:
+        RequestError: The request names an agent, strategy, model or prompt that does not exist.
+        Conflict: The key was used for another request, or the session is busy and `if_busy` is
+            `reject`.
+        Erased: The schedule or run that this run follows from has been deleted.
+    """
     scope = platform.database.tenant(tenant)
     if earlier := await _started_before(scope, request, idempotency_key):
         return earlier
@@ -74,8 +104,7 @@ async def start(
         await count_request(scope, revision.limits, request.user)
     await validate_request(scope, revision, request, internal=internal)
     files = accept(request.attachments, revision.config, tenant, vouched=own_files)
-    run = row_for(revision, request, files, chore=chore) | {
-        "tenant": tenant,
+    columns = _columns_for(revision, request, files, chore=chore) | {
         "idempotency_key": idempotency_key,
         "agents": agents,
         "context": as_json(await contexts.seal(platform.host, tenant, request.context)),
@@ -86,10 +115,10 @@ async def start(
         "reply_to": reply_to,
         "traceparent": traceparent,
     }
-    run_id = str(run["id"])
+    run_id = str(columns["id"])
     try:
         async with scope.transaction() as tx:
-            await insert(tx, run)
+            run = cast(RunRow, await tx.row(_INSERT, **columns))
             await keep(tx, run_id, files)
             if fill_in:
                 await fill_in(tx, run_id)
@@ -117,7 +146,7 @@ async def _started_before(scope: Scope, request: RunRequest, key: str | None) ->
     return str(run["id"])
 
 
-async def _make_way(platform: Platform, tx: Scope, run: Row, if_busy: str) -> None:
+async def _make_way(platform: Platform, tx: Scope, run: RunRow, if_busy: str) -> None:
     if if_busy == "enqueue":
         return
     busy = await tx.rows(
@@ -125,7 +154,9 @@ async def _make_way(platform: Platform, tx: Scope, run: Row, if_busy: str) -> No
            WHERE user_id = %(user_id)s AND session = %(session)s AND turn IS NULL
                AND status <> 'waiting' AND id <> %(id)s
            ORDER BY created_at""",
-        **run,
+        user_id=run["user_id"],
+        session=run["session"],
+        id=run["id"],
     )
     if busy and if_busy == "reject":
         raise Conflict(f"The session is busy with {busy[0]['id']}.", code="session_busy")
@@ -136,11 +167,12 @@ async def _make_way(platform: Platform, tx: Scope, run: Row, if_busy: str) -> No
 # A new run's row. Inserting it locks its session, which is made if need be.
 
 
-def row_for(revision: Revision, request: RunRequest, files: Sequence[File], *, chore: bool) -> Row:
+def _columns_for(
+    revision: Revision, request: RunRequest, files: Sequence[File], *, chore: bool
+) -> Row:
     """The columns that follow from the request."""
     return {
         "id": new_id("run"),
-        "epoch": 0,
         "user_id": request.user or "",
         "session": request.session or new_id("ses"),
         "request_digest": request.digest(),
@@ -157,10 +189,6 @@ def row_for(revision: Revision, request: RunRequest, files: Sequence[File], *, c
         "chore": chore,
         **_words(revision, request, chore),
     }
-
-
-async def insert(tx: Scope, run: Row) -> None:
-    await tx.rows(_INSERT, **run)
 
 
 def _words(revision: Revision, request: RunRequest, chore: bool) -> Row:
@@ -180,7 +208,7 @@ def _words(revision: Revision, request: RunRequest, chore: bool) -> Row:
 
 async def start_chore(
     platform: Platform,
-    after: Row,
+    after: RunRow,
     strategy: str,
     *,
     lane: str = "",

@@ -6,12 +6,12 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from stepwell.errors import NotFound
+from stepwell.event_types import Status as Status
 from stepwell.project.prompts.prompt import Origin
 from stepwell.runs.cost import RunCost
 from stepwell.store.database import Scope
 from stepwell.store.pages import Page, newest_first
 
-Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
 DecisionStatus = Literal["pending", "approved", "denied", "expired", "withdrawn"]
 
 

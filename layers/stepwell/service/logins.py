@@ -11,6 +11,7 @@ from stepwell.project.sections.auth import Auth
 from stepwell.project.variables import expand
 from stepwell.runs.decisions import Decision, decide
 from stepwell.runs.platform import Platform
+from stepwell.runs.queries import pending_decisions
 from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision
 from stepwell.tools.auth import attempts, authorization, pausing
@@ -92,11 +93,8 @@ def _sources(revision: Revision) -> dict[str, tuple[Auth, str]]:
 
 async def _settle(platform: Platform, attempt: Attempt, *, approve: bool) -> None:
     vault = attempt.vault
-    waiting = await vault.scope.rows(
-        """SELECT d.id, d.run FROM decisions d JOIN runs r ON r.id = d.run
-           WHERE d.status = 'pending' AND d.kind = %s AND d.details->>'source' = %s
-               AND r.user_id = %s""",
-        *(pausing.KIND, vault.source, vault.user),
+    waiting = await pending_decisions(
+        vault.scope, kind=pausing.KIND, source=vault.source, user=vault.user
     )
     for row in waiting:
         with suppress(Conflict):  # Someone else was quicker.

@@ -8,7 +8,7 @@ from typing import Any
 
 from stepwell.access.callers import Caller
 from stepwell.errors import Forbidden, NotFound
-from stepwell.runs import decisions, lifecycle, traceparent
+from stepwell.runs import decisions, lifecycle, queries, traceparent
 from stepwell.runs.decisions import Decision
 from stepwell.runs.platform import Platform
 from stepwell.runs.start import RunRequest, start
@@ -18,12 +18,6 @@ from stepwell.store.database import Scope
 
 # Kinds of decision that are put to the user. Any other is an approval, whatever it is called.
 FOR_THE_USER = ("question", "authorization", "client_tool")
-
-_VISIBLE = """
-    SELECT true FROM runs r
-    WHERE id = %(id)s AND NOT chore AND user_id = coalesce(%(user)s, user_id)
-        AND (%(agents)s::text[] IS NULL OR within_reach(r, %(agents)s::text[]))
-"""
 
 
 @dataclass(frozen=True)
@@ -66,8 +60,8 @@ class RunService:
         self.caller.require("member")
         scope = await self.scope_of(run_id)
         latest = latest or self.caller.user is not None  # Old definitions may lack a safeguard.
-        sequel = await Continuation.of(self.platform, scope, run_id, step, latest)
-        request = self._vetted(sequel.request())
+        continuation = await Continuation.of(self.platform, scope, run_id, step, latest)
+        request = self._vetted(continuation.request())
         await replace(self, named_tenant=scope.name).check_session(request.user, request.session)
         return await start(
             self.platform,
@@ -75,9 +69,9 @@ class RunService:
             request,
             idempotency_key=idempotency_key,
             rated=True,
-            agents=sequel.agents(self.caller.agents),
+            agents=continuation.agents(self.caller.agents),
             traceparent=traceparent.current(),
-            fill_in=sequel.fill_in,
+            fill_in=continuation.fill_in,
         )
 
     async def get(self, run_id: str) -> RunView:
@@ -111,7 +105,7 @@ class RunService:
         database, user, agents = self.platform.database, self.caller.user, self.caller.agents
         scope = database.tenant(await self.caller.locate(database, run_id, self.named_tenant))
         is_confined = user is not None or agents is not None
-        if is_confined and not await scope.value(_VISIBLE, id=run_id, user=user, agents=agents):
+        if is_confined and not await queries.is_visible(scope, run_id, user=user, agents=agents):
             raise no_such_run(run_id)
         return scope
 

@@ -4,12 +4,13 @@ or where it waits for a decision. The next request settles that, and gets the sa
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 from stepwell.errors import Conflict, NotFound
+from stepwell.event_types import RUN_FINISHED, RUN_WAITING, Usage
 from stepwell.runs.decisions import Decision
-from stepwell.runs.events import Event, Relay
+from stepwell.runs.events import Event, Relay, last_event_id, waiting_event_before
 from stepwell.runs.request import PastMessage
 from stepwell.runs.views import DecisionView, RunView
 from stepwell.service.runs import RunService
@@ -20,18 +21,6 @@ _BY_CALL = f"""
     SELECT id, run, call, status, verdict ->> 'answer' AS answer FROM decisions
     WHERE kind = '{CLIENT_TOOL}' AND call = ANY (%s) ORDER BY created_at
 """
-# Where the run stood parked when the latest round of these decisions began to be settled.
-_PARKED_FOR = """
-    WITH theirs AS (
-        SELECT n, type FROM events
-        WHERE run = %(run)s AND starts_with(type, 'decision.') AND data ->> 'id' = ANY (%(ids)s)
-    ), asked AS (SELECT max(n) AS n FROM theirs WHERE type = 'decision.requested')
-    SELECT n, data FROM events
-    WHERE run = %(run)s AND type = 'run.waiting'
-        AND n < ALL (SELECT theirs.n FROM theirs, asked WHERE theirs.n > asked.n)
-    ORDER BY n DESC LIMIT 1
-"""
-_LAST_PARKED = "SELECT max(n) FROM events WHERE run = %s AND type = 'run.waiting'"
 
 
 @dataclass
@@ -39,7 +28,7 @@ class Segment:
     service: RunService
     run_id: str
     after: int = 0  # The event with which the leg before ended.
-    spent_before: dict[str, int] = field(default_factory=dict)
+    spent_before: Usage | None = None
     end: RunView | None = None  # The run as the leg left it. None while it is still at work.
 
     @classmethod
@@ -65,10 +54,11 @@ class Segment:
         for decision in (it for it in decisions if it.id in pending):
             with suppress(Conflict):
                 await service.decide(run_id, decision)
-        parked = await _scope(service).row(_PARKED_FOR, run=run_id, ids=[it.id for it in decisions])
+        parked = await waiting_event_before(_scope(service), run_id, [it.id for it in decisions])
         if not parked:
             return cls(service, run_id)
-        return cls(service, run_id, parked["n"], parked["data"].get("usage", {}))
+        event_id, data = parked
+        return cls(service, run_id, after=event_id, spent_before=data.get("usage"))
 
     async def events(self, relay: Relay) -> AsyncGenerator[list[Event], None]:
         """As `Relay.follow` gives them. Sets `end`, unless the relay gives up first."""
@@ -90,19 +80,20 @@ class Segment:
         assert self.end
         usage, before = self.end.usage, self.spent_before
         return (
-            usage.input_tokens - before.get("input_tokens", 0),
-            usage.output_tokens - before.get("output_tokens", 0),
+            usage.input_tokens - (before["input_tokens"] if before else 0),
+            usage.output_tokens - (before["output_tokens"] if before else 0),
         )
 
     async def _ended_by(self, event: Event) -> RunView | None:
-        if event.type not in ("run.finished", "run.waiting"):
+        if not event.is_a(RUN_FINISHED, RUN_WAITING):
             return None
         run = await self.service.get(self.run_id)
-        if event.type == "run.finished":
+        if event.is_a(RUN_FINISHED):
             return run
         if run.status != "waiting" or not run.pending:  # It has moved on, or is only asleep.
             return None
-        return run if await _scope(self.service).value(_LAST_PARKED, run.id) == event.id else None
+        last_wait = await last_event_id(_scope(self.service), run.id, RUN_WAITING)
+        return run if last_wait == event.id else None
 
 
 async def find_decision(service: RunService, id: str) -> DecisionView:

@@ -3,11 +3,12 @@
 from stepwell.errors import NotFound
 from stepwell.jobs import Ticket
 from stepwell.redaction import redact
-from stepwell.runs import deferral, lifecycle
+from stepwell.runs import deferral, lifecycle, queries
 from stepwell.runs.lifecycle import Ending, gave_up
 from stepwell.runs.platform import Platform
+from stepwell.runs.row import RunRow
 from stepwell.service.on_finish import follow_up
-from stepwell.store.database import Row, Scope
+from stepwell.store.database import Scope
 
 
 async def watch(platform: Platform, ticket: Ticket, trouble: str | None = None) -> None:
@@ -32,8 +33,9 @@ async def watch(platform: Platform, ticket: Ticket, trouble: str | None = None) 
         await follow_up(platform, ticket["tenant"], ticket["run"])
 
 
-async def _wake_if_overdue(platform: Platform, tx: Scope, run: Row, trouble: str | None) -> bool:
+async def _wake_if_overdue(platform: Platform, tx: Scope, run: RunRow, trouble: str | None) -> bool:
     """True if the run was woken, or given up on."""
+    assert run["due_at"]
     left = (run["due_at"] - await tx.value("SELECT clock_timestamp()")).total_seconds()
     if left > 0 and not trouble:
         # A step may hand over early and bring due_at forward, so never sleep far.
@@ -47,7 +49,6 @@ async def _wake_if_overdue(platform: Platform, tx: Scope, run: Row, trouble: str
         return True
     # A step counts its own attempt. This counts the executions that never got as far as one.
     attempts = run["attempts"] + (run["stepped_epoch"] < run["epoch"])
-    sql = "UPDATE runs SET attempts = %s, trouble = %s WHERE id = %s"
-    await tx.rows(sql, attempts, trouble, run["id"])
+    await queries.record_attempts(tx, run["id"], attempts=attempts, trouble=trouble)
     await lifecycle.renew(platform, tx, run)
     return True

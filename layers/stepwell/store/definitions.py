@@ -15,6 +15,7 @@ from typing import Any
 
 from stepwell.errors import Unavailable
 from stepwell.project.config import Agent, Model, ProjectConfig, unless_none
+from stepwell.project.naming import is_internal_strategy
 from stepwell.project.prompts.prompt import BUILTIN, Origin, Prompt
 from stepwell.project.prompts.registry import Prompts
 from stepwell.project.sections.access import SharedLimits
@@ -67,7 +68,9 @@ class Revision:
     @property
     def public_strategies(self) -> dict[str, dict[str, Any]]:
         """The strategies that a caller may pick. Names that start with `_` are internal."""
-        return {name: body for name, body in self.strategies.items() if not name.startswith("_")}
+        return {
+            name: body for name, body in self.strategies.items() if not is_internal_strategy(name)
+        }
 
     def limited_to(self, agents: list[str] | None) -> "Revision":
         """Return this revision with only the agents that a caller may use.

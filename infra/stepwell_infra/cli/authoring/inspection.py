@@ -21,6 +21,7 @@ from stepwell.project import mcp_json
 from stepwell.project.config import Agent
 from stepwell.project.load import Project, load_project, yaml_files
 from stepwell.project.models import agent_models, settings_models, stage_names
+from stepwell.project.naming import is_internal_strategy
 from stepwell.project.prompts.folder import read_prompts
 from stepwell.project.references import Existing, with_implied_tools
 from stepwell.project.sections import knowledge
@@ -145,7 +146,7 @@ class _Inspection:
             if not self._findings.concern(f"{self._files[name]}: strategy"):
                 for problem in choice_problems(agent.strategy, strategies, agents, agent.tools):
                     self._findings.refuse(f"{self._files[name]}: strategy: {problem}")
-        public = {name: it for name, it in strategies.items() if not name.startswith("_")}
+        public = {name: it for name, it in strategies.items() if not is_internal_strategy(name)}
         for name, schedule in config.schedules.items():
             with self._findings.attempt(f"{self._settings}: schedules.{name}."):
                 check_schedule(name, schedule, config, agents, public)

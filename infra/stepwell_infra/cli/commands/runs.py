@@ -1,11 +1,12 @@
 """`stepwell runs`: see runs, stop one, and go on from one."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Argument, Option, Typer
 
 from stepwell.errors import NotFound, RequestError
+from stepwell.event_types import Status
 from stepwell.text import Json
 from stepwell_infra.cli import options, terminal
 from stepwell_infra.cli.exits import Exit
@@ -26,7 +27,6 @@ def _checked(id: str | None) -> str | None:
     return id and id.strip()
 
 
-Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
 Id = Annotated[str, Argument(metavar="RUN", help="Its id.", callback=_checked)]
 IdOrNewest = Annotated[
     str | None, Argument(metavar="[RUN]", help="Its id. Else the newest run.", callback=_checked)

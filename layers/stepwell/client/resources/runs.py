@@ -16,12 +16,10 @@ from stepwell.client.resources.usage import RunCost
 from stepwell.client.results import Result, first_validation_error
 from stepwell.client.wire import given, keyed
 from stepwell.errors import Conflict, RunError
+from stepwell.event_types import FINAL, Status
 from stepwell.text import Json
 
 Shape = TypeVar("Shape", bound=BaseModel)
-Status = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled"]
-
-FINAL = ("succeeded", "failed", "cancelled")
 
 
 class RunOptions(TypedDict, total=False):

@@ -16,6 +16,7 @@ from stepwell.memory.search import passages
 from stepwell.memory.search.indexer import index_soon
 from stepwell.memory.search.query import MIN_OVERLAP, Hit, embed_query, search
 from stepwell.models.embeddings import embed
+from stepwell.project.naming import is_internal_strategy
 from stepwell.store.database import Row, Scope
 from stepwell.store.definitions import Revision
 from stepwell.text import Json
@@ -101,7 +102,7 @@ async def note_choice(ctx: LookupContext, strategy: str) -> None:
 async def note_rated(host: Host, revision: Revision, tx: Scope, run: Row) -> None:
     """Index a run that has just been rated. The caller must hold the run's lock."""
     strategy = run["answered_by"]
-    if not strategy or strategy.startswith("_") or run["cached_from"] or run["evaluation"]:
+    if not strategy or is_internal_strategy(strategy) or run["cached_from"] or run["evaluation"]:
         return
     tx.after_commit(partial(index_soon, host, revision))
     await _index_run(tx, run, _namespace("rated", run["agent"]), _without_numbers(run["input"]))

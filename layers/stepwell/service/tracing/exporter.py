@@ -9,6 +9,7 @@ import httpx
 from stepwell.errors import NotFound, ProjectError
 from stepwell.jobs import ExportTraceJob
 from stepwell.runs.platform import Platform
+from stepwell.runs.row import RunRow
 from stepwell.runs.traceparent import Parent
 from stepwell.service.tracing import otlp
 from stepwell.service.tracing.builder import build
@@ -91,3 +92,10 @@ def _batches(spans: list[Span]) -> Iterator[list[Span]]:
         if size >= _BATCH_BYTES or end == len(spans):
             yield spans[start:end]
             start, size = end, 0
+
+
+async def queue_export(platform: Platform, run: RunRow) -> None:
+    """An on-finish hook: send the job that exports the run's trace, if tracing is on."""
+    if (await platform.definitions.at(run["tenant"], run["revision"])).config.tracing.is_on:
+        job = ExportTraceJob(job="export_trace", tenant=run["tenant"], run=run["id"], failures=0)
+        await platform.host.enqueue(job)

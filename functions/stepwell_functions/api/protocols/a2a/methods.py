@@ -14,6 +14,8 @@ from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 from google.protobuf.message import Message as Proto
 
 from stepwell.errors import RequestError, nearest
+from stepwell.event_types import RUN_WAITING, TEXT_DONE, TEXT_RESET
+from stepwell.runs.events import last_event_id
 from stepwell.service.segments import Segment
 from stepwell.text import Json
 from stepwell_functions.api.dependencies import RequestContext, Services
@@ -28,10 +30,6 @@ Params = TypeVar("Params", bound=Proto)
 Batches = AsyncGenerator[list[a2a.StreamResponse], None]
 
 _NO_PUSH = "Push notifications are not offered. Subscribe to the task, or set up a webhook."
-_LAST_BREAK = """
-    SELECT coalesce(max(n), 0) FROM events
-    WHERE run = %s AND type IN ('text.done', 'text.reset', 'run.waiting')
-"""
 
 
 @dataclass(frozen=True)
@@ -114,7 +112,9 @@ class _Call:
         two reads.
         """
         service = self.tasks.service
-        after = await (await service.scope_of(id)).value(_LAST_BREAK, id)
+        after = await last_event_id(
+            await service.scope_of(id), id, TEXT_DONE, TEXT_RESET, RUN_WAITING
+        )
         return await self.tasks.get(id), Segment(service, id, after)
 
     async def _wait(self, segment: Segment) -> None:

@@ -10,7 +10,8 @@ from a2a.types import Role, TaskState
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from stepwell.errors import RequestError
-from stepwell.runs.views import AttachmentView, RunView, get_runs, no_such_run
+from stepwell.runs.activity import activity_of, list_activity
+from stepwell.runs.views import AttachmentView, RunView, get_runs
 from stepwell.service.runs import RunService
 from stepwell.store.database import Row
 from stepwell.tools.auth import pausing
@@ -27,39 +28,6 @@ ASKING = (TaskState.TASK_STATE_INPUT_REQUIRED, TaskState.TASK_STATE_AUTH_REQUIRE
 
 _PAGE, _LARGEST_PAGE = 50, 100
 _TOKEN = re.compile(r"(\d{1,16})\.(run_[0-9a-v]{24})", re.ASCII)
-_FACTS = """
-    SELECT id, idempotency_key, events > 0 AS has_begun, coalesce(finished_at, (
-        SELECT at FROM events WHERE run = r.id AND starts_with(type, 'run.') ORDER BY n DESC LIMIT 1
-    ), created_at) AS changed_at
-    FROM runs r
-"""
-_LIST = f"""
-    WITH found AS (
-        SELECT *, (extract(epoch FROM changed_at) * 1e6)::bigint AS place FROM ({_FACTS}
-            WHERE NOT chore AND user_id = coalesce(%(user)s, user_id)
-                AND session = coalesce(%(session)s, session)
-                AND (%(agent)s::text IS NULL OR agent = %(agent)s)
-                AND (%(agents)s::text[] IS NULL OR within_reach(r, %(agents)s::text[]))
-                AND (%(state)s::text IS NULL OR %(state)s = CASE
-                    WHEN status = 'succeeded' THEN 'COMPLETED'
-                    WHEN status = 'failed' THEN 'FAILED'
-                    WHEN status = 'cancelled' THEN 'CANCELED'
-                    WHEN status = 'queued' AND events = 0 THEN 'SUBMITTED'
-                    ELSE coalesce((
-                        SELECT CASE kind WHEN '{pausing.KIND}' THEN 'AUTH' ELSE 'INPUT' END
-                        FROM decisions d
-                        WHERE d.run = r.id AND d.status = 'pending' AND r.status = 'waiting'
-                        ORDER BY string_to_array(key, '.')::int[] LIMIT 1
-                    ) || '_REQUIRED', 'WORKING')
-                END)
-        ) AS facts WHERE changed_at >= coalesce(%(since)s, changed_at)
-    )
-    SELECT page.*, total FROM (SELECT count(*) AS total FROM found) AS counted LEFT JOIN (
-        SELECT * FROM found
-        WHERE %(place)s::bigint IS NULL OR (place, id) < (%(place)s::bigint, %(id)s)
-        ORDER BY place DESC, id DESC LIMIT %(limit)s
-    ) AS page ON true ORDER BY place DESC, id DESC
-"""
 
 
 @dataclass(frozen=True)
@@ -72,9 +40,7 @@ class Tasks:
 
     async def of(self, run: RunView) -> a2a.Task:
         scope = self.service.platform.database.tenant(run.tenant)
-        if not (facts := await scope.row(f"{_FACTS} WHERE id = %s", run.id)):
-            raise no_such_run(run.id)
-        return self._task(run, facts)
+        return self._task(run, await activity_of(scope, run.id))
 
     async def page(self, asked: a2a.ListTasksRequest, agent: str | None) -> a2a.ListTasksResponse:
         size = asked.page_size if asked.HasField("page_size") else _PAGE
@@ -84,8 +50,14 @@ class Tasks:
             self.service.caller,
             self.service.platform.database.tenant(self.service.tenant),
         )
-        whose = {"user": caller.user, "agents": caller.agents, "agent": agent}
-        rows = await scope.rows(_LIST, **whose, **_filters(asked), limit=size + 1)
+        rows = await list_activity(
+            scope,
+            user=caller.user,
+            agents=caller.agents,
+            agent=agent,
+            **_filters(asked),
+            limit=size + 1,
+        )
         shown = [row for row in rows[:size] if row["id"]]
         runs = await get_runs(scope, [row["id"] for row in shown])
         return a2a.ListTasksResponse(

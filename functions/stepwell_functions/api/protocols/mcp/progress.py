@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import aclosing, suppress
 from itertools import count
 
-from stepwell.runs.events import Event
+from stepwell.runs.events import Event, last_event_id
 from stepwell.runs.views import RunView
 from stepwell_functions.api.protocols.mcp.caller import Context, mcp_caller, request_of
 from stepwell_functions.api.streams import while_wanted
@@ -37,8 +37,7 @@ async def follow(ctx: Context, run_id: str, *, is_new: bool, despite: Collection
 async def _listen(ctx: Context, run_id: str, is_new: bool, despite: Collection[str]) -> None:
     client, steps, said = mcp_caller(ctx), count(1), None
     tenant = client.service.tenant if is_new else (await client.service.scope_of(run_id)).name
-    sql = "SELECT events FROM runs WHERE id = %s"
-    after = 0 if is_new else await client.scope(tenant).value(sql, run_id) or 0
+    after = 0 if is_new else await last_event_id(client.scope(tenant), run_id)
     if not is_new and _needs_a_person(await client.service.get(run_id), despite):
         # The status was read after the event count, so no `run.waiting` can be missed between the
         # two reads.

@@ -10,6 +10,7 @@ from typing import Any, get_args
 from mcp_types import CallToolResult, ContentBlock, ImageContent, ResourceLink, TextContent
 
 from stepwell.memory.attachments import store
+from stepwell.runs import queries
 from stepwell.runs.views import RunView, Status
 from stepwell.text import Json
 from stepwell_functions.api.protocols.mcp.caller import McpCaller
@@ -55,8 +56,7 @@ def _nested(schema: Any) -> Any:
 
 
 async def result_of(client: McpCaller, run: RunView) -> CallToolResult:
-    sql = "SELECT handed_to FROM runs WHERE id = %s"
-    handed_to = await client.scope(run.tenant).value(sql, run.id)
+    handed_to = await queries.handed_to(client.scope(run.tenant), run.id)
     facts = _facts(run, handed_to, await _advice(client, run))
     answer = {"output": run.output} if run.status == "succeeded" else {}
     texts = [TextContent(text=text) for text in (_headline(run), _as_text(facts)) if text]

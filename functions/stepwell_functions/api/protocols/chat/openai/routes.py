@@ -10,6 +10,7 @@ from fastapi.responses import JSONResponse
 
 from stepwell.errors import NotFound
 from stepwell.memory.sessions import as_text
+from stepwell.runs import queries
 from stepwell.runs.validation import check_agent
 from stepwell.service.runs import RunService
 from stepwell.service.segments import Segment
@@ -22,13 +23,6 @@ from stepwell_functions.api.protocols.chat.openai.request import ChatRequest
 from stepwell_functions.api.protocols.chat.replies import ProtocolRoute, SegmentStream, wait_for_end
 
 _MOST_NOTICES = 10
-# The official clients wait ten minutes before they try again.
-_FIRST_ATTEMPT = """
-    SELECT idempotency_key FROM runs
-    WHERE user_id = %(user)s AND idempotency_key BETWEEN %(stem)s AND %(stem)s || 'z'
-        AND created_at > now() - interval '15 minutes'
-    ORDER BY created_at DESC LIMIT 1
-"""
 
 
 class _Route(ProtocolRoute):
@@ -99,8 +93,8 @@ async def _own_key(service: RunService, body: ChatRequest, *, is_retry: bool) ->
             service.platform.database.tenant(service.tenant),
             service.caller.acting_for(body.user),
         )
-        if key := await scope.value(_FIRST_ATTEMPT, user=user, stem=stem):
-            return str(key)
+        if key := await queries.recent_key(scope, user=user, stem=stem):
+            return key
     return stem + secrets.token_hex(8)
 
 

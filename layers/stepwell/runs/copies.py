@@ -1,0 +1,118 @@
+"""The SQL that makes a new run a retry or a fork of another, which is called its source.
+
+`service/retry.py` decides which journal entries the new run keeps. This module copies them.
+"""
+
+from typing import Any, cast
+
+from stepwell.runs.row import RunRow
+from stepwell.runs.views import no_such_run
+from stepwell.store.database import Scope, as_json
+from stepwell.text import Json
+
+_SOURCE = """
+    SELECT *, EXISTS (SELECT FROM attachments WHERE run = runs.id AND unread) AS lacks_files
+    FROM runs WHERE id = %s
+"""
+_INHERIT = """
+    UPDATE runs new SET
+        retry_of = CASE WHEN %(retry)s THEN old.id END,
+        fork_of = CASE WHEN NOT %(retry)s THEN old.id END,
+        keyed_by = CASE WHEN %(retry)s THEN coalesce(old.keyed_by, old.id) END,
+        revision = CASE WHEN %(latest)s THEN new.revision ELSE coalesce((
+            -- The source tried newer definitions, which did not fit what it had copied.
+            SELECT revision FROM runs
+            WHERE id = old.retry_of AND old.error ->> 'code' = 'strategy_changed'
+        ), old.revision) END,
+        context = (old.context::jsonb || new.context::jsonb)::json,
+        strategy = old.strategy, attachments = old.attachments, by_end_user = old.by_end_user,
+        turns_seen = old.turns_seen, summary_seen = old.summary_seen,
+        reply_to = CASE WHEN %(retry)s THEN old.reply_to END,
+        budget = coalesce(new.budget, old.budget),
+        handed_to = CASE WHEN %(handed)s THEN old.handed_to END,
+        entries = %(count)s, copied = %(count)s, recap = %(recap)s, limits = %(limits)s
+    FROM runs old WHERE new.id = %(run)s AND old.id = %(source)s
+"""
+# The source's words have passed its own guardrails, but not those of newer definitions.
+_WORDS = """
+    UPDATE runs new SET (input, supplied, unscreened) = (
+        SELECT CASE WHEN again THEN new.input ELSE old.input END,
+            CASE WHEN NOT again THEN old.supplied END,
+            CASE WHEN again THEN json_build_object('input', old.input, 'supplied', old.supplied) END
+        FROM (
+            SELECT %(latest)s AND new.revision <> old.revision AND new.unscreened IS NOT NULL
+        ) due (again)
+    ) FROM runs old WHERE new.id = %(run)s AND old.id = %(source)s
+"""
+_COPY = """
+    WITH entries AS (
+        INSERT INTO journal (run, n, key, kind, fingerprint, outcome, span, at)
+        SELECT %(run)s, row_number() OVER (ORDER BY n), key, kind, fingerprint, outcome, span, at
+        FROM journal WHERE run = %(source)s AND key = ANY (%(keys)s)
+    ), long_results AS (
+        INSERT INTO results (run, key, content)
+        SELECT %(run)s, key, content FROM results WHERE run = %(source)s AND key = ANY (%(keys)s)
+    ), quoted AS (
+        INSERT INTO quotations (run, key, note)
+        SELECT %(run)s, key, note FROM quotations WHERE run = %(source)s
+    ), changes_made AS (
+        INSERT INTO receipts (run, key, result)
+        SELECT %(run)s, key, result FROM receipts WHERE run = %(source)s AND %(retry)s
+    ), doubts AS (
+        INSERT INTO cut_calls (run, key, fingerprint, begun, verdict, inherited, made_by)
+        SELECT %(run)s, key, fingerprint, true, verdict, true, made_by FROM cut_calls
+        WHERE run = %(source)s AND begun AND %(retry)s
+    )
+    -- The journal knows a strategy's note by its number. No step has the token 0.
+    INSERT INTO notes (run, n, key, token, name, text, append) OVERRIDING SYSTEM VALUE
+    SELECT %(run)s, n, key, token * 0, name, text, append FROM notes
+    WHERE run = %(source)s AND (key = ANY (%(keys)s) OR token IS NULL AND %(retry)s)
+"""
+
+
+class SourceRun(RunRow):
+    lacks_files: bool  # It has attachments that were never read.
+
+
+async def read_source(scope: Scope, run_id: str) -> SourceRun:
+    source = await scope.row(_SOURCE, run_id)
+    if not source:
+        raise no_such_run(run_id)
+    return cast(SourceRun, source)
+
+
+async def find_retry(scope: Scope, source: str) -> str | None:
+    """Return the id of the run that retries `source`, if there is one."""
+    return cast(str | None, await scope.value("SELECT id FROM runs WHERE retry_of = %s", source))
+
+
+async def copy_run(
+    tx: Scope,
+    *,
+    source: str,
+    run_id: str,
+    is_retry: bool,
+    latest: bool,
+    keys: list[str],
+    keeps_handoff: bool,
+    recap: list[tuple[str, dict[str, Any]]],
+    limits: Json | None,
+) -> None:
+    """Give a newly inserted run its source's input, settings and the journal entries at `keys`.
+
+    With `latest`, the run keeps today's definitions. `recap` is the events that its first step
+    emits for the copied entries, and `limits` replace those of the agent that the source had.
+    """
+    await tx.rows(_COPY, run=run_id, source=source, retry=is_retry, keys=keys)
+    await tx.rows(_WORDS, run=run_id, source=source, latest=latest)
+    await tx.rows(
+        _INHERIT,
+        run=run_id,
+        source=source,
+        retry=is_retry,
+        latest=latest,
+        count=len(keys),
+        handed=keeps_handoff,
+        recap=as_json(recap or None),
+        limits=as_json(limits),
+    )

@@ -1,0 +1,99 @@
+"""Small look-ups and updates of the `runs` table, for code outside this package.
+
+Other packages call these functions and write no SQL of their own for the table.
+tests/runs/test_record.py lists the exceptions. Changes of status are in `lifecycle`.
+"""
+
+from typing import cast
+
+from stepwell.runs.row import RunRow
+from stepwell.store.database import Row, Scope
+
+_VISIBLE = """
+    SELECT true FROM runs r
+    WHERE id = %(id)s AND NOT chore AND user_id = coalesce(%(user)s, user_id)
+        AND (%(agents)s::text[] IS NULL OR within_reach(r, %(agents)s::text[]))
+"""
+_RECENT_KEY = """
+    SELECT idempotency_key FROM runs
+    WHERE user_id = %(user)s AND idempotency_key BETWEEN %(stem)s AND %(stem)s || 'z'
+        AND created_at > now() - interval '15 minutes'
+    ORDER BY created_at DESC LIMIT 1
+"""
+_AWAITING_LOGIN = """
+    SELECT d.id, d.run FROM decisions d JOIN runs r ON r.id = d.run
+    WHERE d.status = 'pending' AND d.kind = %s AND d.details->>'source' = %s AND r.user_id = %s
+"""
+_UNLEARNED = """
+    WITH recent AS (
+        SELECT chore_of, error ->> 'code' AS code FROM runs
+        WHERE user_id = %(user)s AND session = 'stepwell:_extract_facts:'
+        ORDER BY turn DESC LIMIT 100
+    ), sources AS (
+        SELECT chore_of AS id, count(*) AS attempts,
+            bool_and(coalesce(code = ANY (%(codes)s), false)) AS has_failed
+        FROM recent GROUP BY chore_of
+    )
+    SELECT runs.*, sources.attempts AS extractions FROM sources JOIN runs USING (id)
+    WHERE has_failed AND sources.attempts < %(most)s
+        AND id > ALL (SELECT id FROM sources WHERE NOT has_failed AND id IS NOT NULL)
+        AND NOT EXISTS (
+            SELECT FROM journal
+            WHERE run IN (SELECT id FROM sources WHERE id > runs.id UNION ALL SELECT %(run)s)
+                AND span ->> 'name' = 'forget'
+        )
+    ORDER BY id
+"""
+
+
+class UnlearnedRun(RunRow):
+    extractions: int  # How many times the extraction of its facts has been tried.
+
+
+async def run_exists(scope: Scope, run_id: str) -> bool:
+    return bool(await scope.row("SELECT id FROM runs WHERE id = %s", run_id))
+
+
+async def is_visible(
+    scope: Scope, run_id: str, *, user: str | None, agents: list[str] | None
+) -> bool:
+    """Whether a caller who is limited to this user or these agents may see the run."""
+    return bool(await scope.value(_VISIBLE, id=run_id, user=user, agents=agents))
+
+
+async def handed_to(scope: Scope, run_id: str) -> str | None:
+    """Return the agent to which the run handed its conversation, if it did."""
+    return cast(str | None, await scope.value("SELECT handed_to FROM runs WHERE id = %s", run_id))
+
+
+async def recent_key(scope: Scope, *, user: str | None, stem: str) -> str | None:
+    """Return the user's newest idempotency key that begins with `stem`.
+
+    Only the last 15 minutes count, since OpenAI's clients retry a request after ten.
+    """
+    return cast(str | None, await scope.value(_RECENT_KEY, user=user, stem=stem))
+
+
+async def pending_decisions(scope: Scope, *, kind: str, source: str, user: str | None) -> list[Row]:
+    """Return the `id` and `run` of the user's pending decisions of one kind about a tool source."""
+    return await scope.rows(_AWAITING_LOGIN, kind, source, user)
+
+
+async def record_attempts(tx: Scope, run_id: str, *, attempts: int, trouble: str | None) -> None:
+    """Store a locked run's count of attempts without progress, and the host's last error."""
+    sql = "UPDATE runs SET attempts = %s, trouble = %s WHERE id = %s"
+    await tx.rows(sql, attempts, trouble, run_id)
+
+
+async def unlearned_runs(
+    scope: Scope, latest: RunRow, *, codes: list[str], max_attempts: int
+) -> list[UnlearnedRun]:
+    """Return the user's recent runs whose extractions all failed with one of `codes`, oldest first.
+
+    A run from before a later extraction is left out, since its facts could supersede newer ones.
+    So is every run before a call to `forget`, since the fact to forget might be among its facts.
+    """
+    rows = await scope.rows(
+        _UNLEARNED, user=latest["user_id"], run=latest["id"], codes=codes, most=max_attempts
+    )
+    return cast(list[UnlearnedRun], rows)
