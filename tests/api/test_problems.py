@@ -130,7 +130,7 @@ async def test_the_longest_names_and_the_deepest_body_are_stored(owner):
     [(Unavailable("down"), 503, "unavailable"), (KeyError("a secret"), 500, "internal_error")],
 )
 async def test_a_failing_database(owner, stepwell, monkeypatch, error, status, code):
-    def broken(_):
+    def broken():
         raise error
 
     monkeypatch.setattr(stepwell.host.runtime.database, "connection", broken)

@@ -11,7 +11,7 @@ from stepwell.access.keyring import CONFIGURED_OWNER, Keyring
 from stepwell.errors import Unauthorized, Unavailable
 from stepwell.service.sockets import dispatcher, subscriptions
 from stepwell.service.sockets.connections import Connections
-from stepwell.store.database import Database
+from stepwell.store.connections import Pool
 from stepwell.testing import Say
 from tests.api.wire import OWNER, follow, run
 from tests.observe import eventually, sql
@@ -275,16 +275,16 @@ async def test_a_new_owners_key_ends_the_old_ones_connections(stepwell):
 
 
 async def test_a_paused_database_is_a_503_and_a_ping_does_not_need_it(dial, url, api, monkeypatch):
-    resumed, connect = asyncio.Event(), Database._live_connection
+    resumed, connect = asyncio.Event(), Pool.take
 
-    async def paused(database):
+    async def paused(pool):
         await resumed.wait()
-        return await connect(database)
+        return await connect(pool)
 
     async with dial() as client:
         with monkeypatch.context() as patch:
             patch.setattr(dispatcher, "WAKING_SECONDS", 0.05)
-            patch.setattr(Database, "_live_connection", paused)
+            patch.setattr(Pool, "take", paused)
             assert await client.do("ping") is None
             error = await client.ask("start", request={"input": "hello"})
             assert (error["status"], error["code"]) == (503, "database_unavailable")

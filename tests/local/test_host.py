@@ -114,6 +114,8 @@ async def test_calls_that_never_began_are_made_after_a_restart(ledger, tmp_path,
         assert len(ledger.lines) == 16
 
         lab.model.script("done")
+        (tmp_path / "data").mkdir()
+        shutil.copy(lab.host.data / "token.key", tmp_path / "data")  # It opens the run's context.
         async with another_host(lab.database_url, tmp_path / "data") as host:
             host.runtime.swap_model = lambda real: scripted(real, lab.model.url)
             relay = Relay(host.runtime)

@@ -98,7 +98,8 @@ def lookup_fingerprint(function):
 
 
 def kinds_under(base):
-    return {kind for cls in base.__subclasses__() for kind in {cls.kind, *kinds_under(cls)}}
+    ours = [cls for cls in base.__subclasses__() if cls.__module__.startswith("stepwell.")]
+    return {kind for cls in ours for kind in {cls.kind, *kinds_under(cls)}}
 
 
 @pytest.mark.parametrize("name", EFFECTS)

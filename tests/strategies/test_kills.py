@@ -68,16 +68,16 @@ def one_at_a_time(monkeypatch):
     """No call is cut off half way, so any that the model gets twice had been journaled."""
     begin = EffectLoop._begin_effects
 
-    async def begin_effects(wave):
-        wave.begun, wave.places = asyncio.Event(), getattr(wave, "places", count())
-        busy = await begin(wave)
-        wave.begun.set()
+    async def begin_effects(loop, keeper):
+        loop.begun, loop.places = asyncio.Event(), getattr(loop, "places", count())
+        busy = await begin(loop, keeper)
+        loop.begun.set()
         return busy
 
     def if_first(perform):
-        async def performing(wave, *arguments):
-            await wave.begun.wait()
-            await (asyncio.Future() if next(wave.places) else perform(wave, *arguments))
+        async def performing(loop, *arguments):
+            await loop.begun.wait()
+            await (asyncio.Future() if next(loop.places) else perform(loop, *arguments))
 
         return performing
 

@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+from stepwell.access.contexts import unseal
 from stepwell_functions import trigger
 from tests.outside import outside_data
 from tests.triggers.messages import ARN, deliver, event, redeploy, runs, s3, sns, sqs
@@ -81,8 +82,9 @@ async def test_templates_map_a_message_whose_text_is_never_evaluated(running, re
     ]
     assert await deliver(app, *batch) == ["bare", "nobody's", "prying"]
     assert runs(app, "agent") == ["auditor", None]
-    made = runs(app, "input", "user_id", "tenant", "context", "reply_to")[0]
-    assert made == ('{{ id }} ["<é>"]', "7", "acme", {"kind": "Order Placed"}, REPLIES)
+    *made, context = runs(app, "input", "user_id", "tenant", "reply_to", "context")[0]
+    assert made == ['{{ id }} ["<é>"]', "7", "acme", REPLIES]
+    assert await unseal(app.host, "acme", context) == {"kind": "Order Placed"}
     assert "note" in reasons["bare"] and "unsafe" in reasons["prying"]
 
 

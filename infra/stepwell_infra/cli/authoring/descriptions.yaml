@@ -329,6 +329,7 @@ Aws:
   toolbox_in_vpc: Whether tools run in the VPC.
   aurora: The database that the stack makes.
   database_secret: In place of Aurora, the name or ARN of a secret that holds your Postgres's URL.
+  token_key_secret: The ARN of the key that an earlier stack made, for a database that has outlived that stack.
   cors: The origins whose pages may call the API.
   requests_per_second: The API's throttle. Else it follows from concurrency.
   access_logs: Whether API Gateway logs requests. It sets a role that the whole region shares.
