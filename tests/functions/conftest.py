@@ -104,4 +104,4 @@ def forget():
     """What a warm function keeps."""
     services._client.cache_clear()
     toolbox._client.cache_clear()
-    secrets._secrets.clear_cache()
+    secrets._provider.cache_clear()
