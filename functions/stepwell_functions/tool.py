@@ -1,6 +1,7 @@
 """The `tool` function, which makes one tool call. It takes a ticket and the `call`'s key."""
 
 from stepwell.engine.tool_call import make_call
+from stepwell.features.guardrails import check_tool_result
 from stepwell.runs.lifecycle import unless_deleted
 from stepwell.text import Json
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged, logger, ticket_in
@@ -9,7 +10,7 @@ from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged,
 @logged
 async def handle(runtime: Runtime, event: Json, context: Context) -> Json:
     async with unless_deleted(runtime, event["tenant"], event["run"]):
-        await make_call(runtime, ticket_in(event), event["call"])
+        await make_call(runtime, ticket_in(event), event["call"], after_call=[check_tool_result])
     logger.debug("Called")
     return {}
 

@@ -61,7 +61,7 @@ assert all(lazy.router().routes for lazy in ROUTERS)
     "migrate": f"{MCP}, stepwell_functions.aws.deployment, stepwell.strategies.react",
     "toolbox": f"{MCP}, boto3; from stepwell import tool",
     "step": f"""
-import importlib.util, stepwell.engine.step
+import importlib.util, stepwell.engine.step, stepwell.features.order
 from stepwell.models.table import listed
 assert not importlib.util.find_spec("litellm")
 assert listed("anthropic/claude-fable-5-2") == {listed("anthropic/claude-fable-5-2")!r}

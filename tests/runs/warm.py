@@ -19,7 +19,13 @@ async def start_the_fork_server():
         await toolbox.close()
 
 
-for name in ("tests.runs.test_kill", "stepwell.engine.step", "jsonschema", "httpcore"):
+for name in (
+    "tests.runs.test_kill",
+    "stepwell.engine.step",
+    "stepwell.features.order",
+    "jsonschema",
+    "httpcore",
+):
     import_module(name)
 builtin.specs()
 Registry(LAB)

@@ -17,7 +17,7 @@ from stepwell import models, strategies
 from stepwell.models.providers.litellm import load_litellm
 from stepwell_functions.aws.services import read_description
 
-_OURS = ("stepwell.engine.step", "stepwell_functions.aws.host")
+_OURS = ("stepwell.engine.step", "stepwell.features.order", "stepwell_functions.aws.host")
 _IN_A_FIRST_CALL = ("boto3", "httpcore", "anyio._backends._asyncio")
 
 

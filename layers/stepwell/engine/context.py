@@ -9,7 +9,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 from pydantic_core import to_jsonable_python
 
 from stepwell.engine import lookups
-from stepwell.engine.effects import Abandon, Ask, Call, Clock, Effect, Emit, Random, Screen, Served
+from stepwell.engine.effects import Abandon, Ask, Call, Clock, Effect, Emit, Random, Served
 from stepwell.engine.handoff import note_handoff
 from stepwell.engine.lookups import Function, Lookup
 from stepwell.engine.replay import Fork
@@ -34,6 +34,8 @@ class Nesting(Protocol):
     """Starts the strategies that the run is pinned to."""
 
     async def solve(self, run: "Run", task: Task, choice: StrategyChoice) -> Answer: ...
+
+    async def before_delegation(self, run: "Run", task: Task) -> Task: ...
 
     async def assign(self, run: "Run", task: Task, choice: StrategyChoice) -> Answer: ...
 
@@ -137,8 +139,7 @@ class Run:
         self, task: Task, theirs: Task, strategy: str | StrategyChoice | None
     ) -> Answer:
         choice = StrategyChoice.model_validate(strategy or theirs.agent.strategy)
-        if any("input" in it.at for it in theirs.agent.guardrails):
-            theirs = replace(theirs, input=await Screen(theirs.agent, "input", task.input))
+        theirs = await self._nesting.before_delegation(self, theirs)
         who = {"agent": theirs.agent.name, "by": task.agent.name}
         await self.emit("agent.started", **who, input=theirs.input[:_SHOWN])
         try:

@@ -129,12 +129,13 @@ class EffectLoop:
                 await self._open(self._narrowed(members), key, effect)
             case Lookup():
                 self._looking[key] = asyncio.create_task(self._look_up(key, effect))
-            case Emit(type, fields):
-                self._journal.emit(type, **{**fields, "key": key})
+            case Emit(event_type, fields):
+                self._journal.emit(event_type, **{**fields, "key": key})
                 self._record(key, effect.outcome)
-            case Screen(agent, stage, value):
-                passed = await self._progress.guard.check(stage, agent, value, self._journal.emit)
-                self._record(key, {"value": passed})
+            case Screen():
+                for feature in self._progress.features:
+                    effect = replace(effect, value=await feature.screen(effect, self._journal.emit))
+                self._record(key, {"value": effect.value})
             case Random():
                 self._record(key, {"value": await intercepted(self._ctx, key, effect, _draw)})
             case Clock():
@@ -145,6 +146,8 @@ class EffectLoop:
                     self._end_call(given_up, abandoned=True)
                 self._journal.abandon(prefix)
                 self._record(key, {"value": None})
+            case _:
+                raise TypeError(f"The effect loop has no case for {type(effect).__name__}.")
 
     async def _ask(self, ctx: StepContext, key: str, ask: Ask) -> None:
         try:
@@ -234,7 +237,9 @@ async def open_call(ctx: StepContext, key: str, effect: Call) -> Json | None:
     """Leaves the call for `tool` to make. Returns an outcome only if it is refused at once."""
     progress, journal, agent = ctx.progress, ctx.journal, effect.agent
     catalog, revision = ctx.platform.catalog, progress.revision
-    call = await progress.guard.call(agent, effect.call, journal.emit)
+    call = effect.call
+    for feature in progress.features:
+        call = await feature.before_tool_call(agent, call, journal.emit)
     offer = await catalog.offer(revision, agent.tools, progress.run.id)
     if listed := offer.tools.get(call.tool):
         gated = await is_gated(catalog, revision, agent.approve, listed)

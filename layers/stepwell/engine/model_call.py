@@ -6,7 +6,7 @@ from typing import Any
 
 from stepwell.engine.effects import Ask, encode_error
 from stepwell.engine.journal import Journal, Lease
-from stepwell.engine.model_request import RequestBuilder
+from stepwell.engine.model_request import RequestDraft
 from stepwell.engine.run_limits import Deadline
 from stepwell.engine.state import RunState
 from stepwell.errors import LimitExceeded, ModelError, Outage, RunError
@@ -59,8 +59,7 @@ class ModelCall:
         self._ask = ask
         self._aloud = ask.aloud and main_line
         self._streams = self._aloud and ask.output_schema is None
-        self._guard = ctx.progress.guard
-        self._held = bool(self._guard.at("output", ask.agent))  # Shown only once it is checked.
+        self._held = any(feature.holds_back_reply(ask) for feature in ctx.progress.features)
         self._shown = False
         self._attempt: Attempt | None = None
         self._usage = Usage()
@@ -72,9 +71,9 @@ class ModelCall:
         platform, progress = self._ctx.platform, self._ctx.progress
         began = time.monotonic()
         ask = replace(self._ask, aloud=self._aloud)
-        requesting = RequestBuilder(platform, progress, self._journal, ask)
+        draft = RequestDraft(platform, progress, ask, self._journal.emit)
         try:
-            request = await requesting.request()
+            request = await draft.build()
             reply = await complete(request, self, platform.host, can_return=True)
         except RunError as error:
             self.discard()
@@ -82,7 +81,8 @@ class ModelCall:
             if isinstance(error, Outage) and not late:
                 await self._wait_out(error, lost=time.monotonic() - began)
             return encode_error(self._ctx.out_of_time() if late else error)
-        reply = await self._guard.reply(self._ask, reply, self._journal.emit)
+        for feature in progress.features:
+            reply = await feature.after_model_call(self._ask, reply, self._journal.emit)
         if self._held and self._streams and reply.text:
             self._shown = True
             self._journal.stream("text.delta", reply.text)
@@ -91,7 +91,7 @@ class ModelCall:
         return {
             "reply": _compact(reply),
             "aloud": self._aloud,
-            **({"sent": requesting.record()} if self._aloud else {}),
+            **({"sent": draft.record()} if self._aloud else {}),
             "model": self._attempt and self._attempt.model,
             "usage": [self._usage.input_tokens, self._usage.output_tokens, self._usage.usd],
         }

@@ -1,14 +1,15 @@
 """How every strategy is started: the run's own, and those that it hands work to."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stepwell.engine.briefing import briefed
 from stepwell.engine.context import Run
+from stepwell.engine.hooks import Feature
 from stepwell.engine.replay import Work, WorkingFor
 from stepwell.engine.task import Answer, PartialResult, Task, as_answer
 from stepwell.errors import LimitExceeded, RunError, nearest
+from stepwell.memory.turns import paragraphs
 from stepwell.project.config import StrategyChoice
 
 # Gives the work of a strategy, by its choice and its version.
@@ -20,16 +21,45 @@ class StrategyStarter:
     begin: Strategies
     pinned: Mapping[str, dict[str, Any]]  # The revision's strategies.
     max_depth: int
+    features: Sequence[Feature] = ()
+
+    async def start(self, run: Run, task: Task, choice: StrategyChoice, *, chore: bool) -> Answer:
+        """Do the run's own task. This coroutine is the root of what `Replay` drives."""
+        if not chore:
+            task = await self._briefed(run, task)
+        answer = await self._ready_answer(run, task) or await self.solve(run, task, choice)
+        for feature in self.features:
+            answer = await feature.after_task(run, task, answer)
+        return answer
+
+    async def before_delegation(self, run: Run, task: Task) -> Task:
+        for feature in self.features:
+            task = await feature.before_delegation(run, task)
+        return task
 
     async def assign(self, run: Run, task: Task, choice: StrategyChoice) -> Answer:
-        """Brief the task's agent first."""
+        """Brief the task's agent and run the strategy, within that agent's limits."""
         async with WorkingFor(task.agent):
-            task = await briefed(run, replace(task, strategy=choice.name))
+            task = await self._briefed(run, replace(task, strategy=choice.name))
             return await self.solve(run, task, choice)
 
     async def solve(self, run: Run, task: Task, choice: StrategyChoice) -> Answer:
         own = replace(task, strategy=choice.name, standing=PartialResult(whole=task.standing))
         return await _within_limits(own, self._work(run, own, choice))
+
+    async def _briefed(self, run: Run, task: Task) -> Task:
+        notes = []
+        for feature in self.features:
+            notes += await feature.before_task(run, task)
+        briefing = paragraphs(*(note.text for note in notes), task.briefing)
+        return replace(task, briefing=briefing, notes=(*notes, *task.notes))
+
+    async def _ready_answer(self, run: Run, task: Task) -> Answer | None:
+        for feature in self.features:
+            answer = await feature.ready_answer(run, task)
+            if answer:
+                return answer
+        return None
 
     def _work(self, run: Run, task: Task, choice: StrategyChoice) -> Work:
         if task.depth > self.max_depth:

@@ -1,34 +1,29 @@
 """A run in a worker's memory: its suspended strategy, fed up to some entry of the journal."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
 from stepwell.access import contexts
-from stepwell.engine.answer_cache import reuse_or_solve
 from stepwell.engine.context import Run
 from stepwell.engine.effects import Entry
-from stepwell.engine.guardrails import Guard, with_checked_answer
 from stepwell.engine.handoff import with_inherited_gates
-from stepwell.engine.history import SessionHistory
+from stepwell.engine.hooks import Feature, RunSetup
 from stepwell.engine.nesting import Strategies, StrategyStarter
-from stepwell.engine.replay import Replay, Work
+from stepwell.engine.replay import Replay
 from stepwell.engine.task import Task
 from stepwell.errors import RunError
 from stepwell.limits.usage import WHOLE_RUN
-from stepwell.memory.turns import Note, Turn
+from stepwell.memory.turns import Note
 from stepwell.models.prompt.prefixes import PrefixCache
 from stepwell.project.config import Agent, Limits, StrategyChoice
-from stepwell.project.naming import is_internal_strategy
 from stepwell.runs.platform import Platform
 from stepwell.runs.request import Supplied
 from stepwell.runs.validation import overridden
 from stepwell.store.database import Row, Scope
 from stepwell.store.definitions import Revision
 from stepwell.store.prompts import pinned
-from stepwell.tools.search.finder import Ranking
 
 _RUN = """
     SELECT revision, agent, agents, strategy, model, pinned_prompts, limits, chore,
@@ -49,25 +44,26 @@ class RunState:
     run: Run
     task: Task
     revision: Revision
-    summary_seen: int
-    turns_seen: int
     replay: Replay
-    supplied: Supplied
-    guard: Guard
-    by_end_user: bool = False
+    features: Sequence[Feature]
     entries: int = 0
     model_calls: Counter[str] = field(default_factory=Counter)  # By member, and for the whole run.
     member_limits: dict[str, Limits] = field(default_factory=dict)  # A retry's or a fork's own.
     last_spoken: str | None = None
-    reported: set[str] = field(default_factory=set)
-    best_tools: dict[tuple[tuple[str, ...], str, int], Ranking] = field(default_factory=dict)
+    reported_sources: set[str] = field(default_factory=set)
     sent_notes: list[Note] | None = None  # As of the last model call that spoke to the user.
     sent_tools: list[str] = field(default_factory=list)  # As of the same call.
     transcripts: PrefixCache[Any] = field(default_factory=PrefixCache)
-    _past: SessionHistory | None = None
 
     @classmethod
-    async def load(cls, platform: Platform, scope: Scope, id: str, strategies: Strategies) -> Self:
+    async def load(
+        cls,
+        platform: Platform,
+        scope: Scope,
+        id: str,
+        strategies: Strategies,
+        features: Sequence[type[Feature]],
+    ) -> Self:
         row = await scope.row(_RUN, id)
         assert row, "its step has just begun"
         if row["unscreened"]:
@@ -80,27 +76,36 @@ class RunState:
         agent = with_inherited_gates(
             agent, all_agents, handed_by=row["handed_by"], by_end_user=row["by_end_user"]
         )
-        nest = StrategyStarter(strategies, revision.strategies, agent.limits.depth)
-        whose = scope.name, row["user_id"] or None, row["session"]
-        context = await contexts.unseal(platform.host, scope.name, row["context"])
-        run = Run(id, *whose, context, revision.agents, prompts, nest)
+        setup = RunSetup(
+            platform=platform, scope=scope, revision=revision, run_id=id, row=row, supplied=supplied
+        )
+        attached = [feature(setup) for feature in features]
+        starter = StrategyStarter(
+            begin=strategies,
+            pinned=revision.strategies,
+            max_depth=agent.limits.depth,
+            features=attached,
+        )
+        run = Run(
+            id=id,
+            tenant=scope.name,
+            user=row["user_id"] or None,
+            session=row["session"],
+            context=await contexts.unseal(platform.host, scope.name, row["context"]),
+            agents=revision.agents,
+            prompts=prompts,
+            _nesting=starter,
+        )
         choice = _choice(agent, row["strategy"])
-        task, guard = _task(agent, choice, supplied, row), Guard(platform, revision, id, row)
-        begin = partial(_solver(nest, agent, choice, row["chore"]), run, task, choice)
-        work = with_checked_answer(task, begin) if guard.at("output", agent) else begin()
-        seen, past = (row["summary_seen"], row["turns_seen"]), _known_past(supplied, row["alone"])
+        task = _task(agent, choice, supplied, row)
         members = (row["limits"] or {}).get("members", {})
         return cls(
-            run,
-            task,
-            revision,
-            *seen,
-            Replay(work),
-            supplied,
-            guard,
-            by_end_user=row["by_end_user"],
+            run=run,
+            task=task,
+            revision=revision,
+            replay=Replay(starter.start(run, task, choice, chore=row["chore"])),
+            features=attached,
             member_limits={name: Limits.model_validate(it) for name, it in members.items()},
-            _past=past,
         )
 
     def feed(self, entry: Entry) -> None:
@@ -128,13 +133,6 @@ class RunState:
     def members_at_work(self) -> set[str]:
         return {name for key in self.replay.waiting for name in self.members(key)}
 
-    async def past(self, scope: Scope) -> SessionHistory:
-        if self._past is None:
-            self._past = await SessionHistory.load(
-                scope, self.run, self.summary_seen, self.turns_seen
-            )
-        return self._past
-
 
 def _agent(revision: Revision, row: Row) -> Agent:
     """A retry or a fork has limits of its own."""
@@ -156,19 +154,3 @@ def _task(agent: Agent, choice: StrategyChoice, supplied: Supplied, row: Row) ->
         return task
     schema = agent.output_schema if row["output_schema"] is None else row["output_schema"]
     return replace(task, output_schema=schema, with_history=True, aloud=True)
-
-
-def _solver(
-    nest: StrategyStarter, agent: Agent, choice: StrategyChoice, chore: bool
-) -> Callable[[Run, Task, StrategyChoice], Work]:
-    if agent.cache and not is_internal_strategy(choice.name):
-        return partial(reuse_or_solve, nest)
-    return nest.solve if chore else nest.assign
-
-
-def _known_past(supplied: Supplied, alone: bool) -> SessionHistory | None:
-    """None if it must be read from the session."""
-    if supplied.history is not None:
-        turns = [Turn(words=turn, messages=turn) for turn in supplied.turns()]
-        return SessionHistory(turns=turns, crowded=True)  # So no summary is asked for.
-    return SessionHistory() if alone else None

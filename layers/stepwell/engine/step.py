@@ -2,10 +2,11 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from stepwell.engine.guardrails import record_stop
+from stepwell.engine.hooks import Feature
 from stepwell.engine.journal import Fenced, Journal, Lease
 from stepwell.engine.loop import EffectLoop
 from stepwell.engine.model_call import StepContext
@@ -16,6 +17,7 @@ from stepwell.engine.state import RunState
 from stepwell.engine.task import Answer
 from stepwell.errors import RunError
 from stepwell.guardrails.checks import Stopped
+from stepwell.guardrails.pipeline import record_stop
 from stepwell.jobs import Ticket
 from stepwell.limits.budget import Budget
 from stepwell.limits.caps import caps_of_run
@@ -42,9 +44,12 @@ class Next:
 class Stepper:
     """Keeps recent runs warm, so that their next step reads only the journal's new entries."""
 
-    def __init__(self, platform: Platform, strategies: Strategies) -> None:
+    def __init__(
+        self, platform: Platform, strategies: Strategies, features: Sequence[type[Feature]]
+    ) -> None:
         self._platform = platform
         self._strategies = strategies
+        self._features = features
         self._warm: dict[tuple[str, str], RunState] = {}
 
     async def step(self, ticket: Ticket, seconds: float) -> Next:
@@ -52,7 +57,7 @@ class Stepper:
         # Taken out, since a step that fails may have fed it outcomes that never committed.
         step = Step(self._platform, ticket, self._warm.pop(key, None), seconds)
         try:
-            after = await step.run(self._strategies)
+            after = await step.run(self._strategies, self._features)
         except Fenced:
             return Next("stop")
         if after.what == "step" and step.progress:
@@ -74,13 +79,13 @@ class Step:
         self._deadline = time.monotonic() + seconds - CLOSING_SECONDS
         self.progress = progress
 
-    async def run(self, strategies: Strategies) -> Next:
+    async def run(self, strategies: Strategies, features: Sequence[type[Feature]]) -> Next:
         seen = self.progress.entries if self.progress else 0
         if not (lease := await Lease.take(self._scope, self._ticket, seen, self._lease)):
             raise Fenced
         journal = Journal(self._scope, self._ticket["run"], lease)
         try:
-            progress = await self._catch_up(lease, strategies)
+            progress = await self._catch_up(lease, strategies, features)
         except RunError as error:
             return await self._stop(journal, Ending.failure(error))
 
@@ -120,11 +125,13 @@ class Step:
         )
         return Next("step", loop.calls)
 
-    async def _catch_up(self, lease: Lease, strategies: Strategies) -> RunState:
+    async def _catch_up(
+        self, lease: Lease, strategies: Strategies, features: Sequence[type[Feature]]
+    ) -> RunState:
         if lease.attempts > self._platform.settings.max_attempts:
             raise gave_up(lease.attempts - 1, lease.trouble)
         self.progress = self.progress or await RunState.load(
-            self._platform, self._scope, self._ticket["run"], strategies
+            self._platform, self._scope, self._ticket["run"], strategies, features
         )
         for entry in lease.entries:
             self.progress.feed(entry)

@@ -2,21 +2,19 @@
 
 import asyncio
 import time
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
-from stepwell.engine.guardrails import Guard, record_stop
+from stepwell.engine.hooks import AfterToolCall
 from stepwell.engine.side_call import complete_for_run
 from stepwell.engine.unstarted import making_call
 from stepwell.errors import RunError, Unavailable
 from stepwell.guardrails.checks import Stopped
-from stepwell.guardrails.pipeline import in_force
+from stepwell.guardrails.pipeline import record_stop
 from stepwell.jobs import Ticket
 from stepwell.runs import decisions, lifecycle
 from stepwell.runs.platform import Platform
-from stepwell.store.database import Scope, as_json
-from stepwell.store.definitions import Revision
+from stepwell.store.database import Scope
 from stepwell.tools.executor import Claim, Executor, Question, Timer
 from stepwell.tools.images import keep_images
 from stepwell.tools.results import preview
@@ -28,7 +26,9 @@ BUSY_POLL_SECONDS = 0.5
 MAX_BUSY_SECONDS = 20
 
 
-async def make_call(platform: Platform, ticket: Ticket, key: str) -> None:
+async def make_call(
+    platform: Platform, ticket: Ticket, key: str, *, after_call: Sequence[AfterToolCall]
+) -> None:
     """A call that is left without an outcome is handed out again by the next step."""
     scope = platform.database.tenant(ticket["tenant"])
     if not (claim := await _claim(platform, scope, ticket, key)):
@@ -52,7 +52,8 @@ async def make_call(platform: Platform, ticket: Ticket, key: str) -> None:
             await decisions.sleep(platform, claim, outcome)
         elif outcome:
             may_have_run = True
-            outcome = await _checked(platform, scope, revision, claim, outcome)
+            for hook in after_call:
+                outcome = await hook(platform, revision, claim, outcome)
     except Unavailable:
         await _release(scope, claim, counts=may_have_run)
         await _expect_no_late_result(scope, claim)
@@ -67,28 +68,6 @@ async def make_call(platform: Platform, ticket: Ticket, key: str) -> None:
     if outcome is None:
         await _release(scope, claim, counts=True)
     await _expect_no_late_result(scope, claim)
-
-
-async def _checked(
-    platform: Platform, scope: Scope, revision: Revision, claim: Claim, result: ToolResult
-) -> ToolResult:
-    if not in_force(revision.config, revision.agents.values(), "tool_result"):
-        return result
-    sql = "SELECT agent, user_id, context, chore FROM runs WHERE id = %s"
-    if not (runs := await scope.with_retry(sql, claim.run)):
-        return result  # It has been deleted, so nothing will be stored.
-    events: list[tuple[str, Any]] = []
-    content = await Guard(platform, revision, claim.run, runs[0]).check(
-        "tool_result",
-        revision.agents[claim.agent],
-        result.content,
-        lambda type, /, **data: events.append((type, as_json(data))),
-        claim.tool,
-    )
-    for event in events:
-        sql = "SELECT emit(id, %s, %s) FROM lock_run(%s) WHERE turn IS NULL"
-        await scope.with_retry(sql, *event, claim.run)
-    return replace(result, content=content)
 
 
 async def _fail_run(

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
@@ -17,6 +17,9 @@ from stepwell.interceptor import Interception, Interceptor
 from stepwell.project.config import Agent, ProjectConfig
 from stepwell.project.sections.agent import READY, Bedrock, GuardrailChoice, PersonalData
 from stepwell.redaction import trace_without_messages
+from stepwell.store import audit
+from stepwell.store.database import Scope, as_json
+from stepwell.store.definitions import Revision
 from stepwell.text import Json, clean_json
 
 log = logging.getLogger(__name__)
@@ -46,6 +49,19 @@ def in_force(
     return [it for index, it in enumerate(listed) if it not in listed[:index]]
 
 
+def check_for(revision: Revision, id: str, run: Mapping[str, Any], value: Any, stage: str) -> Check:
+    """Return what a guardrail is given to check a value of the run with this id and row."""
+    return Check(
+        value=value,
+        stage=stage,
+        agent=run["agent"],
+        tenant=revision.tenant,
+        user=run["user_id"] or None,
+        run=id,
+        context=run["context"],
+    )
+
+
 async def apply(
     outside: Outside, choices: Iterable[GuardrailChoice], check: Check, emit: Emit
 ) -> Any:
@@ -55,6 +71,14 @@ async def apply(
             emit("guardrail.rewrote", guardrail=choice.name, stage=check.stage, tool=check.tool)
             check = replace(check, value=value)
     return check.value
+
+
+async def record_stop(tx: Scope, run: str, stop: Stopped) -> None:
+    """Write the event and the audit entry for a stop. The caller has locked the run to end it."""
+    event = stop.code.replace("_", ".")
+    await tx.rows("SELECT emit(%s, %s, %s)", run, event, as_json(stop.place))
+    user = await tx.value("SELECT nullif(user_id, '') FROM runs WHERE id = %s", run)
+    await audit.refuse(tx, None, "guardrail", run, user=user, outcome=stop.code, **stop.place)
 
 
 async def check_declared(host: ToolRunner, choices: Iterable[GuardrailChoice]) -> None:

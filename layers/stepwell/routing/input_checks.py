@@ -9,9 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from stepwell.engine.guardrails import check_for, record_stop
 from stepwell.guardrails.checks import Stopped
-from stepwell.guardrails.pipeline import WITHHELD, apply, in_force
+from stepwell.guardrails.pipeline import WITHHELD, apply, check_for, in_force, record_stop
 from stepwell.jobs import Ticket
 from stepwell.project.sections.agent import GuardrailChoice
 from stepwell.routing.router import choose, routing_input
@@ -24,14 +23,18 @@ from stepwell.store.definitions import Revision
 from stepwell.text import Json
 
 
-async def prepare(platform: Platform, ticket: Ticket) -> None:
-    """All that `route` leaves to `step`: the input's guardrails, and the choice of an agent."""
+async def check_input(platform: Platform, ticket: Ticket) -> bool:
+    """Check the run's input and, if it has no agent, choose one on the way.
+
+    Returns False, having done nothing, if the run has no input that waits to be checked.
+    """
     scope = platform.database.tenant(ticket["tenant"])
-    if not (run := await preparation.unscreened_run(scope, ticket)):
-        await route_by_meaning(platform, ticket)
-        return
+    run = await preparation.unscreened_run(scope, ticket)
+    if not run:
+        return False
     revision = await platform.definitions.at(ticket["tenant"], run["revision"])
     await _Screening(platform, ticket, revision, run).complete()
+    return True
 
 
 @dataclass

@@ -48,7 +48,7 @@ async def choose_strategy(
     choice = decide(query, candidates, trials, thrift, seed)
     if whole:
         await precedents.note_choice(ctx, choice["strategy"])
-    return {"choice": choice, "reusable": True}  # See `stepwell.engine.answer_cache`.
+    return {"choice": choice, "reusable": True}  # See `stepwell.features.answer_cache`.
 
 
 def decide(

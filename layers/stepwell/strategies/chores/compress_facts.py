@@ -1,9 +1,9 @@
 """The chore that merges a group of old, related facts into a summary, which is recalled instead."""
 
-from stepwell.engine.briefing import index_of
 from stepwell.engine.context import Run
 from stepwell.engine.lookups import LookupContext
 from stepwell.engine.task import Answer, Task
+from stepwell.features.memory import index_of
 from stepwell.memory.facts import compaction
 from stepwell.memory.facts.scopes import writable
 from stepwell.memory.facts.store import FactWriter, Source

@@ -8,10 +8,10 @@ import asyncio
 import json
 from collections.abc import Sequence
 
-from stepwell.engine.briefing import index_of
 from stepwell.engine.context import Run
 from stepwell.engine.lookups import LookupContext
 from stepwell.engine.task import Answer, Task
+from stepwell.features.memory import index_of
 from stepwell.memory.facts.scopes import writable
 from stepwell.memory.facts.store import FactWriter, Source
 from stepwell.memory.facts.text import MAX_CHARACTERS, digest, is_drawn_from, one_line

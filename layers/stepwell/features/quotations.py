@@ -1,28 +1,20 @@
-"""What an agent is told before it starts on a task, whichever strategy it has.
+"""Finds the facts and passages that a turn quotes, and takes them out of it.
 
 A turn's notes stay in the session's history. So a later turn need not repeat a fact or a passage,
-and one that has been deleted must be taken out of the notes and results that quote it.
+and one that has been deleted must be taken out of the notes and results that quote it. The history
+and deduplication features use this module.
 """
 
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
-from stepwell.engine.context import Run
-from stepwell.engine.lookups import LookupContext
-from stepwell.engine.task import Task
-from stepwell.memory.facts import decay
 from stepwell.memory.facts.scopes import readable
-from stepwell.memory.facts.search import Index, quotation
 from stepwell.memory.facts.text import digest
 from stepwell.memory.facts.views import facts_where
-from stepwell.memory.knowledge.retrieval import RETRIEVED, Searcher
 from stepwell.memory.turns import Note, Turn, paragraphs
-from stepwell.models.embeddings import embed
 from stepwell.models.messages import Message, ToolMessage
 from stepwell.project.config import Agent
-from stepwell.project.naming import is_internal_strategy
 from stepwell.store.database import Scope
 from stepwell.text import Json
 
@@ -41,24 +33,6 @@ _LIVE_PASSAGES = """
         AND coalesce(c.page, 0) = ANY(%(pages)s::integer[])
         AND coalesce(c.heading, '') = ANY(%(headings)s) AND p.text = ANY(%(texts)s)
 """
-PASSAGES = 4
-
-
-async def briefed(run: Run, task: Task) -> Task:
-    """An agent with no memory and no knowledge has no effect made for it here."""
-    notes = [*await recalled(run, task), *await retrieved(run, task)]
-    briefing = paragraphs(*(note.text for note in notes), task.briefing)
-    return replace(task, briefing=briefing, notes=(*notes, *task.notes))
-
-
-def split(briefing: str, notes: Iterable[Note]) -> list[Note]:
-    """The briefing as those of the notes that a strategy has left in it, and the text between."""
-    parts: list[Note] = []
-    for note in notes:
-        if note.text.strip() and note.text.strip() in briefing:
-            before, _, briefing = briefing.partition(note.text.strip())
-            parts += [Note(before.strip()), note]
-    return [part for part in (*parts, Note(briefing.strip())) if part.text]
 
 
 def keys(notes: Iterable[Note]) -> set[Key]:
@@ -147,60 +121,3 @@ def _key(note: Note, item: Json) -> Key:
     if note.kind == "facts":
         return item["scope"], json.loads(item["quoted"])
     return tuple(item[name] for name in _PASSAGE_FIELDS)
-
-
-# What an agent with long-term memory recalls before it starts on a task.
-#
-# If the database fails, so does the step, which is then taken again. No run goes on as if its agent
-# knew nothing.
-
-
-async def recalled(run: Run, task: Task) -> list[Note]:
-    """The task's note in the briefing."""
-    memory = task.agent.memory
-    if not memory or not memory.recall or is_internal_strategy(task.strategy):
-        return []
-    found = await run.look_up(task, recall_facts, query=task.input, limit=memory.recall)
-    if not any(found.values()):
-        return []
-    text = run.prompt(task, "recalled_facts", **found)
-    return [Note(text, kind="facts", items=found["facts"], partial=found["partial"])]
-
-
-async def recall_facts(reach: LookupContext, query: str, limit: int) -> Json:
-    found = await index_of(reach).nearest(readable(reach.agent, reach.user), query, limit)
-    await decay.reinforce(reach.scope, found.relevant, reach.run)
-    shown = [fact.model_dump(include={"id", "text", "scope", "score"}) for fact in found.facts]
-    reach.emit("memory.recalled", memories=shown, partial=found.partial)
-    return {"facts": [quotation(fact) for fact in found.facts], "partial": found.partial}
-
-
-def index_of(reach: LookupContext) -> Index:
-    return Index(reach.scope, reach.host, reach.revision, embed)
-
-
-# The passages that an agent is given unasked: those of its bases that bear on the input.
-
-
-async def retrieved(run: Run, task: Task) -> list[Note]:
-    if not task.agent.knowledge:
-        return []
-    found = await run.look_up(task, retrieve_knowledge, query=task.input)
-    if isinstance(found, list):  # Some stored journals hold the passages alone.
-        found = {"sources": found, "partial": False}
-    notes, passages = [], found["sources"]
-    if passages:
-        notes.append(Note(run.prompt(task, "knowledge", passages=passages), "passages", passages))
-    if found["partial"]:
-        notes.append(Note(run.prompt(task, "knowledge_partial")))
-    return notes
-
-
-async def retrieve_knowledge(reach: LookupContext, query: str) -> Any:
-    bases = reach.agent.knowledge
-    searcher = Searcher(reach.host, reach.scope, reach.revision, embed)
-    found = await searcher.search_for_run(bases, query, PASSAGES, relevant_only=True)
-    event = await searcher.event(bases, found)
-    if any(event.values()):
-        reach.emit(RETRIEVED, **event)
-    return {"sources": event["sources"], "partial": found.partial}

@@ -10,13 +10,12 @@ import json
 from datetime import timedelta
 from typing import Any
 
-from stepwell.engine.briefing import briefed
 from stepwell.engine.context import Run
+from stepwell.engine.hooks import Feature
 from stepwell.engine.lookups import LookupContext
-from stepwell.engine.nesting import StrategyStarter
 from stepwell.engine.task import Answer, Task
 from stepwell.memory import sessions, summaries
-from stepwell.project.config import StrategyChoice
+from stepwell.project.naming import is_internal_strategy
 from stepwell.store.database import Row
 from stepwell.store.definitions import Revision
 from stepwell.text import Json
@@ -60,52 +59,50 @@ _NOTE = """
 """
 
 
-async def reuse_or_solve(
-    nest: StrategyStarter, run: Run, task: Task, choice: StrategyChoice
-) -> Answer:
-    task = await briefed(run, task)
-    hit = await run.look_up(task, find_answer, briefing=task.briefing, strategy=choice.name)
-    return Answer(hit["output"]) if hit else await nest.solve(run, task, choice)
+class AnswerCache(Feature):
+    async def ready_answer(self, run: Run, task: Task) -> Answer | None:
+        if not task.agent.cache or is_internal_strategy(task.strategy):
+            return None
+        hit = await run.look_up(task, find_answer, briefing=task.briefing, strategy=task.strategy)
+        return Answer(hit["output"]) if hit else None
 
 
-async def find_answer(reach: LookupContext, briefing: str, strategy: str) -> Json | None:
-    if not (request := await reach.scope.row(_REQUEST, reach.run)):
+async def find_answer(ctx: LookupContext, briefing: str, strategy: str) -> Json | None:
+    if not (request := await ctx.scope.row(_REQUEST, ctx.run)):
         return None
-    parts = [request, briefing, await _past(reach, request), _revealed_session(reach)]
+    parts = [request, briefing, await _past(ctx, request), _revealed_session(ctx)]
     digest = hashlib.sha256(json.dumps(parts, default=repr).encode()).digest()
-    hit = await _earlier(reach, digest)
+    hit = await _earlier(ctx, digest)
     source, strategy = (hit["run"], hit["answered_by"]) if hit else (None, strategy)
-    own = {"run": reach.run, "effect": reach.key, "digest": digest}
-    await reach.scope.rows(_NOTE, **own, source=source, strategy=strategy)
+    own = {"run": ctx.run, "effect": ctx.key, "digest": digest}
+    await ctx.scope.rows(_NOTE, **own, source=source, strategy=strategy)
     if not hit:
         return None
-    reach.emit("cache.hit", source=source, answered_at=hit["finished_at"].isoformat())
+    ctx.emit("cache.hit", source=source, answered_at=hit["finished_at"].isoformat())
     return {"output": hit["output"]}
 
 
-async def _earlier(reach: LookupContext, digest: bytes) -> Row | None:
-    assert reach.agent.cache, "only an agent with a cache looks in it"
-    seconds = reach.agent.cache.seconds
-    tools, life = _repeatable_tools(reach.revision, seconds), timedelta(seconds=seconds)
-    return await reach.scope.row(
-        _EARLIER, digest=digest, user=reach.user or "", life=life, tools=tools
-    )
+async def _earlier(ctx: LookupContext, digest: bytes) -> Row | None:
+    assert ctx.agent.cache, "only an agent with a cache looks in it"
+    seconds = ctx.agent.cache.seconds
+    tools, life = _repeatable_tools(ctx.revision, seconds), timedelta(seconds=seconds)
+    return await ctx.scope.row(_EARLIER, digest=digest, user=ctx.user or "", life=life, tools=tools)
 
 
-async def _past(reach: LookupContext, request: Row) -> list[Any]:
-    session = reach.scope, reach.user or "", reach.session
+async def _past(ctx: LookupContext, request: Row) -> list[Any]:
+    session = ctx.scope, ctx.user or "", ctx.session
     turns = await sessions.history(*session, request["summary_seen"], request["turns_seen"])
     return [
         await summaries.summary(*session, request["summary_seen"]),
         [turn.words for turn in turns],
-        await sessions.pending_calls(*session, reach.run),
+        await sessions.pending_calls(*session, ctx.run),
     ]
 
 
-def _revealed_session(reach: LookupContext) -> str | None:
+def _revealed_session(ctx: LookupContext) -> str | None:
     """Any agent's prompt counts, since the task may be handed to it."""
-    prompts = [agent.prompt for agent in reach.revision.agents.values() if agent.prompt]
-    return reach.session if any("session" in prompt.reveal for prompt in prompts) else None
+    prompts = [agent.prompt for agent in ctx.revision.agents.values() if agent.prompt]
+    return ctx.session if any("session" in prompt.reveal for prompt in prompts) else None
 
 
 def _repeatable_tools(revision: Revision, seconds: float) -> list[str]:

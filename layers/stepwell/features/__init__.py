@@ -1,0 +1,1 @@
+"""What attaches to the engine's hooks, a module for each feature. `order` lists them."""
