@@ -9,7 +9,7 @@ Other functions send requests that name their type in `request`. See `step_reque
 
 import os
 
-from stepwell.routing import input_checks
+from stepwell.routing.semantic import finish_routing
 from stepwell.runs import lifecycle
 from stepwell.runs.lifecycle import unless_deleted
 from stepwell.text import Json
@@ -42,7 +42,7 @@ async def _step(runtime: Runtime, event: Json, context: Context) -> Json:
         return {**ticket, "next": "stop", "calls": [], "history": history}
 
     if event.get("undecided"):
-        await input_checks.prepare(runtime, ticket)
+        await finish_routing(runtime, ticket)
     after = await runtime.stepper.step(ticket, context.get_remaining_time_in_millis() / 1000)
     calls = after.calls[:MAX_CALLS_PER_STEP]
     logger.debug("Stepped", next=after.what, calls=len(calls))

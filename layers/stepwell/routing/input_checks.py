@@ -5,6 +5,7 @@ it might choose would remove. The chosen agent's guardrails then start from what
 """
 
 import json
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,8 +14,7 @@ from stepwell.guardrails.checks import Stopped
 from stepwell.guardrails.pipeline import WITHHELD, apply, check_for, in_force, record_stop
 from stepwell.jobs import Ticket
 from stepwell.project.sections.agent import GuardrailChoice
-from stepwell.routing.router import choose, routing_input
-from stepwell.routing.semantic import route_by_meaning
+from stepwell.routing.router import routing_input
 from stepwell.runs import lifecycle, preparation
 from stepwell.runs.platform import Platform
 from stepwell.runs.row import RunRow
@@ -22,8 +22,11 @@ from stepwell.store.database import as_json
 from stepwell.store.definitions import Revision
 from stepwell.text import Json
 
+# Chooses a run's agent. It takes the run's row, with the input that the router may see.
+ChooseAgent = Callable[[Platform, Ticket, RunRow], Awaitable[None]]
 
-async def check_input(platform: Platform, ticket: Ticket) -> bool:
+
+async def check_input(platform: Platform, ticket: Ticket, choose_agent: ChooseAgent) -> bool:
     """Check the run's input and, if it has no agent, choose one on the way.
 
     Returns False, having done nothing, if the run has no input that waits to be checked.
@@ -33,7 +36,7 @@ async def check_input(platform: Platform, ticket: Ticket) -> bool:
     if not run:
         return False
     revision = await platform.definitions.at(ticket["tenant"], run["revision"])
-    await _Screening(platform, ticket, revision, run).complete()
+    await _Screening(platform, ticket, revision, run, choose_agent).complete()
     return True
 
 
@@ -43,6 +46,7 @@ class _Screening:
     ticket: Ticket
     revision: Revision
     run: RunRow
+    choose_agent: ChooseAgent
     rewrites: list[Json] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -68,9 +72,9 @@ class _Screening:
         for choice in self._own(*candidates):
             text = await self._for_router(choice, text)
         del self.rewrites[noted:]
-        if await choose(self.platform, self.ticket, self.run | {"input": text}):
-            await route_by_meaning(self.platform, self.ticket, text)
-        if not (run := await preparation.unscreened_run(self._scope, self.ticket)):
+        await self.choose_agent(self.platform, self.ticket, self.run | {"input": text})
+        run = await preparation.unscreened_run(self._scope, self.ticket)
+        if not run:
             return None
         self.run = run
         return run["agent"]

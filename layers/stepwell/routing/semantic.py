@@ -18,7 +18,8 @@ from stepwell.models.messages import UserMessage
 from stepwell.models.request import Request
 from stepwell.models.vectors import Vector
 from stepwell.project.config import Model, unless_none
-from stepwell.routing.router import assign, routing_input
+from stepwell.routing.input_checks import check_input
+from stepwell.routing.router import assign, choose, routing_input
 from stepwell.runs import preparation
 from stepwell.runs.agent_match import Choice, RoutingInput
 from stepwell.runs.deferral import Deferral, defer_unrouted, wait_out
@@ -37,7 +38,19 @@ _CACHED_VECTORS = 2000
 _vectors: dict[tuple[str, str], Vector] = {}  # Of descriptions, by model and text.
 
 
-async def route_by_meaning(platform: Platform, ticket: Ticket, input: str | None = None) -> None:
+async def finish_routing(platform: Platform, ticket: Ticket) -> None:
+    """Do what the `route` function left undecided: check the input, and choose the agent."""
+    if not await check_input(platform, ticket, choose_agent=_route_checked_input):
+        await _route_by_meaning(platform, ticket)
+
+
+async def _route_checked_input(platform: Platform, ticket: Ticket, run: RunRow) -> None:
+    """The `route` function could not read this input, so its rules are tried first."""
+    if await choose(platform, ticket, run):
+        await _route_by_meaning(platform, ticket, run["input"])
+
+
+async def _route_by_meaning(platform: Platform, ticket: Ticket, input: str | None = None) -> None:
     """`input` stands for the run's own, while guardrails still hold that back."""
     scope = platform.database.tenant(ticket["tenant"])
     if not (stored := await read_run(scope, ticket["run"])):
