@@ -3,7 +3,8 @@
 A tool's `ToolSpec.adapter` names its kind. `adapter_for` finds Stepwell's own adapters, which are
 listed in `BUILT_IN`, and those that installed packages add in the entry point group
 `stepwell.adapters`. To add a built-in kind, write its package and give it a line in `BUILT_IN`.
-The names are stored with each tool, so they must not change.
+The names are stored with each tool, so they must not change. If the kind adds a section of sources
+to stepwell.yaml, with tools named `SOURCE/TOOL`, list it in `project.references.source_names` too.
 """
 
 import asyncio
