@@ -172,3 +172,12 @@ async def events_for_listeners(scope: Scope, run_id: str) -> list[Row]:
 async def advance_listeners(scope: Scope, run_id: str, event_id: int) -> None:
     """Record that listeners have been given the run's events up to this one."""
     await scope.rows("UPDATE runs SET heard = greatest(heard, %s) WHERE id = %s", event_id, run_id)
+
+
+async def events_for_trace(scope: Scope, run_id: str) -> list[Row]:
+    """Return the `type`, `data` and time (`at`) of `run.started` and of each tool event."""
+    return await scope.rows(
+        """SELECT type, data, at FROM events
+           WHERE run = %s AND (type = 'run.started' OR starts_with(type, 'tool.')) ORDER BY n""",
+        run_id,
+    )

@@ -4,6 +4,7 @@ Other packages call these functions and write no SQL of their own for the table.
 tests/runs/test_record.py lists the exceptions. Changes of status are in `lifecycle`.
 """
 
+from datetime import datetime
 from typing import cast
 
 from stepwell.runs.row import RunRow
@@ -44,6 +45,25 @@ _UNLEARNED = """
         )
     ORDER BY id
 """
+_TO_LEARN = """
+    SELECT input FROM runs WHERE id = %s AND NOT EXISTS (
+        SELECT FROM events WHERE run = runs.id AND type = 'tool.called' AND data->>'tool' = 'forget'
+    )
+"""
+_STREAM_STATE = """
+    SELECT status = 'running' OR events > %s AS due, turn IS NOT NULL AS final
+    FROM runs WHERE id = %s
+"""
+_TRACED = """
+    SELECT r.*, source.traceparent AS source_traceparent, now()
+    FROM runs r LEFT JOIN runs source ON source.id = coalesce(r.retry_of, r.fork_of)
+    WHERE r.id = %s
+"""
+
+
+class TracedRun(RunRow):
+    source_traceparent: str | None  # That of the run that it retries or forks.
+    now: datetime  # The database's time when the row was read.
 
 
 class UnlearnedRun(RunRow):
@@ -97,3 +117,34 @@ async def unlearned_runs(
         _UNLEARNED, user=latest["user_id"], run=latest["id"], codes=codes, most=max_attempts
     )
     return cast(list[UnlearnedRun], rows)
+
+
+async def input_to_learn_from(scope: Scope, run_id: str) -> str | None:
+    """Return the run's input, unless it called `forget`: "Forget that I smoke" teaches nothing."""
+    return cast(str | None, await scope.value(_TO_LEARN, run_id))
+
+
+async def record_strategy(tx: Scope, run_id: str, strategy: str) -> RunRow | None:
+    """Store which strategy answers the run, and return its row. Return None if it has ended."""
+    sql = "UPDATE runs SET answered_by = %s WHERE id = %s AND turn IS NULL RETURNING *"
+    return cast(RunRow | None, await tx.row(sql, strategy, run_id))
+
+
+async def read_for_trace(scope: Scope, run_id: str) -> TracedRun | None:
+    return cast(TracedRun | None, await scope.row(_TRACED, run_id))
+
+
+async def mark_followed(scope: Scope, run_id: str) -> None:
+    """Record that a socket follows the run, so that each change of its status wakes the relays."""
+    await scope.rows("UPDATE runs SET followed = true WHERE id = %s AND NOT followed", run_id)
+
+
+async def wait_for_commit(scope: Scope, run_id: str) -> None:
+    """Wait until any transaction that is changing the run has ended."""
+    await scope.rows("SELECT 1 FROM runs WHERE id = %s FOR SHARE", run_id)
+
+
+async def stream_state(scope: Scope, run_id: str, *, after: int) -> Row | None:
+    """Return whether events later than `after` are `due`, and whether the run is `final`."""
+    rows = await scope.with_retry(_STREAM_STATE, after, run_id)
+    return rows[0] if rows else None

@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from stepwell.errors import Conflict
 from stepwell.runs.platform import Platform
+from stepwell.runs.row import read_run
 from stepwell.runs.views import FeedbackView, no_such_run
 from stepwell.service.learning.precedents import note_rated
 from stepwell.store.database import Scope
@@ -41,7 +42,7 @@ class RatedRun(FeedbackView):
 async def give(platform: Platform, scope: Scope, run_id: str, feedback: NewFeedback) -> RatedRun:
     revision = await platform.definitions.latest(scope.name)
     async with scope.transaction() as tx:
-        if not (run := await tx.row("SELECT * FROM runs WHERE id = %s FOR NO KEY UPDATE", run_id)):
+        if not (run := await read_run(tx, run_id, for_update=True)):
             raise no_such_run(run_id)
         if not run["finished_at"]:
             problem = f"{run_id} is still {run['status']}. Give feedback once it has ended."

@@ -17,6 +17,8 @@ from stepwell.memory.search.indexer import index_soon
 from stepwell.memory.search.query import MIN_OVERLAP, Hit, embed_query, search
 from stepwell.models.embeddings import embed
 from stepwell.project.naming import is_internal_strategy
+from stepwell.runs import queries
+from stepwell.runs.row import RunRow
 from stepwell.store.database import Row, Scope
 from stepwell.store.definitions import Revision
 from stepwell.text import Json
@@ -90,27 +92,30 @@ async def outcomes(ctx: LookupContext, query: str) -> list[Row]:
 
 async def note_choice(ctx: LookupContext, strategy: str) -> None:
     """Have the run count as a trial of `strategy`. Safe to repeat."""
-    sql = "UPDATE runs SET answered_by = %s WHERE id = %s AND turn IS NULL RETURNING *"
     async with ctx.scope.transaction() as tx:
-        if (run := await tx.row(sql, strategy, ctx.run)) and not run["evaluation"]:
+        if (run := await queries.record_strategy(tx, ctx.run, strategy)) and not run["evaluation"]:
             await _index_run(
-                tx, run, _namespace("tried", run["agent"]), _without_numbers(run["input"])
+                tx, run, _namespace("tried", run["agent"] or ""), _without_numbers(run["input"])
             )
     await index_soon(ctx.host, ctx.revision)
 
 
-async def note_rated(host: Host, revision: Revision, tx: Scope, run: Row) -> None:
+async def note_rated(host: Host, revision: Revision, tx: Scope, run: RunRow) -> None:
     """Index a run that has just been rated. The caller must hold the run's lock."""
     strategy = run["answered_by"]
     if not strategy or is_internal_strategy(strategy) or run["cached_from"] or run["evaluation"]:
         return
     tx.after_commit(partial(index_soon, host, revision))
-    await _index_run(tx, run, _namespace("rated", run["agent"]), _without_numbers(run["input"]))
+    await _index_run(
+        tx, run, _namespace("rated", run["agent"] or ""), _without_numbers(run["input"])
+    )
     if user := run["user_id"]:
-        await _index_run(tx, run, _namespace("own", run["agent"], user), run["input"][:_CHARACTERS])
+        await _index_run(
+            tx, run, _namespace("own", run["agent"] or "", user), run["input"][:_CHARACTERS]
+        )
 
 
-async def _index_run(tx: Scope, run: Row, shelf: str, text: str) -> None:
+async def _index_run(tx: Scope, run: RunRow, shelf: str, text: str) -> None:
     if not await tx.row(
         "SELECT run FROM precedents WHERE run = %s AND shelf = %s", run["id"], shelf
     ):

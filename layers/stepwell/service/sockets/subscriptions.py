@@ -9,6 +9,7 @@ from psycopg.errors import ForeignKeyViolation
 
 from stepwell.errors import Conflict
 from stepwell.jobs import RelayJob
+from stepwell.runs import queries
 from stepwell.runs.platform import Platform
 from stepwell.runs.views import no_such_run
 from stepwell.store.database import Database, Scope
@@ -33,10 +34,6 @@ _TAKE = f"""
 _RECORD = f"""
     UPDATE subscriptions SET sent = %s, holder = %s, renewed_at = now() WHERE {_HELD} RETURNING run
 """
-_PROGRESS = """
-    SELECT status = 'running' OR events > %s AS due, turn IS NOT NULL AS final
-    FROM runs WHERE id = %s
-"""
 
 
 class Superseded(Exception):
@@ -50,7 +47,7 @@ async def subscribe(scope: Scope, socket: str, run_id: str, after: int) -> Relay
     """
     holder = new_id("rel")
     try:
-        await scope.rows("UPDATE runs SET followed = true WHERE id = %s AND NOT followed", run_id)
+        await queries.mark_followed(scope, run_id)
         async with scope.transaction() as tx:
             await _check_room(tx, socket, run_id)
             await tx.rows(_SUBSCRIBE, socket=socket, run=run_id, after=after, holder=holder)
@@ -72,7 +69,7 @@ async def unsubscribe(scope: Scope, socket: str, run_id: str) -> None:
 async def wake(platform: Platform, tenant: str, run_id: str) -> None:
     """Start a relay for each of a changed run's subscriptions that no relay holds."""
     scope = platform.database.tenant(tenant)
-    await scope.rows("SELECT 1 FROM runs WHERE id = %s FOR SHARE", run_id)  # Waits for the commit.
+    await queries.wait_for_commit(scope, run_id)
     resting = f"SELECT socket FROM subscriptions WHERE run = %s AND {_FREE}"
     for row in await scope.rows(resting, run_id):
         job = RelayJob(tenant=tenant, run=run_id, socket=row["socket"], holder=None)
@@ -118,6 +115,7 @@ class Lease:
         await self._scope.with_retry(f"DELETE FROM subscriptions WHERE {_HELD}", *self._key)
 
     async def _progress(self) -> tuple[bool, bool]:
-        for run in await self._scope.with_retry(_PROGRESS, self.sent, self._job["run"]):
+        run = await queries.stream_state(self._scope, self._job["run"], after=self.sent)
+        if run:
             return run["due"], run["final"]
         raise no_such_run(self._job["run"])

@@ -69,7 +69,7 @@ class Builder:
             end=run["finished_at"],
             attributes=conventions.of_run(run)
             | (conventions.run_content(run) if self._content else {}),
-            error=run["error"] and run["error"]["code"],
+            error=run["error"]["code"] if run["error"] else None,
             parent=caller and caller.span_id,
             links=links,
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 from stepwell.memory.sessions import as_text, shown_arguments
 from stepwell.models.messages import Reply
-from stepwell.store.database import Row
+from stepwell.runs.row import RunRow
 
 Attributes = dict[str, Any]
 
@@ -31,7 +31,7 @@ def of_agent(name: str | None) -> Attributes:
     return {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name}
 
 
-def of_run(run: Row) -> Attributes:
+def of_run(run: RunRow) -> Attributes:
     """Return a run's attributes.
 
     Its totals do not use `gen_ai.usage`, because backends sum that over a trace and would count
@@ -44,8 +44,8 @@ def of_run(run: Row) -> Attributes:
         "stepwell.tenant": run["tenant"],
         "stepwell.run.id": run["id"],
         "stepwell.run.strategy": run["answered_by"],
-        **{f"stepwell.run.{name}": run[name] for name in shown},
-        **{f"stepwell.run.{name}": run[name] or None for name in ("chore", "evaluation")},
+        **{f"stepwell.run.{name}": run.get(name) for name in shown},
+        **{f"stepwell.run.{name}": run.get(name) or None for name in ("chore", "evaluation")},
     }
 
 
@@ -77,7 +77,7 @@ def of_tool(name: str, call_id: str | None) -> Attributes:
     }
 
 
-def run_content(run: Row) -> Attributes:
+def run_content(run: RunRow) -> Attributes:
     said = {"gen_ai.input.messages": _json([{"role": "user", "parts": [_text(run["input"])]}])}
     answer = {} if run["output"] is None else _reply(Reply(as_text(run["output"])))
     return said | answer | error_content(run)

@@ -16,7 +16,6 @@ from stepwell.service.tracing.builder import build
 from stepwell.service.tracing.collector import Collector
 from stepwell.service.tracing.records import Records
 from stepwell.service.tracing.spans import Span, Trace, trace_id
-from stepwell.store.database import Row
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,7 @@ async def _export(platform: Platform, job: ExportTraceJob) -> None:
         await _send(collector, build(records, content=collector.content))
 
 
-def is_sampled(run: Row, share: float) -> bool:
+def is_sampled(run: RunRow, share: float) -> bool:
     """Whether to export a run's trace.
 
     A caller's `traceparent` decides if there is one, so that the caller's trace is either complete

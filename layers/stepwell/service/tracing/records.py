@@ -5,25 +5,18 @@ from dataclasses import dataclass
 from typing import Self
 
 from stepwell.runs.entries import Line, read_journal
+from stepwell.runs.events import events_for_trace
+from stepwell.runs.queries import TracedRun, read_for_trace
 from stepwell.runs.views import no_such_run
 from stepwell.store.database import Row, Scope
 
-_RUN = """
-    SELECT r.*, source.traceparent AS source_traceparent, now()
-    FROM runs r LEFT JOIN runs source ON source.id = coalesce(r.retry_of, r.fork_of)
-    WHERE r.id = %s
-"""
-_EVENTS = """
-    SELECT type, data, at FROM events
-    WHERE run = %s AND (type = 'run.started' OR starts_with(type, 'tool.')) ORDER BY n
-"""
 _CALLS = "SELECT * FROM calls WHERE run = %s"
 _DECISIONS = "SELECT * FROM decisions WHERE run = %s ORDER BY id"
 
 
 @dataclass(frozen=True)
 class Records:
-    run: Row
+    run: TracedRun
     lines: list[Line]
     calls: list[Row]  # The tool calls that are not in the journal yet.
     decisions: dict[str, list[Row]]  # By their calls' keys.
@@ -31,7 +24,7 @@ class Records:
 
     @classmethod
     async def read(cls, scope: Scope, run_id: str) -> Self:
-        if not (run := await scope.row(_RUN, run_id)):
+        if not (run := await read_for_trace(scope, run_id)):
             raise no_such_run(run_id)
         # Read calls before the journal, so that a call which finishes in between is not missed.
         calls = await scope.rows(_CALLS, run_id)
@@ -41,6 +34,6 @@ class Records:
         records = cls(run, lines, calls, defaultdict(list), defaultdict(list))
         for decision in await scope.rows(_DECISIONS, run_id):
             records.decisions[decision["key"]].append(decision)
-        for event in await scope.rows(_EVENTS, run_id):
+        for event in await events_for_trace(scope, run_id):
             records.events[event["type"], event["data"].get("id")].append(event)
         return records

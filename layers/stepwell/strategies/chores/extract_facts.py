@@ -17,6 +17,7 @@ from stepwell.memory.facts.store import FactWriter, Source
 from stepwell.memory.facts.text import MAX_CHARACTERS, digest, is_drawn_from, one_line
 from stepwell.memory.facts.views import unpacked
 from stepwell.memory.search.passages import Embedding
+from stepwell.runs.queries import input_to_learn_from
 from stepwell.store.database import Scope
 from stepwell.strategies.chores.examples import ask_by_example
 from stepwell.strategies.registry import strategy
@@ -28,12 +29,6 @@ _NEIGHBOURS = 4
 _END = 4000  # Characters that are read at each end of a long input.
 _FACTS = {"facts": {"type": "array", "items": {"type": "string"}}}
 _VERDICT = {"type": "string", "enum": ["compatible", "same", "outdated"]}
-# A run that called `forget` is skipped, or "Forget that I smoke" would store the fact again.
-_WORDS = """
-    SELECT input FROM runs WHERE id = %s AND NOT EXISTS (
-        SELECT FROM events WHERE run = runs.id AND type = 'tool.called' AND data->>'tool' = 'forget'
-    )
-"""
 
 
 @strategy(name="_extract_facts")
@@ -84,7 +79,7 @@ async def new_words(ctx: LookupContext, source: str) -> str:
     """Return the user's message in the run `source`, or "" if the agent can't store facts."""
     if not writable(ctx.agent, ctx.user):
         return ""
-    words: str = await ctx.scope.value(_WORDS, source) or ""
+    words: str = await input_to_learn_from(ctx.scope, source) or ""
     return words if len(words) <= 2 * _END else f"{words[:_END]}\n…\n{words[-_END:]}"
 
 
