@@ -41,6 +41,11 @@ class Example(NamedTuple):
                 yield shlex.split(re.sub(r" [<>] \S+", "", command), comments=True)
 
 
+def prose(page):
+    """Return a page's text without its fenced examples."""
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
 def section(page, heading):
     """Return the text under a second-level heading of a page in docs/."""
     text = (ROOT / "docs" / page).read_text()

@@ -4,13 +4,9 @@ import re
 
 import pytest
 
-from tests.manual.pages import INDEX, PAGES, ROOT, every_page, name_of
+from tests.manual.pages import INDEX, PAGES, ROOT, every_page, name_of, prose
 
 LINKING_PAGES = [*PAGES, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("examples/*/README.md"))]
-
-
-def prose(page):
-    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
 
 
 def links(page):
