@@ -10,11 +10,11 @@ from tests.manual.pages import ROOT, every_page, prose
 # such as `tools/orders.py` belongs to the reader's project unless it has one of these prefixes.
 SOURCE_PAGES = ("architecture.md", "contributing.md", "threat-model.md")
 REPOSITORY_PREFIXES = ("layers/", "functions/", "infra/", "tests/", "examples/", "stepwell/")
-NOT_ONE_PATH = {"sql/", ".stepwell/"}
+NOT_IN_THE_REPOSITORY = {"sql/", ".stepwell/", "stepwell.yaml"}
 
 # A path is relative to the repository or to the library. The threat model's are relative to tests/.
 BASES = (ROOT, ROOT / "layers", ROOT / "layers/stepwell")
-PATH = r"[\w./-]+\.(?:py|sql|toml)|[\w.][\w./-]*/"
+PATH = r"[\w./-]+\.(?:py|sql|toml|yaml)|[\w.][\w./-]*/"
 
 
 def find(page, path):
@@ -24,7 +24,7 @@ def find(page, path):
 
 @every_page
 def test_source_paths_exist(page):
-    paths = set(re.findall(rf"`({PATH})`", prose(page))) - NOT_ONE_PATH
+    paths = set(re.findall(rf"`({PATH})`", prose(page))) - NOT_IN_THE_REPOSITORY
     if page.name not in SOURCE_PAGES:
         paths = {path for path in paths if path.startswith(REPOSITORY_PREFIXES)}
     paths |= set(re.findall(r"(?<![\w/])tests/[\w/]+\.py", page.read_text()))
@@ -49,7 +49,7 @@ def test_a_name_is_defined_in_the_file_that_is_given_for_it(name):
 
 
 def defines(file, dotted_name):
-    source = file.read_text()
+    source = file.read_text() if file else ""
     return all(
         re.search(rf"(def|class|FUNCTION) {name}\b|^{name}\b.* = ", source, re.MULTILINE)
         for name in dotted_name.split(".")
