@@ -31,7 +31,7 @@ _HOST = "stepwell_functions.aws.host.AwsHost"
 
 
 @dataclass
-class LookupContext:
+class Reach:
     actions: set[str] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)
 
@@ -73,7 +73,7 @@ def _definitions(module):
 
 class _Walk(ast.NodeVisitor):
     def __init__(self):
-        self.reach, self.seen, self.attributes = LookupContext(), set(), set()
+        self.reach, self.seen, self.attributes = Reach(), set(), set()
         self.waiting, self.methods = [], []
 
     def run(self, entry):

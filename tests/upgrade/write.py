@@ -36,7 +36,7 @@ from tests.scenarios.processes import Server, free_port
 from tests.upgrade import surroundings
 from tests.upgrade.surroundings import DUMP, OWNER_KEY, PROJECT, RECORD, TOKEN_KEY
 
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="  # noqa: E501
 HANGS = ("Charge C2 and think.", "Charge item 4.", "Charge item 5.")
 # Nothing in the tenant `acme` moves until somebody asks, so these read the same after an upgrade.
 PAGES = """

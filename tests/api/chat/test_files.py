@@ -8,7 +8,7 @@ from stepwell.testing import harness
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer
 
-PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="  # noqa: E501
 IMAGE = f"data:image/png;base64,{PNG}"
 NOTE = base64.b64encode(b"the code is 71").decode()
 
