@@ -1,6 +1,6 @@
 import pytest
 
-from stepwell.runs.entries import Line
+from stepwell.runs.entries import JournalEntry
 from stepwell.service.retry import before_failure
 
 
@@ -9,7 +9,7 @@ def journal(text):
     words = [word.split(":") for word in text.split()]
     failure = {"error": {"code": "model_down"}}
     return [
-        Line(n, key, kind.rstrip("!"), failure if kind.endswith("!") else {}, {}, None)
+        JournalEntry(n, key, kind.rstrip("!"), failure if kind.endswith("!") else {}, {}, None)
         for n, (key, kind) in enumerate(words, 1)
     ]
 

@@ -33,8 +33,8 @@ _INHERIT = """
         entries = %(count)s, copied = %(count)s, recap = %(recap)s, limits = %(limits)s
     FROM runs old WHERE new.id = %(run)s AND old.id = %(source)s
 """
-# The source's words have passed its own guardrails, but not those of newer definitions.
-_WORDS = """
+# The source's input has passed its guardrails, but must be checked again under newer definitions.
+_COPY_INPUT = """
     UPDATE runs new SET (input, supplied, unscreened) = (
         SELECT CASE WHEN again THEN new.input ELSE old.input END,
             CASE WHEN NOT again THEN old.supplied END,
@@ -63,7 +63,8 @@ _COPY = """
         SELECT %(run)s, key, fingerprint, true, verdict, true, made_by FROM cut_calls
         WHERE run = %(source)s AND begun AND %(retry)s
     )
-    -- The journal knows a strategy's note by its number. No step has the token 0.
+    -- Notes keep their numbers, which the journal refers to. Their token becomes 0, which no
+    -- step has, so that no step takes them for its own.
     INSERT INTO notes (run, n, key, token, name, text, append) OVERRIDING SYSTEM VALUE
     SELECT %(run)s, n, key, token * 0, name, text, append FROM notes
     WHERE run = %(source)s AND (key = ANY (%(keys)s) OR token IS NULL AND %(retry)s)
@@ -104,7 +105,7 @@ async def copy_run(
     emits for the copied entries, and `limits` replace those of the agent that the source had.
     """
     await tx.rows(_COPY, run=run_id, source=source, retry=is_retry, keys=keys)
-    await tx.rows(_WORDS, run=run_id, source=source, latest=latest)
+    await tx.rows(_COPY_INPUT, run=run_id, source=source, latest=latest)
     await tx.rows(
         _INHERIT,
         run=run_id,

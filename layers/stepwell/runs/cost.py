@@ -28,10 +28,12 @@ class Cost(BaseModel):
     tool_seconds: float = 0
 
     def priced(self, at: Settings) -> Self:
+        """Return a copy with the estimates filled in, at the prices in these settings."""
         mb_seconds = self.step_seconds * at.step_mb + self.tool_seconds * at.tool_mb
-        requests = self.steps + 2 * self.tool_calls  # As if each went on to `toolbox`.
+        requests = self.steps + 2 * self.tool_calls  # Assume that each call invokes `toolbox` too.
         compute = mb_seconds / 1024 * at.usd_per_gb_second + requests * at.usd_per_request
-        # Each step is Step, Next, and Calls or Stop. An execution adds Start, and a call Tool.
+        # A step passes through three states: Step, Next, and Calls or Stop. Each execution adds the
+        # state Start, and each tool call the state Tool.
         states = (3 * self.steps + self.executions + self.tool_calls) * at.usd_per_transition
         dollars = {
             "model_usd": self.model_usd,
@@ -51,12 +53,13 @@ class RunCost(Cost):
 
 
 class Stopwatch:
-    """A lap rides on each write of a step, so one that dies is counted up to its last."""
+    """Times a step. Each write of the step stores a lap, so a step that dies is still counted."""
 
     def __init__(self) -> None:
         self._since = time.monotonic()
 
     def lap(self) -> dict[str, float]:
+        """Return the seconds since the last lap, and the process's peak memory."""
         since, self._since = self._since, time.monotonic()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // _RSS_PER_MB
         return {"step_seconds": self._since - since, "peak_mb": peak}

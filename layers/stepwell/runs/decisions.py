@@ -1,4 +1,7 @@
-"""Calls that wait, for a person or a time. A decision binds to one call, and is settled once."""
+"""Tool calls that wait, either for a person's decision or until a time.
+
+A decision belongs to one call, and is settled once.
+"""
 
 from datetime import timedelta
 from typing import Any, cast
@@ -80,6 +83,7 @@ async def request(platform: Platform, claim: Claim, question: Question) -> None:
 
 
 async def sleep(platform: Platform, claim: Claim, timer: Timer) -> None:
+    """Set a claimed call aside until its timer is due."""
     async with platform.database.tenant(claim.tenant).transaction() as tx:
         if not await _set_aside(tx, claim, {"state": timer.state}):
             return
@@ -101,6 +105,7 @@ async def sleep(platform: Platform, claim: Claim, timer: Timer) -> None:
 async def decide(
     platform: Platform, tenant: str, run_id: str, decision: Decision, by: str | None = None
 ) -> RunView:
+    """Approve or deny a pending decision, and requeue its run. `by` is who decided."""
     scope = platform.database.tenant(tenant)
     if decision.approve and decision.arguments is not None:
         await _check_arguments(platform, scope, run_id, decision.id, decision.arguments)
@@ -109,7 +114,8 @@ async def decide(
         pending = await _pending(tx, run_id, decision.id)
         _check_fit(pending, decision)
         status = "approved" if decision.approve else "denied"
-        # A tool that has paused is called again with a denial, which anyone may give.
+        # A paused tool is called again even after a denial, and any member may deny. So a denial
+        # must not be able to change the arguments.
         heeded = {"answer", "reason", *(["arguments"] if decision.approve else [])}
         details = decision.model_dump(include=heeded, exclude_none=True)
         await _settle(tx, pending, status, details | ({"by": by} if by else {}))
@@ -150,7 +156,7 @@ _NEXT_DUE = """
 
 
 async def _set_aside(tx: Scope, claim: Claim, paused: dict[str, Any] | None) -> bool:
-    """False if the claim has lapsed."""
+    """Lock the run and set its call to `waiting`. Return False if the claim has lapsed."""
     await lifecycle.lock(tx, claim.run)
     return bool(
         await tx.row(
@@ -166,6 +172,7 @@ async def _set_aside(tx: Scope, claim: Claim, paused: dict[str, Any] | None) -> 
 
 
 def _check_fit(pending: Row, decision: Decision) -> None:
+    """Raise unless an approval suits a paused call: no new arguments, and a valid answer."""
     if not decision.approve or not (details := pending["details"]):
         return
     if decision.arguments is not None:
@@ -201,6 +208,7 @@ async def _check_arguments(
 
 
 async def _settle(tx: Scope, pending: Row, status: str, details: dict[str, Any]) -> None:
+    """Record the verdict, make the call ready again, and write the event and the audit entry."""
     verdict = {"kind": pending["kind"], "status": status, "arguments": pending["arguments"]}
     await tx.rows(
         """WITH decided AS (
@@ -221,7 +229,10 @@ async def _settle(tx: Scope, pending: Row, status: str, details: dict[str, Any])
 
 
 async def _requeue(platform: Platform, tx: Scope, run: RunRow) -> None:
-    """A run that is not parked needs no waking: it can't park past a call that is ready."""
+    """Put a waiting run back in the queue.
+
+    A run in any other status needs no waking, since `park_run` refuses while a call is ready.
+    """
     if run["status"] != "waiting":
         return
     await tx.rows("UPDATE runs SET status = 'queued' WHERE id = %s", run["id"])

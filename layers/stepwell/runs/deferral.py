@@ -1,6 +1,7 @@
-"""A run that must wait goes back to the queue, where it holds no place and costs nothing.
+"""Deferring a run that must wait for its model or its budget.
 
-Its watchdog, which is sent before that commits, puts it back in line when its time has come.
+A deferred run has the status `queued`, holds no place and costs nothing. A watchdog job, sent
+before the deferral commits, makes the run eligible again when its time comes.
 """
 
 import random
@@ -34,34 +35,38 @@ _AWAITING_DOLLARS = """
 """
 _WAITED = "SELECT deferrals, throttled_seconds FROM runs WHERE id = %s AND deferrals > 0"
 _ADD_LOST = "UPDATE runs SET throttled_seconds = throttled_seconds + %s WHERE id = %s"
-_RECALL = "UPDATE runs SET deferred_until = NULL WHERE id = %s"
+_REQUEUE = "UPDATE runs SET deferred_until = NULL WHERE id = %s"
 
 
 @dataclass(frozen=True)
 class Deferral:
+    """Why a run must wait, and for how long."""
+
     reason: str
     seconds: float
-    holds_line: bool = False  # The tenant's other background runs would only find the same.
-    usd: float = 0  # What it waits to have unspent.
+    holds_line: bool = False  # The tenant's other background runs should wait too.
+    usd: float = 0  # The dollars that the run is waiting for.
     lost: float = 0  # Seconds of an outage that passed before this wait.
 
     @classmethod
     def spent(cls, short: Shortfall) -> Self:
+        """Wait until a quota that has been spent resets."""
         holds_line = short.holder == "tenant" and short.is_mostly_spent
         return cls("budget_spent", short.resets_in or 0, holds_line, short.wanted)
 
     @classmethod
     def reserved(cls, short: Shortfall) -> Self:
+        """Wait a few seconds for other runs to release the dollars that they have reserved."""
         return cls("budget_reserved", random.uniform(2, 4), holds_line=short.holder != "user")
 
 
 async def wait_out(
     outage: Outage, scope: Scope, run: str, *, background: bool, lost: float, has_progressed: bool
 ) -> Deferral | None:
-    """How a run is to wait for its model, or None if it has waited enough and the call fails.
+    """Return how a run should wait out its model's outage, or None if it has waited long enough.
 
-    `lost` is the seconds that the failed call took. Progress starts the count afresh, and
-    `has_progressed` tells of progress that may not be committed yet.
+    `lost` is the seconds that the failed call took. Progress resets the time waited, and
+    `has_progressed` reports progress that may not be committed yet.
     """
     earlier = None if has_progressed else await scope.row(_WAITED, run)
     count, waited = (earlier["deferrals"], earlier["throttled_seconds"]) if earlier else (0, 0)
@@ -74,14 +79,17 @@ async def wait_out(
     seconds = max(min(outage.retry_after, LONGEST_RETRY_AFTER), pause)
     if not outage.is_throttling:
         return Deferral("model_unavailable", seconds, lost=lost)
-    # A run that is refused time after time stops holding up the rest.
+    # A run that is refused repeatedly backs off for longer, and then stops holding up the others.
     holds_line = background and seconds <= SHORT_HOLD_SECONDS
     return Deferral("throttled", seconds, holds_line=holds_line, lost=lost)
 
 
 async def defer(platform: Platform, tx: Scope, ticket: Ticket, deferral: Deferral) -> None:
-    """For a locked run. A long wait is timed by the watchdog, since only `upkeep` can set one."""
-    seconds = 0 if await _has_come(tx, ticket["run"], deferral) else deferral.seconds
+    """Defer a locked run.
+
+    Only `upkeep` can set a long timer, so the first watchdog comes soon and schedules the rest.
+    """
+    seconds = 0 if await _is_affordable(tx, ticket["run"], deferral) else deferral.seconds
     await lifecycle.send_watchdog(platform, ticket, min(seconds, platform.settings.grace_seconds))
     sql = "SELECT defer_run(%s, %s, %s, %s)"
     await tx.rows(sql, ticket["run"], seconds, deferral.reason, deferral.holds_line)
@@ -91,14 +99,18 @@ async def defer(platform: Platform, tx: Scope, ticket: Ticket, deferral: Deferra
 
 
 async def defer_unrouted(platform: Platform, ticket: Ticket, deferral: Deferral) -> None:
-    """For a run that has no step to do it."""
+    """Defer a run that is still being routed, and so has no step to defer it."""
     async with platform.database.tenant(ticket["tenant"]).transaction() as tx:
         if lifecycle.is_current(await lifecycle.lock(tx, ticket["run"]), ticket):
             await defer(platform, tx, ticket, deferral)
 
 
-async def _has_come(tx: Scope, run: str, deferral: Deferral) -> bool:
-    """A limit that was raised since the refusal found no run to recall."""
+async def _is_affordable(tx: Scope, run: str, deferral: Deferral) -> bool:
+    """Whether the dollars that the run lacked are available after all.
+
+    A limit may have been raised since the refusal. That change could not requeue this run, because
+    its deferral had not committed.
+    """
     if not deferral.usd:
         return False
     short = await tx.value("SELECT shortfall(%s, %s)", run, deferral.usd)
@@ -106,31 +118,34 @@ async def _has_come(tx: Scope, run: str, deferral: Deferral) -> bool:
 
 
 async def requeue_if_due(platform: Platform, tx: Scope, run: RunRow) -> None:
-    """For a locked, deferred run."""
+    """Make a locked, deferred run eligible again if its time has come, or else keep watching."""
     assert run["deferred_until"]
     left = (run["deferred_until"] - await tx.value("SELECT clock_timestamp()")).total_seconds()
     if left > 0:
         await lifecycle.send_watchdog(platform, lifecycle.ticket_of(run), left)
     else:
-        await tx.rows(_RECALL, run["id"])
+        await tx.rows(_REQUEUE, run["id"])
         tx.after_commit(partial(lifecycle.admit_queued, platform))
 
 
 async def requeue_for_budget(platform: Platform, tenant: str) -> None:
-    """The tenant's limits have changed, so what its runs wait for may have come."""
+    """The tenant's limits have changed, so requeue its runs that wait for budget."""
     scope = platform.database.tenant(tenant)
-    await scope.rows("SELECT lock_budget(%s)", tenant)  # A deferral under way commits first.
+    await scope.rows("SELECT lock_budget(%s)", tenant)  # Let any deferral commit first.
     for run in await scope.rows(_AWAITING_DOLLARS):
-        await scope.rows(_RECALL, run["id"])
+        await scope.rows(_REQUEUE, run["id"])
     await lifecycle.admit_queued(platform)
 
 
 async def requeue_at_deploy(platform: Platform) -> None:
-    """So may the project's have. `migrate` launches nothing, so a watchdog admits the runs."""
+    """A deploy may have raised the limits, so requeue all runs that wait for budget.
+
+    The `migrate` function cannot launch runs, so a watchdog job admits them.
+    """
     async with await platform.database.as_owner() as owner:
         runs = await (await owner.execute(_AWAITING_DOLLARS)).fetchall()
     for run in runs:
-        await platform.database.tenant(run["tenant"]).rows(_RECALL, run["id"])
+        await platform.database.tenant(run["tenant"]).rows(_REQUEUE, run["id"])
     if runs:
         ticket = Ticket(tenant=runs[0]["tenant"], run=runs[0]["id"], epoch=runs[0]["epoch"])
         await lifecycle.send_watchdog(platform, ticket, delay=0)

@@ -1,4 +1,7 @@
-"""A run's journal, read back for callers. A step's number is its entry's, so it never changes."""
+"""Reads a run's journal, for the steps API, retries and traces.
+
+A step's number is that of its journal entry, so it never changes.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +15,7 @@ from stepwell.store.pages import Page
 Path = tuple[int, ...]
 STEP_KINDS = ("model", "tool", "lookup")
 
-_LINES = """
+_ENTRIES = """
     SELECT n, key, kind, outcome, at, coalesce(nullif(span::text, 'null'), '{}')::json AS span
     FROM journal WHERE run = %s ORDER BY n
 """
@@ -30,17 +33,19 @@ _STEPS = """
 class StepView(BaseModel):
     step: int
     kind: Literal["model", "tool", "lookup"]
-    name: str | None  # Of the model, the tool or the look-up.
+    name: str | None  # The name of the model, the tool or the look-up.
     agent: str | None
     call: str | None  # The id that `tool.called` gave.
     failed: bool
-    copied: bool  # From the run's source.
+    copied: bool  # The step was copied from the run that this one retries or forks.
     late: bool  # The tool returned after the run had ended.
     finished_at: datetime
 
 
 @dataclass(frozen=True)
-class Line:
+class JournalEntry:
+    """One row of a run's journal: an effect and its outcome."""
+
     n: int
     key: str
     kind: str
@@ -61,8 +66,8 @@ class Line:
         """Whether this is a tool's own result, which came after its run had ended."""
         return "late" in self.span
 
-    def follows(self, other: "Line") -> bool:
-        """Whether it may have come of the other's outcome. Branches of one fork are independent."""
+    def follows(self, other: "JournalEntry") -> bool:
+        """Whether this entry may depend on the other's outcome. Parallel branches never do."""
         for depth, (own, theirs) in enumerate(zip(self.path, other.path, strict=False)):
             if own != theirs:
                 return depth % 2 == 0 and own > theirs and self.n > other.n
@@ -70,11 +75,12 @@ class Line:
 
 
 def path_of(key: str) -> Path:
+    """Parse an effect's key, such as `2.0.1`. Its parts are in turn a position and a branch."""
     return tuple(map(int, key.split(".")))
 
 
-async def read_journal(scope: Scope, run_id: str) -> list[Line]:
-    return [Line(**row) for row in await scope.rows(_LINES, run_id)]
+async def read_journal(scope: Scope, run_id: str) -> list[JournalEntry]:
+    return [JournalEntry(**row) for row in await scope.rows(_ENTRIES, run_id)]
 
 
 async def list_steps(scope: Scope, run_id: str, cursor: int, limit: int) -> Page[StepView]:

@@ -1,6 +1,7 @@
-"""Reading a run's events. They are numbered rows, which a reader polls by primary key.
+"""Emitting, following and looking up a run's events. `stepwell.event_types` lists their types.
 
-A write in the reader's own process, as on the local host, wakes it at once.
+Events are numbered rows, which a reader polls by primary key. A write in the reader's own process,
+as on the local host, wakes the reader at once.
 """
 
 import asyncio
@@ -19,7 +20,7 @@ from stepwell.store.database import Row, Scope, as_json, with_retry
 Data = TypeVar("Data")
 
 _BATCH = 500
-# The pause between polls grows with the run's silence, so a late event is late by a small share.
+# The pause between polls is a tenth of the time since the run's last event, within these bounds.
 _PAUSE_PER_SILENT_SECOND = 0.1
 _SHORTEST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.0
@@ -33,7 +34,7 @@ _READ = f"""
     )
     FROM json_array_elements(%s) AS asked
 """
-# Where the run stood parked when the latest round of these decisions began to be settled.
+# The last `run.waiting` before the first settlement in the latest round of these decisions.
 _PARKED_FOR = """
     WITH theirs AS (
         SELECT n, type FROM events
@@ -52,6 +53,8 @@ _UNHEARD = """
 
 @dataclass(frozen=True)
 class Event:
+    """One event of a run. `id` counts from 1 within the run, and has no gaps."""
+
     id: int
     type: str
     data: dict[str, Any]
@@ -75,9 +78,10 @@ class Relay:
     async def follow(
         self, tenant: str, run_id: str, after: int = 0
     ) -> AsyncGenerator[list[Event], None]:
-        """Batches of events, and an empty one whenever a heartbeat is due.
+        """Yield batches of the events later than `after`, and an empty batch for each heartbeat.
 
-        Ends after `run.finished`, or earlier when the stream has been open or parked too long.
+        The stream ends after `run.finished`. It ends earlier if it has been open for
+        `stream_seconds`, or the run has waited for `parked_stream_seconds`.
         """
         settings, scope = self._platform.settings, self._platform.database.tenant(tenant)
         close_at = time.monotonic() + settings.stream_seconds
@@ -108,7 +112,7 @@ class Relay:
                 await _sleep_unless(woken, min(pause, wake_at - time.monotonic()))
 
     async def wait(self, tenant: str, run_id: str) -> RunView:
-        """The run once it is final or waiting, or as it stands when `wait_seconds` are up."""
+        """Return the run once it has ended or is waiting, or as it stands after `wait_seconds`."""
         scope = self._platform.database.tenant(tenant)
         with suppress(TimeoutError):
             async with (

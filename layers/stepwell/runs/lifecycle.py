@@ -1,8 +1,8 @@
-"""A run's changes of status.
+"""A run's changes of status: admitting, renewing, parking, finishing, cancelling and deleting.
 
-No change can strand a run, because a watchdog is sent before it commits. Whatever should follow
-the commit (a launch, the next run's turn, word to the outside) is done at once by the transaction's
-`after_commit`, and is done by that watchdog if this process dies first.
+No change can strand a run, because a watchdog job is sent before the change commits. What should
+follow the commit (launching an execution, admitting the next run, the on-finish hooks) is done at
+once by the transaction's `after_commit`. If this process dies first, the watchdog does it.
 """
 
 import asyncio
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Ending:
+    """How a run ended. `partial` marks an output that a limit cut short."""
+
     status: FinalStatus
     output: Any = None
     error: dict[str, str] | None = None
@@ -39,32 +41,41 @@ class Ending:
 
 
 def ticket_of(run: RunRow, *, ahead: int = 0) -> Ticket:
+    """Return the ticket for the run's present epoch, or for the epoch `ahead` of that."""
     return Ticket(tenant=run["tenant"], run=run["id"], epoch=run["epoch"] + ahead)
 
 
 async def lock(tx: Scope, run_id: str) -> RunRow:
+    """Lock the run and its session until the transaction ends, and return the run's row."""
     if run := await tx.row("SELECT * FROM lock_run(%s)", run_id):
         return cast(RunRow, run)
     raise no_such_run(run_id)
 
 
 async def send_watchdog(platform: Platform, ticket: Ticket, delay: float | None = None) -> None:
-    """Sent with the run locked, it can't arrive to find the change still uncommitted."""
+    """Schedule a check on this execution.
+
+    Call this with the run locked. The job takes the same lock, so it cannot see the run before the
+    caller's change has committed.
+    """
     job = WatchJob(job="watch", tenant=ticket["tenant"], run=ticket["run"], epoch=ticket["epoch"])
     await platform.host.enqueue(job, platform.settings.grace_seconds if delay is None else delay)
 
 
 async def wake_relays(platform: Platform, run: RunRow) -> None:
-    """Nothing relays a resting run to its sockets. Like a watchdog, this precedes the commit."""
+    """Restart the relays of sockets that follow this run, since they stop while it is not running.
+
+    Like a watchdog, the job is sent before the change commits.
+    """
     if run["followed"] and run["status"] != "running":
         job = WakeRelaysJob(job="wake_relays", tenant=run["tenant"], run=run["id"])
         await platform.host.enqueue(job)
 
 
 async def admit(platform: Platform, tx: Scope, run: RunRow) -> None:
-    """Let a locked, queued run go on, if it may."""
+    """Launch a locked, queued run if it is next in the queue and there is room for it."""
     if not await _try_admit(platform, tx, run):
-        # A run that ends meanwhile may miss this one in the queue.
+        # A run that ends before this commit cannot see this one in the queue, so look again.
         tx.after_commit(partial(admit_queued, platform))
 
 
@@ -90,21 +101,21 @@ async def _launch(platform: Platform, run: RunRow) -> None:
 
 @dataclass
 class _Admissions:
-    """One process's calls of `admit_queued`, numbered as they arrive."""
+    """Numbers one process's calls of `admit_queued`, so that one pass can serve several calls."""
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     asked: int = 0
-    answered: int = 0  # No run could go on at some moment after this call had arrived.
+    answered: int = 0  # The last call after whose arrival the queue had no run to admit.
 
 
 _admissions: WeakKeyDictionary[Database, _Admissions] = WeakKeyDictionary()
 
 
 async def admit_queued(platform: Platform) -> None:
-    """Give free places to the runs that are next in line, whoever's they are.
+    """Launch queued runs, of any tenant, until there is no room or none is left.
 
-    Callers in one process share a loop. Side by side they would all lock the same run, and fill
-    the connection pool with that wait.
+    Callers in one process share one loop. If each had its own, they would all wait to lock the same
+    run, and would fill the connection pool.
     """
     admissions = _admissions.setdefault(platform.database, _Admissions())
     admissions.asked += 1
@@ -128,7 +139,7 @@ async def _admit_one(platform: Platform, tenant: str, run_id: str) -> None:
 
 
 async def renew(platform: Platform, tx: Scope, run: RunRow) -> None:
-    """Fence out a locked, running run's execution, and launch another."""
+    """Give a locked, running run a new epoch, which stops its old execution, and launch another."""
     await send_watchdog(platform, ticket_of(run, ahead=1))
     await tx.rows(
         """UPDATE runs SET epoch = epoch + 1, token = token + 1, ticked_at = now(),
@@ -141,7 +152,7 @@ async def renew(platform: Platform, tx: Scope, run: RunRow) -> None:
 
 
 async def continue_afresh(platform: Platform, ticket: Ticket) -> None:
-    """Move a run to a new execution, before this one's history is full."""
+    """Move a run to a new execution, before the state machine's history reaches its limit."""
     async with platform.database.tenant(ticket["tenant"]).transaction() as tx:
         run = await lock(tx, ticket["run"])
         if is_current(run, ticket):
@@ -149,7 +160,7 @@ async def continue_afresh(platform: Platform, ticket: Ticket) -> None:
 
 
 async def park(platform: Platform, tx: Scope, run_id: str) -> bool:
-    """Let a locked run wait, holding no place. False if it has a call that can go on."""
+    """Set a locked run to `waiting`, freeing its place. Return False if a call can go on."""
     if not await tx.value("SELECT park_run(%s)", run_id):
         return False
     follow_up_after_commit(platform, tx, run_id)
@@ -165,7 +176,10 @@ async def finish(platform: Platform, tx: Scope, run_id: str, ending: Ending) -> 
 async def finish_via_watchdog(
     platform: Platform, tx: Scope, ticket: Ticket, ending: Ending
 ) -> None:
-    """As `finish`, but a watchdog follows up at once. `tool` needs this, as it can't launch."""
+    """End a run as `finish` does, but leave the follow-up to an immediate watchdog job.
+
+    The `tool` function needs this, because it has no permission to launch the next run.
+    """
     await _record_ending(tx, ticket["run"], ending)
     tx.after_commit(partial(send_watchdog, platform, ticket, delay=0))
 
@@ -182,12 +196,12 @@ async def _record_ending(tx: Scope, run_id: str, ending: Ending) -> None:
 
 
 def follow_up_after_commit(platform: Platform, tx: Scope, run_id: str) -> None:
-    """For a run that stops running: its place goes to the next, and the outside is told."""
+    """Once a run has stopped running, admit the next run and send the `follow_up` job."""
     tx.after_commit(partial(_try_follow_up, platform, tx.name, run_id))
 
 
 async def _try_follow_up(platform: Platform, tenant: str, run_id: str) -> None:
-    """Leaves the outbox to `upkeep`, the one function that may tell the outside world."""
+    """The hooks are left to a job, since only `upkeep` may send results to the outside world."""
     try:
         await admit_queued(platform)
         await platform.host.enqueue(FollowUpJob(job="follow_up", tenant=tenant, run=run_id))
@@ -203,6 +217,7 @@ async def cancel(platform: Platform, tenant: str, run_id: str) -> RunView:
 
 
 async def cancel_locked(platform: Platform, tx: Scope, run: RunRow) -> None:
+    """Cancel a locked run, unless it has ended already."""
     if run["turn"] is None:
         await send_watchdog(platform, ticket_of(run))
         await wake_relays(platform, run)
@@ -210,24 +225,23 @@ async def cancel_locked(platform: Platform, tx: Scope, run: RunRow) -> None:
 
 
 async def delete(platform: Platform, tx: Scope, run_ids: list[str]) -> None:
-    """Delete runs in any state, and give their places to the next in line."""
+    """Delete runs in any status, and admit queued runs in their place."""
     await tx.rows("SELECT delete_runs(%s)", run_ids)
     tx.after_commit(partial(admit_queued, platform))
 
 
 def is_current(run: RunRow, ticket: Ticket) -> bool:
+    """Whether the ticket's execution is still the one that may work on the run."""
     return run["status"] == "running" and run["epoch"] == ticket["epoch"]
-
-
-# A worker whose run is deleted under it stops, however that shows: it is nobody's failure.
 
 
 @asynccontextmanager
 async def unless_deleted(platform: Platform, tenant: str, run_id: str) -> AsyncIterator[None]:
+    """Swallow any error that a worker meets because its run was deleted while it worked."""
     try:
         yield
     except Unavailable:
-        raise  # It is tried again, and then finds no run to work on.
+        raise  # The work is retried, and the retry notices if the run is gone.
     except Exception:
         if await run_exists(platform.database.tenant(tenant), run_id):
             raise
@@ -235,6 +249,7 @@ async def unless_deleted(platform: Platform, tenant: str, run_id: str) -> AsyncI
 
 
 def gave_up(attempts: int, trouble: str | None) -> RunError:
+    """Return the error for a run that has used up its attempts. `trouble` is the last cause."""
     cause = trouble or "its worker crashed, or ran out of time or memory"
     return RunError(
         f"The run made no progress in {attempts} attempts: {cause}", code="too_many_attempts"

@@ -1,6 +1,8 @@
-"""News becomes one delivery for each destination that wants it. `upkeep` makes them.
+"""Queues what is sent out about runs and batches: webhooks, `notify` notices and S3 results.
 
-A delivery's job is sent before its row commits, under a lock that the job waits for.
+An event becomes one row in `deliveries` for each destination that wants it, and `upkeep` sends
+those. A delivery's job is sent before its row commits, under a lock that the job waits for.
+Everything here is safe to repeat.
 """
 
 import hashlib
@@ -32,7 +34,8 @@ _WHOSE = """
     SELECT tenant, nullif(user_id, '') AS user, session, agent FROM runs
     WHERE id = %s AND NOT chore AND NOT evaluation
 """
-# A retry stands for the run that began it all. Its own context is whatever its caller made it.
+# A retry takes its source and context from the first run of its chain. Its own context cannot be
+# trusted to name an S3 object, since the caller of the retry can add to it.
 _RUN = """
     WITH RECURSIVE tries AS (
         SELECT retry_of, idempotency_key, context, 0 AS age FROM runs WHERE id = %(id)s
@@ -59,27 +62,31 @@ async def run_in_outbox(scope: Scope, run_id: str) -> EndedRun | None:
 
 
 @dataclass(frozen=True)
-class News:
+class OutboundEvent:
+    """Something that happened to a run, a decision or a batch, which destinations may want."""
+
     type: str
-    subject: str  # The id of what it happened to, which it can happen to only once.
+    subject: str  # The id of what it happened to. With `type`, this identifies the event.
     time: datetime
     data: Json
-    run: str | None = None  # What it is erased with.
+    run: str | None = None  # Deleting this run deletes the deliveries.
     agent: str | None = None
 
 
-async def announce(host: Scheduler, tx: Scope, news: News) -> None:
-    """Safe to repeat."""
-    payload = {"type": news.type, "timestamp": news.time.isoformat(), "data": news.data}
-    event = f"{news.subject}_{news.type.rpartition('.')[2]}"
-    for to in await tx.rows("SELECT * FROM destinations_for(%s, %s)", news.type, news.agent):
-        await deliver(host, tx, to, news.run, event, news.type, payload)
+async def announce(host: Scheduler, tx: Scope, outbound: OutboundEvent) -> None:
+    """Queue a delivery for each webhook that subscribes to this type of event."""
+    payload = {"type": outbound.type, "timestamp": outbound.time.isoformat(), "data": outbound.data}
+    event = f"{outbound.subject}_{outbound.type.rpartition('.')[2]}"
+    for to in await tx.rows(
+        "SELECT * FROM destinations_for(%s, %s)", outbound.type, outbound.agent
+    ):
+        await deliver(host, tx, to, outbound.run, event, outbound.type, payload)
 
 
 async def deliver(
     host: Scheduler, tx: Scope, to: Row, run: str | None, event: str, type: str, payload: Json
 ) -> None:
-    """A destination gets each event once."""
+    """Queue one delivery, unless the destination already has one for this event."""
     fields = {"run": run, "event": event, "type": type, "payload": as_json(payload)}
     await lock_delivery(tx, id := new_id("dlv"))
     if delivery := await tx.row(_INSERT, id=id, **to, **fields):
@@ -95,15 +102,18 @@ async def announce_ending(platform: Platform, run: EndedRun) -> None:
     async with platform.database.tenant(run["tenant"]).transaction() as tx:
         await hold_run(tx, id)
         data = (await get_run(tx, id)).model_dump(mode="json")
-        news = News(RUN_FINISHED.name, id, run["finished_at"], data, id, run["agent"])
-        await announce(platform.host, tx, news)
+        outbound = OutboundEvent(RUN_FINISHED.name, id, run["finished_at"], data, id, run["agent"])
+        await announce(platform.host, tx, outbound)
 
 
 async def announce_decision(host: Scheduler, tx: Scope, decision: DecisionView) -> None:
+    """Queue the `decision.requested` webhooks."""
     if whose := await tx.row(_WHOSE, decision.run):
         data, time = decision.model_dump(mode="json") | whose, decision.created_at
-        news = News(DECISION_REQUESTED.name, decision.id, time, data, decision.run, whose["agent"])
-        await announce(host, tx, news)
+        outbound = OutboundEvent(
+            DECISION_REQUESTED.name, decision.id, time, data, decision.run, whose["agent"]
+        )
+        await announce(host, tx, outbound)
 
 
 async def lock_delivery(tx: Scope, id: str) -> None:
@@ -116,15 +126,16 @@ def job_for(delivery: Row) -> DeliverJob:
     )
 
 
-# `notify` rules and S3 triggers' results become deliveries. All of it is safe to repeat.
-#
-# Nothing that a run says has a part in where they go. Their words are chosen when they are sent.
+# `notify` rules and S3 triggers' results. A run's output never affects where these go. A notice's
+# text is rendered when it is sent.
 
 
 @dataclass(frozen=True)
-class Wish:
+class ActiveRule:
+    """A `notify` rule that applies to a run or a batch."""
+
     rule: Rule
-    by_tenant: bool  # Whether it came through the API.
+    by_tenant: bool  # The rule came through the API, and not from the project's files.
 
 
 def channel_destination(channel: str) -> str:
@@ -145,47 +156,55 @@ async def notify_ending(platform: Platform, ended: EndedRun) -> None:
     async with scope.transaction() as tx:
         await hold_run(tx, id)
         [run], status = await tx.rows(_RUN, id=id), ended["status"]
-        if wishes := await _wishes(tx, revision, run):
-            news = News(f"run.{status}", id, ended["finished_at"], await _about(tx, run), id)
-            await _grant(platform.host, tx, wishes, {status}, news)
+        if rules := await _rules_for(tx, revision, run):
+            outbound = OutboundEvent(
+                f"run.{status}", id, ended["finished_at"], await _notice_variables(tx, run), id
+            )
+            await _queue_notices(platform.host, tx, rules, {status}, outbound)
         if status == "succeeded" and not ended["partial"]:
-            await _file_result(platform.host, tx, _trigger(revision, run), run, ended["output"])
+            await _queue_s3_result(platform.host, tx, _trigger(revision, run), run, ended["output"])
 
 
 async def notify_decision(platform: Platform, tx: Scope, decision: DecisionView) -> None:
+    """Queue the notices of the rules that ask to hear of decisions."""
     if not (run := await tx.row(_RUN, id=decision.run)):
         return
     revision = await platform.definitions.at(tx.name, run["revision"])
-    if wishes := await _wishes(tx, revision, run):
-        data = await _about(tx, run) | {"decision": decision.model_dump(mode="json")}
-        news = News(DECISION_REQUESTED.name, decision.id, decision.created_at, data, run["id"])
-        await _grant(platform.host, tx, wishes, {"decision"}, news)
+    if rules := await _rules_for(tx, revision, run):
+        data = await _notice_variables(tx, run) | {"decision": decision.model_dump(mode="json")}
+        outbound = OutboundEvent(
+            DECISION_REQUESTED.name, decision.id, decision.created_at, data, run["id"]
+        )
+        await _queue_notices(platform.host, tx, rules, {"decision"}, outbound)
 
 
-async def notify_batch(host: Scheduler, tx: Scope, batch: Row, news: News) -> None:
-    """One that pauses, or that has an item which failed, is news for `failed` too."""
+async def notify_batch(host: Scheduler, tx: Scope, batch: Row, outbound: OutboundEvent) -> None:
+    """Queue a batch's notices. A pause, or an item that failed, also matches `failed` rules."""
     went_wrong = batch["status"] == "paused" or (batch["status"] == "succeeded" and batch["failed"])
     occasions = {batch["status"], "failed"} if went_wrong else {batch["status"]}
-    wishes = _stored(batch["request"].get("notify"), by_tenant=True)
-    data = {"batch": news.data, "name": batch["id"]}
-    await _grant(host, tx, wishes, occasions, replace(news, data=data))
+    rules = _stored(batch["request"].get("notify"), by_tenant=True)
+    data = {"batch": outbound.data, "name": batch["id"]}
+    await _queue_notices(host, tx, rules, occasions, replace(outbound, data=data))
 
 
-async def _wishes(tx: Scope, revision: Revision, run: Row) -> list[Wish]:
+async def _rules_for(tx: Scope, revision: Revision, run: Row) -> list[ActiveRule]:
+    """Return the rules of the run's agent, trigger, batch and schedule."""
     agent, trigger = revision.agents.get(run["agent"]), _trigger(revision, run)
-    wishes = [Wish(it, agent.name in revision.own_agents) for it in agent.notify] if agent else []
+    rules = (
+        [ActiveRule(it, agent.name in revision.own_agents) for it in agent.notify] if agent else []
+    )
     if trigger:
-        wishes += [Wish(it, by_tenant=False) for it in trigger.notify]
+        rules += [ActiveRule(it, by_tenant=False) for it in trigger.notify]
     if run["batch"]:
-        wishes += _stored(await tx.value(_OF_BATCH, run["batch"]), by_tenant=True)
+        rules += _stored(await tx.value(_OF_BATCH, run["batch"]), by_tenant=True)
     match (run["source"] or "").split("/"):
         case ["schedule", owner, name]:
-            wishes += _stored(await tx.value(_OF_SCHEDULE, owner, name), by_tenant=owner != SHARED)
-    return wishes
+            rules += _stored(await tx.value(_OF_SCHEDULE, owner, name), by_tenant=owner != SHARED)
+    return rules
 
 
-def _stored(rules: list[Json] | None, *, by_tenant: bool) -> list[Wish]:
-    return [Wish(Rule.model_validate(rule), by_tenant) for rule in rules or ()]
+def _stored(rules: list[Json] | None, *, by_tenant: bool) -> list[ActiveRule]:
+    return [ActiveRule(Rule.model_validate(rule), by_tenant) for rule in rules or ()]
 
 
 def _trigger(revision: Revision, run: Row) -> Trigger | None:
@@ -193,7 +212,8 @@ def _trigger(revision: Revision, run: Row) -> Trigger | None:
     return revision.config.triggers.get(name) if kind in ("queue", "bucket") else None
 
 
-async def _about(tx: Scope, run: Row) -> Json:
+async def _notice_variables(tx: Scope, run: Row) -> Json:
+    """Return the variables that a notice's template can read."""
     kind, *_, name = (run["source"] or "/").split("/")
     return {
         "run": (await get_run(tx, run["id"])).model_dump(mode="json"),
@@ -202,23 +222,28 @@ async def _about(tx: Scope, run: Row) -> Json:
     }
 
 
-async def _grant(
-    host: Scheduler, tx: Scope, wishes: list[Wish], occasions: Collection[str], news: News
+async def _queue_notices(
+    host: Scheduler,
+    tx: Scope,
+    rules: list[ActiveRule],
+    occasions: Collection[str],
+    outbound: OutboundEvent,
 ) -> None:
-    """Two rules with the same channel and words send one message."""
-    for wish in wishes:
-        if not any(occasion in occasions for occasion in wish.rule.when):
+    """Queue a notice for each matching rule. Rules with the same channel and text send only one."""
+    for active in rules:
+        if not any(occasion in occasions for occasion in active.rule.when):
             continue
-        words = wish.rule.model_dump(include={"subject", "message"})
-        event = f"{news.subject}_{hashlib.sha256(repr(words).encode()).hexdigest()[:8]}"
-        payload = news.data | words | {"timestamp": news.time.isoformat()}
-        if to := await tx.row(_NAMED, channel_destination(wish.rule.to), wish.by_tenant):
-            await deliver(host, tx, to, news.run, event, news.type, payload)
+        texts = active.rule.model_dump(include={"subject", "message"})
+        event = f"{outbound.subject}_{hashlib.sha256(repr(texts).encode()).hexdigest()[:8]}"
+        payload = outbound.data | texts | {"timestamp": outbound.time.isoformat()}
+        if to := await tx.row(_NAMED, channel_destination(active.rule.to), active.by_tenant):
+            await deliver(host, tx, to, outbound.run, event, outbound.type, payload)
 
 
-async def _file_result(
+async def _queue_s3_result(
     host: Scheduler, tx: Scope, trigger: Trigger | None, run: Row, output: object
 ) -> None:
+    """Queue the writing of a run's output to S3, if an S3 trigger started the run."""
     if not trigger or not trigger.s3 or not run["source"].startswith("bucket/"):
         return
     if to := await tx.row(_NAMED, results_destination(run["source"].partition("/")[2]), False):
@@ -227,11 +252,12 @@ async def _file_result(
         await deliver(host, tx, to, run["id"], f"{run['id']}_result", "run.succeeded", payload)
 
 
-# A batch is woken by whatever changes it, so nothing polls. Wakes that pile up share one job.
-
-
 async def wake_batch(host: Scheduler, tx: Scope, batch: str, *, surely: bool = False) -> None:
-    """The job is sent before the change commits, and waits for the batch's lock."""
+    """Send the batch's `feed` job, unless one is on its way already and `surely` is False.
+
+    Whatever changes a batch calls this, so nothing polls. The job is sent before the change
+    commits, and waits for the batch's lock.
+    """
     if await tx.value("SELECT wake_batch(%s)", batch) or surely:
         await host.enqueue(feed_job(tx.name, batch))
 

@@ -1,4 +1,4 @@
-"""What every function works with. It lasts as long as the process, and so do its caches."""
+"""The services and caches that a process keeps for as long as it lives."""
 
 from collections.abc import Callable
 
@@ -13,6 +13,8 @@ from stepwell.tools.search.finder import Finder
 
 
 class Platform:
+    """The database, the host, the settings and the caches that most of Stepwell is given."""
+
     def __init__(self, database: Database, host: Host, settings: Settings) -> None:
         self.database = database
         self.host = host

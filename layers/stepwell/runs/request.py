@@ -1,4 +1,4 @@
-"""What a caller may ask of a run, checked as far as it can be without the project's definitions."""
+"""The request that starts a run, and the checks on it that need no project definitions."""
 
 import hashlib
 import json
@@ -15,15 +15,10 @@ from stepwell.project.sections.attachments import NewAttachments
 from stepwell.text import check_identifiers, clean_json
 from stepwell.tools.spec import ToolSpec
 
-_RESERVED = ("read_result", "search_tools")  # Any agent may be offered these.
+_RESERVED = ("read_result", "search_tools")  # Any agent may be offered these tools.
 Name = Annotated[str, Field(min_length=1, max_length=256)]
 MAX_SUBSCHEMAS = 5000
 _WITH_SCHEMAS = ("output_schema", "client_tools", "strategy")
-
-
-# What a client that keeps its own conversation brings to a run. It is fixed when the run starts.
-#
-# It reaches the model calls that see the user's conversation, and so not a consulted agent's.
 
 
 class _Strict(BaseModel):
@@ -76,6 +71,8 @@ class ClientTool(_Strict):
         return ToolSpec(self.name, self.description, self.parameters, adapter="client")
 
 
+# What a client that keeps its own conversation brings to a run. It is fixed when the run starts.
+# Only model calls that see the user's conversation get it, so a sub-agent's calls do not.
 class Supplied(_Strict):
     history: list[PastMessage] | None = Field(
         default=None, description="In place of the session's."
@@ -102,9 +99,11 @@ class Supplied(_Strict):
         return tools
 
     def stored(self) -> dict[str, Any] | None:
+        """Return the value for the run's `supplied` column, or None if nothing was supplied."""
         return self.model_dump(include=set(Supplied.model_fields), exclude_defaults=True) or None
 
     def turns(self) -> list[list[Message]]:
+        """Split the supplied history into turns, each of which begins with a user's message."""
         turns: list[list[Message]] = []
         for past in self.history or ():
             if past.role == "user" or not turns:
@@ -113,6 +112,7 @@ class Supplied(_Strict):
         return turns
 
     def check_tools(self, agents: Iterable[Agent]) -> None:
+        """Raise if a client tool has the same name as a tool of one of these agents."""
         names = {tool.name for tool in self.client_tools}
         for agent in agents:
             if both := sorted(names.intersection(agent.tools)):
@@ -175,22 +175,23 @@ class RunRequest(Supplied):
         return schema
 
     def digest(self) -> str:
-        """Leaves out defaults, so that it stays the same when fields are added."""
+        """Return a hash that tells whether a repeated idempotency key has the same request.
+
+        Defaults are left out, so the hash stays the same when a release adds fields.
+        """
         fields = self.model_dump(include=set(RunRequest.model_fields), exclude_defaults=True)
         return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:32]
 
 
-# Checking a JSON Schema is slow, so a request's are measured first.
-
-
 def check_bulk(request: dict[str, Any]) -> None:
+    """Refuse a request whose JSON Schemas are too large, before the slow work of checking them."""
     if _subschemas([request.get(field) for field in _WITH_SCHEMAS]) > MAX_SUBSCHEMAS:
         fields = ", ".join(_WITH_SCHEMAS)
         raise RequestError(f"{fields}: together, at most {MAX_SUBSCHEMAS:,} objects and booleans.")
 
 
 def _subschemas(value: Any) -> int:
-    """Counts whatever could be one."""
+    """Count the objects and booleans in a value, since each of them could be a schema."""
     if isinstance(value, dict):
         return 1 + _subschemas([*value.values()])
     return sum(map(_subschemas, value)) if isinstance(value, list) else isinstance(value, bool)

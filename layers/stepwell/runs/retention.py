@@ -1,7 +1,8 @@
-"""Deleting what has outlived its period. Nothing polls: one timer is set for what is due next.
+"""Deletes runs, batches, events and files that have outlived their retention periods.
 
-A sweep that finds nothing to wait for leaves the timer off, and the next write turns it on. As
-with a watchdog, the job is sent before the timer's change commits.
+Nothing polls: one timer is set for whatever is due next. A sweep that finds nothing to wait for
+leaves the timer off, and the next write turns it on. As with a watchdog, the job is sent before the
+timer's change commits.
 """
 
 import time
@@ -16,8 +17,8 @@ from stepwell.store.database import SHARED, Scope
 
 Periods = Mapping[str, timedelta]
 
-PIECE = 50  # Runs or files in one transaction.
-SWEEP_SECONDS = 30  # After which a sweep leaves the rest to another job.
+PIECE = 50  # How many runs or files one transaction deletes.
+SWEEP_SECONDS = 30  # After this long, a sweep leaves the rest to another job.
 SLACK = timedelta(hours=1)  # How late a deletion may be, so that a busy deployment sweeps in bulk.
 
 _DELETE = {
@@ -31,19 +32,20 @@ _TIMER = "SELECT due_at FROM retention_timer FOR UPDATE"
 
 
 async def adopt(platform: Platform, retention: Retention) -> None:
-    """At deploy, and so at each start of the local host. The periods may be new, so sweep now."""
+    """Take the project's retention periods at a deploy, and sweep at once, as they may be new."""
     async with platform.database.tenant(SHARED).transaction() as tx:
         await tx.rows("UPDATE retention_timer SET enabled = %s", bool(retention.periods))
         await _set_timer(platform, tx, timedelta() if retention.periods else None)
 
 
 async def expect_sweep(platform: Platform, tx: Scope) -> None:
-    """Call it last in a transaction that leaves something to expire."""
+    """Make sure that a sweep is scheduled. Call this last in a transaction whose writes expire."""
     if due := await tx.value("SELECT hasten_sweep(%s)", SLACK):
         await _send(platform, due, SLACK)
 
 
 async def sweep(platform: Platform, due: str) -> None:
+    """Delete what is overdue and reset the timer. Do nothing if the timer has moved from `due`."""
     shared = platform.database.tenant(SHARED)
     if await shared.value(_TIMER) != datetime.fromisoformat(due):
         return
@@ -56,7 +58,7 @@ async def sweep(platform: Platform, due: str) -> None:
 
 
 async def _delete_overdue(shared: Scope, periods: Periods) -> timedelta:
-    """Returns the least time to leave before the next sweep."""
+    """Delete for up to `SWEEP_SECONDS`, and return the shortest pause before the next sweep."""
     deadline, pause = time.monotonic() + SWEEP_SECONDS, timedelta()
     for kind, period in periods.items():
         while await _delete_piece(shared, kind, period):

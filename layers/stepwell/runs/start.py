@@ -1,4 +1,4 @@
-"""Starting a run. Every trigger comes through `start`, and one idempotency key starts one run."""
+"""Starting a run. Every run is created by `start`, and one idempotency key starts one run."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, cast
@@ -24,6 +24,7 @@ from stepwell.store.ids import new_id
 from stepwell.store.used_keys import raise_if_key_used
 
 __all__ = ["Name", "RunRequest", "start"]
+# Inserting a run locks its session, and creates the session if it is new.
 _INSERT = """
     WITH locked AS (
         INSERT INTO sessions (user_id, id, last_run, chore)
@@ -122,19 +123,20 @@ async def start(
             await keep(tx, run_id, files)
             if fill_in:
                 await fill_in(tx, run_id)
-            await _make_way(platform, tx, run, request.if_busy)
+            await _apply_if_busy(platform, tx, run, request.if_busy)
             await lifecycle.admit(platform, tx, run)
     except ForeignKeyViolation:
         raise Erased("The schedule or the run that this follows from has been deleted.") from None
     except UniqueViolation as error:
         raise_if_key_used(error)
-        if twin := await _started_before(scope, request, idempotency_key):
-            return twin
+        if earlier := await _started_before(scope, request, idempotency_key):
+            return earlier
         raise
     return run_id
 
 
 async def _started_before(scope: Scope, request: RunRequest, key: str | None) -> str | None:
+    """Return the run that this key already started, or raise if that was for another request."""
     sql = "SELECT id, request_digest FROM runs WHERE user_id = %s AND idempotency_key = %s"
     if not key or not (run := await scope.row(sql, request.user or "", key)):
         return None
@@ -146,7 +148,8 @@ async def _started_before(scope: Scope, request: RunRequest, key: str | None) ->
     return str(run["id"])
 
 
-async def _make_way(platform: Platform, tx: Scope, run: RunRow, if_busy: str) -> None:
+async def _apply_if_busy(platform: Platform, tx: Scope, run: RunRow, if_busy: str) -> None:
+    """Apply the request's `if_busy` to the session's other queued and running runs."""
     if if_busy == "enqueue":
         return
     busy = await tx.rows(
@@ -164,13 +167,10 @@ async def _make_way(platform: Platform, tx: Scope, run: RunRow, if_busy: str) ->
         await lifecycle.cancel_locked(platform, tx, await lifecycle.lock(tx, other["id"]))
 
 
-# A new run's row. Inserting it locks its session, which is made if need be.
-
-
 def _columns_for(
     revision: Revision, request: RunRequest, files: Sequence[File], *, chore: bool
 ) -> Row:
-    """The columns that follow from the request."""
+    """Return those columns of a new run that follow from its request."""
     return {
         "id": new_id("run"),
         "user_id": request.user or "",
@@ -187,23 +187,17 @@ def _columns_for(
         "priority": request.priority,
         "evaluation": request.evaluation,
         "chore": chore,
-        **_words(revision, request, chore),
+        **_input_columns(revision, request, chore),
     }
 
 
-def _words(revision: Revision, request: RunRequest, chore: bool) -> Row:
-    """Under a guardrail, what the caller said is kept aside until it has passed."""
+def _input_columns(revision: Revision, request: RunRequest, chore: bool) -> Row:
+    """Return the input's columns. An input that guardrails must check goes in `unscreened`."""
     text, supplied = request.input, request.stored()
     if chore or not in_force(revision.config, possible_agents(revision, request), "input"):
         return {"input": text, "supplied": as_json(supplied), "unscreened": None}
     sent = {"input": text, "supplied": supplied}
     return {"input": WITHHELD, "supplied": None, "unscreened": as_json(sent)}
-
-
-# Chores: background work that needs a model.
-#
-# A chore is a run of one of Stepwell's own strategies, so it is durable, held to its agent's limits
-# and erased with its user. It is in no list unless asked for, and nobody is told when it ends.
 
 
 async def start_chore(
@@ -215,9 +209,14 @@ async def start_chore(
     attempt: int = 1,
     **parameters: Any,
 ) -> None:
-    """Start `strategy` for the run `after`, as its user and on its agent's model, once an attempt.
+    """Start a chore: background work of Stepwell's own that needs a model, such as a summary.
 
-    A user's chores of one strategy and `lane` take turns.
+    A chore is a run, so it is durable, is held to its agent's limits and is erased with its user.
+    It is listed only on request, and nobody is told when it ends.
+
+    The chore runs `strategy` with `parameters`, as the user and the agent of the run `after`. It
+    starts only once for each `attempt`. A user's chores with the same strategy and `lane` share a
+    session, so they run one at a time.
     """
     revision = await platform.definitions.latest(after["tenant"])
     if after["agent"] not in revision.agents:

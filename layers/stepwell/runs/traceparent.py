@@ -1,10 +1,10 @@
-"""A caller's W3C trace context. One that is not valid is ignored, as the standard asks."""
+"""Parses a caller's W3C trace context. An invalid header is ignored, as the standard asks."""
 
 import re
 from contextvars import ContextVar
 from typing import NamedTuple, Self
 
-# The header of the request being served, whichever protocol that speaks.
+# The `traceparent` header of the request being served. Middleware sets it for every protocol.
 header: ContextVar[str | None] = ContextVar("traceparent", default=None)
 
 _FORM = re.compile(
@@ -20,7 +20,7 @@ class Parent(NamedTuple):
     @classmethod
     def parse(cls, text: str | None) -> Self | None:
         found = _FORM.fullmatch((text or "").strip())
-        if not found or (found[1] == "00" and found[5]):  # Only later versions may have more.
+        if not found or (found[1] == "00" and found[5]):  # Version 00 allows no more fields.
             return None
         return cls(found[2], found[3], bool(int(found[4], 16) & 1))
 
@@ -29,5 +29,6 @@ class Parent(NamedTuple):
 
 
 def current() -> str | None:
+    """Return the trace context of the request being served, if it sent a valid one."""
     parent = Parent.parse(header.get())
     return str(parent) if parent else None

@@ -1,4 +1,4 @@
-"""What was used, from daily totals. They count chores, and outlive the runs that they count."""
+"""Reports usage from the daily totals, which include chores and outlive the runs themselves."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -38,9 +38,11 @@ class UsageRow(Cost):
 
 @dataclass(frozen=True)
 class UsageQuery:
+    """Which usage to report, and what to group it `by`. `everyone` covers every tenant."""
+
     by: Collection[str]
     since: date
-    until: date  # Included.
+    until: date  # This day is included.
     everyone: bool = False
     user: str | None = None
     agent: str | None = None

@@ -1,4 +1,8 @@
-"""A request is refused before it starts if it names what the definitions don't have."""
+"""Checks requests and choices of strategy against the project's definitions.
+
+A request that names an unknown agent, strategy, model or prompt is refused before a run starts.
+This module also applies the model and the prompts that a request picked.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -24,7 +28,7 @@ from stepwell.store.prompts import pinned
 async def validate_request(
     scope: Scope, revision: Revision, request: RunRequest, *, internal: bool
 ) -> None:
-    """Only an `internal` request may name one of Stepwell's own strategies."""
+    """Raise if the request names what does not exist. `internal` allows internal strategies."""
     strategies = revision.strategies if internal else revision.public_strategies
     named = revision.agents.get(request.agent or "")
     check_strategy(strategies, request.strategy, revision.agents, named.tools if named else None)
@@ -34,12 +38,13 @@ async def validate_request(
 
 
 def possible_agents(revision: Revision, request: RunRequest) -> Collection[Agent]:
+    """Return the agent that the request names, or else all that routing might choose."""
     named = revision.agents.get(request.agent or "")
     return [named] if named else revision.agents.values()
 
 
 def named_agent(revision: Revision, request: RunRequest) -> str | None:
-    """None leaves the choice to `route`."""
+    """Return the run's agent if that is known already. None leaves the choice to routing."""
     agents = revision.agents
     if request.agent is None:
         if len(agents) == 1:
@@ -70,6 +75,7 @@ def check_strategy(
     agents: Collection[str] | None = None,
     tools: Collection[str] | None = None,
 ) -> None:
+    """Raise unless the chosen strategy exists and its parameters are valid."""
     if not choice:
         return
     if not (known := strategies.get(choice.name)):
@@ -104,13 +110,16 @@ def choice_problems(
     agents: Collection[str] | None = None,
     tools: Collection[str] | None = None,
 ) -> list[str]:
-    """Those that its parameters' JSON Schema can't show. `tools` are the agent's patterns."""
+    """Return the problems with a choice that its JSON Schema cannot show, such as unknown names.
+
+    `tools` are the agent's tool patterns.
+    """
     known = Known(strategies, agents, tools, _SHAPES)
     return list(known.problems(choice))
 
 
 def check_choices(agents: Mapping[str, Agent], strategies: Mapping[str, Any]) -> None:
-    """Those of a project's files."""
+    """Raise if any agent in the project's files has an invalid choice of strategy."""
     problems = [
         f"agents/{name}.yaml: strategy: {problem}"
         for name, agent in agents.items()
@@ -120,14 +129,14 @@ def check_choices(agents: Mapping[str, Agent], strategies: Mapping[str, Any]) ->
         raise ProjectError("\n".join(problems))
 
 
-# What may stand in for an agent's own model and instructions.
+# Overriding an agent's model and instructions for one run.
 #
 # A request picks a model by name alone, among those that the project declares. So it can never give
-# an address or a secret, or pair one of the project's with another.
+# an address or a secret, or send one of the project's secrets to another address.
 
 
 def declared_models(revision: Revision) -> dict[str, Model]:
-    """The project's own model by its name, and those under `models:` by their keys."""
+    """Return the models that a request may pick: the project's own, and those under `models:`."""
     own = revision.config.model
     return ({own.name: own} if own else {}) | revision.config.models
 
@@ -142,7 +151,7 @@ def unknown_model(name: str, known: list[str]) -> str:
 
 
 def overridden(revision: Revision, prompts: Prompts, model: str | None) -> Revision:
-    """The revision as one run sees it, with its prompts and the model that it picked."""
+    """Return the revision as one run sees it, with that run's prompts and choice of model."""
     agents = {name: _instructed(agent, prompts) for name, agent in revision.agents.items()}
     if model:
         picked = {"model": declared_models(revision)[model]}
@@ -151,6 +160,7 @@ def overridden(revision: Revision, prompts: Prompts, model: str | None) -> Revis
 
 
 def _instructed(agent: Agent, prompts: Prompts) -> Agent:
+    """Give the agent the stored prompt that overrides its instructions, if there is one."""
     if agent.prompt or prompt_id(INSTRUCTIONS, agent.name) not in prompts.by_id:
         return agent
     return agent.model_copy(update={"instructions": "", "prompt": AgentPrompt(name=INSTRUCTIONS)})

@@ -1,4 +1,4 @@
-"""Runs and decisions as callers see them."""
+"""Runs and decisions as the API shows them, and the queries that read and list them."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -76,13 +76,13 @@ class RunView(BaseModel):
     session: str
     agent: str | None
     agent_version: int | None
-    strategy: str | None = None  # The one that answers it: for `auto`, the one that it chose.
+    strategy: str | None = None  # The strategy that answers. For `auto`, the one it chose.
     prompts: dict[str, PromptUse] = {}
     status: Status
     input: str
     attachments: list[AttachmentView] = []
     output: Any
-    partial: bool = False  # The output is the best that it had when it reached a limit.
+    partial: bool = False  # The run reached a limit, and the output is its best until then.
     error: ErrorView | None
     cached_from: str | None = None  # The run whose answer it repeats.
     retry_of: str | None = None
@@ -143,6 +143,7 @@ async def get_run(scope: Scope, run_id: str) -> RunView:
 
 
 async def get_runs(scope: Scope, ids: list[str]) -> dict[str, RunView]:
+    """Return those of the runs that exist, by id."""
     rows = await scope.rows(f"{_RUNS} WHERE id = ANY (%s::text[])", ids)
     return {row["id"]: _priced(scope, RunView.model_validate(row)) for row in rows}
 
@@ -159,6 +160,7 @@ async def list_runs(
     cursor: str | None = None,
     limit: int = 50,
 ) -> Page[RunView]:
+    """List runs, newest first. `agents` is a limited key's reach. `chores` lists only chores."""
     filters = {"status": status, "agent": agent, "session": session, "user_id": user}
     bounds = {"chore": chores, _WITHIN_REACH: agents}
     page = await newest_first(
@@ -182,6 +184,7 @@ async def list_decisions(
     cursor: str | None = None,
     limit: int = 50,
 ) -> Page[DecisionView]:
+    """List decisions, newest first. `agents` is a limited key's reach."""
     filters = {"d.status": status, "d.run": run, "r.session": session, "r.user_id": user}
     return await newest_first(
         scope,

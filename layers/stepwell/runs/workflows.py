@@ -1,6 +1,6 @@
-"""Workflows as they are declared: a graph's nodes, and a chain's steps.
+"""Workflows as a project declares them: the nodes of a graph, and the steps of a chain.
 
-One that validates has no cycle, and its templates compile and read only names that exist.
+A valid workflow has no cycle, and its templates compile and read only names that exist.
 """
 
 from collections.abc import Collection, Mapping
@@ -35,8 +35,8 @@ def _readable(name: str) -> str:
 def _compiles(template: Any) -> Any:
     try:
         values.names_in(template)
-    except TemplateProblem as flaw:
-        raise ValueError(flaw.within("the template")) from None
+    except TemplateProblem as problem:
+        raise ValueError(problem.within("the template")) from None
     return template
 
 
@@ -46,7 +46,7 @@ Expression = Annotated[str, AfterValidator(values.expression), AfterValidator(_c
 
 
 class Work(Config):
-    agent: AgentName | None = None  # Else the workflow's own agent does it.
+    agent: AgentName | None = None  # By default, the workflow's own agent does the work.
     strategy: InnerStrategy | None = None
     output_schema: dict[str, Any] | None = None
 
@@ -64,11 +64,11 @@ class Node(Work):
     arguments: Annotated[dict[str, Any], AfterValidator(_compiles)] = Field(default={})
     value: Annotated[Any, AfterValidator(_compiles)] = None
     after: list[str] = Field(default=[])
-    requires: Literal["all", "any", "none"] = "all"  # Of its dependencies, to have been done.
+    requires: Literal["all", "any", "none"] = "all"  # How many dependencies must be done.
     when: Expression | None = None
     for_each: Expression | None = None
     max_items: int = Field(default=20, ge=1, le=100)
-    optional: bool = False  # The workflow goes on if it fails.
+    optional: bool = False  # The workflow goes on if this node fails.
 
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
@@ -84,7 +84,7 @@ class Node(Work):
 
     @cached_property
     def needs(self) -> list[str]:
-        """Those that it comes `after`, and those that its templates read."""
+        """The node's dependencies: the nodes in `after`, and those that its templates read."""
         work = values.names_in([self.input, self.arguments, self.value])
         work -= {*_OF_AN_ITEM} if self.for_each else set()
         read = work | values.names_in([self.when, self.for_each])
@@ -94,17 +94,19 @@ class Node(Work):
 class Step(Work):
     input: Text
     name: Name | None = None
-    gate: Expression | None = None  # Of its `output`.
-    judge: str | None = None  # What the model must find true of its output.
+    gate: Expression | None = None  # A condition that the step's `output` must meet.
+    judge: str | None = None  # A statement that the model must find true of the output.
     retries: int = Field(default=1, ge=0, le=5)
-    draft: bool = False  # Its output may stand as the answer if a limit is reached.
+    draft: bool = False  # The output may stand as the answer if a limit is reached.
 
 
 def last_nodes(nodes: Mapping[str, Node]) -> list[str]:
+    """Return the nodes on which no other node depends."""
     return sorted(nodes.keys() - {name for node in nodes.values() for name in node.needs})
 
 
 def answering_node(nodes: Mapping[str, Node]) -> str:
+    """Return the node whose output is the workflow's: `answer`, or else the only last node."""
     if "answer" in nodes:
         return "answer"
     if len(last := last_nodes(nodes)) > 1:
@@ -113,10 +115,11 @@ def answering_node(nodes: Mapping[str, Node]) -> str:
 
 
 def fill(template: Any, variables: Mapping[str, Any]) -> Any:
+    """Render a template, or each template within a list or a mapping."""
     try:
         return values.fill(template, variables)
-    except TemplateProblem as flaw:
-        raise RunError(flaw.within("Its template"), code="prompt_failed") from None
+    except TemplateProblem as problem:
+        raise RunError(problem.within("Its template"), code="prompt_failed") from None
 
 
 def fill_text(template: str, variables: Mapping[str, Any]) -> str:

@@ -1,6 +1,8 @@
-"""A tenant's own agents. Every change is a new version, and no deploy touches them.
+"""The agents that a tenant defines through the API. Each change is a version, and deploys keep
+them.
 
-A change is checked under the lock that publishes it, so two can't leave a name dangling.
+A change is checked under the lock that publishes it. So two changes at once cannot leave one agent
+naming another that does not exist.
 """
 
 import asyncio
@@ -57,12 +59,12 @@ def body_of(agent: Agent) -> dict[str, Any]:
 
 
 async def check_sent(revision: Revision, agent: Agent, checks: Checks) -> Agent:
-    """Raises unless it may be stored. Returns it as it would run."""
+    """Raise unless the agent may be stored. Return it as it would run, under the tenant policy."""
     return await asyncio.to_thread(_checked, revision, agent, checks)
 
 
 async def put(scope: Scope, agent: Agent, checks: Checks) -> Revision:
-    """An agent that has not changed keeps its version. Returns the first revision to have it."""
+    """Store the agent, and return the resulting revision. An unchanged agent keeps its version."""
     async with scope.transaction() as tx:
         await check_sent(await locked_revision(tx), agent, checks)
         await publish(tx, {("agent", agent.name): body_of(agent)}, keep_others=True)
@@ -70,7 +72,7 @@ async def put(scope: Scope, agent: Agent, checks: Checks) -> Revision:
 
 
 async def remove(scope: Scope, name: str) -> Revision:
-    """Returns the last revision to have it."""
+    """Remove a tenant's agent, unless something names it. Return the last revision that had it."""
     async with scope.transaction() as tx:
         revision = await locked_revision(tx)
         if name not in revision.own_agents:
@@ -84,7 +86,7 @@ async def remove(scope: Scope, name: str) -> Revision:
 
 
 async def history(scope: Scope, name: str) -> list[AgentVersion]:
-    """The tenant's and the project's versions, newest first."""
+    """Return the tenant's and the project's versions of the agent, newest first."""
     return [
         AgentVersion.model_validate(
             row
@@ -95,6 +97,7 @@ async def history(scope: Scope, name: str) -> list[AgentVersion]:
 
 
 async def stored(scope: Scope, name: str, version: int, origin: Origin) -> Agent:
+    """Return one version of the agent."""
     for it in await history(scope, name):
         if (it.origin, it.version) == (origin, version) and it.definition:
             return parse(name, it.definition)
@@ -105,16 +108,16 @@ async def stored(scope: Scope, name: str, version: int, origin: Origin) -> Agent
 def _checked(revision: Revision, agent: Agent, checks: Checks) -> Agent:
     _check_room(revision, agent.name)
     check_channels(agent.notify, revision.config.channels, revision.tenant)
-    allowance = TenantPolicy(revision.config, revision.file_agents, revision.tools)
-    confined = allowance.confine(agent)
-    # What it asks for, so that nothing wrong is dropped or hidden by being confined.
+    policy = TenantPolicy(revision.config, revision.file_agents, revision.tools)
+    confined = policy.confine(agent)
+    # Check the agent as it was sent, since the policy could drop or hide a mistake.
     asked = agent.model_copy(update={"tools": list(dict.fromkeys(agent.tools + confined.tools))})
     names = {*revision.agents, agent.name}
     existing = Existing(revision.config, names, revision.tools, revision.skills, checks(revision))
     problems = [*existing.problems(asked), *_prompt_problems(revision, asked)]
     if problems := problems or list(_naming_problems(revision, asked, names)):
         raise _invalid(problems)
-    if excesses := list(allowance.excesses(agent))[:_MOST_PROBLEMS]:
+    if excesses := list(policy.excesses(agent))[:_MOST_PROBLEMS]:
         raise Forbidden("\n".join(excesses), code="not_offered")
     return confined
 
@@ -139,8 +142,8 @@ def _prompt_problems(revision: Revision, agent: Agent) -> Iterator[str]:
     else:
         try:
             check(prompt, prompts, {agent.name: agent}, revision.strategies)
-        except TemplateProblem as flaw:
-            yield f"prompt: {flaw.within(prompt.id)}"
+        except TemplateProblem as error:
+            yield f"prompt: {error.within(prompt.id)}"
 
 
 def _naming_problems(revision: Revision, agent: Agent, names: set[str]) -> Iterator[str]:
@@ -150,7 +153,7 @@ def _naming_problems(revision: Revision, agent: Agent, names: set[str]) -> Itera
 
 
 async def _dependents(tx: Scope, revision: Revision, name: str) -> list[str]:
-    """The agents and schedules that name it."""
+    """Return the agents and schedules that name this agent."""
     now, count = set(revision.agents), partial(_count_unknown, revision)
     others = (agent for agent in revision.own_agents.values() if agent.name != name)
     agents = [it.name for it in others if count(it, now - {name}) > count(it, now)]

@@ -1,4 +1,6 @@
-"""A login that ends, well or by a refusal, settles every call that waits for it."""
+"""OAuth logins to tool sources. A login that is granted or refused settles every call waiting for
+it.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 
 async def begin(platform: Platform, scope: Scope, source: str) -> Login:
-    """The login that lists tools, and that serves runs with no user."""
+    """Start the tenant's own login, which is used to list tools and for runs that have no user."""
     with _as_conflict():
         return await (await _account(platform, scope, source, None)).begin_login()
 
@@ -33,6 +35,7 @@ async def log_out(platform: Platform, scope: Scope, source: str, user: str | Non
 
 
 async def finish(platform: Platform, state: str, issuer_hash: str, query: str) -> Attempt:
+    """Handle the provider's redirect: store the tokens, and resume the calls that waited."""
     if not (attempt := await attempts.take(platform.database, platform.host, state)):
         message = "This login has expired or has been used. If you are not logged in, start again."
         raise NotFound(message, code="login_not_found")
@@ -54,7 +57,7 @@ async def finish(platform: Platform, state: str, issuer_hash: str, query: str) -
 
 @contextmanager
 def _as_conflict() -> Iterator[None]:
-    """The request is sound, and the project's settings or the provider stand in its way."""
+    """Report errors as conflicts, since the fault is the project's or the provider's."""
     try:
         yield
     except (RequestError, Unavailable):
@@ -76,7 +79,7 @@ async def _account(platform: Platform, scope: Scope, source: str, user: str | No
 
 
 def _sources(revision: Revision) -> dict[str, tuple[Auth, str]]:
-    """Those that take a login, each with the address that its adapter calls."""
+    """Return the tool sources that take a login, each with its settings and its address."""
     config = revision.config
     found = {name: (server.auth, server.url) for name, server in config.mcp.items()}
     found |= {name: (agent.auth, agent.address) for name, agent in config.a2a.items()}
@@ -97,12 +100,13 @@ async def _settle(platform: Platform, attempt: Attempt, *, approve: bool) -> Non
         vault.scope, kind=pausing.KIND, source=vault.source, user=vault.user
     )
     for row in waiting:
-        with suppress(Conflict):  # Someone else was quicker.
+        with suppress(Conflict):  # Someone else has settled the decision.
             decision = Decision.model_validate({"id": row["id"], "approve": approve})
             await decide(platform, vault.scope.name, row["run"], decision, by=attempt.id)
 
 
 async def _list_again(platform: Platform, attempt: Attempt) -> None:
+    """List an MCP server's tools again, since the tenant's login may reveal more of them."""
     vault = attempt.vault
     revision = await platform.definitions.latest(vault.scope.name)
     if vault.user is None and vault.source in revision.config.mcp:

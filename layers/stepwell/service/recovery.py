@@ -1,4 +1,6 @@
-"""The jobs that a host lost with its queue: in a restart locally, or when a stack was destroyed."""
+"""Rebuilds the jobs that a host lost with its queue, in a local restart or when a stack was
+destroyed.
+"""
 
 from stepwell.jobs import ExpireJob, IngestJob, Job, WatchJob
 from stepwell.runs.outbox import feed_job, job_for
@@ -28,6 +30,7 @@ _EXPIRING = """
 
 
 async def lost_jobs(database: Database) -> list[Job]:
+    """End every lease, and return a job for each piece of unfinished work, in all tenants."""
     async with await database.as_owner() as owner, owner.transaction():
         await owner.execute(_END_LEASES)
         jobs: list[Job] = [

@@ -1,6 +1,6 @@
-"""What a caller can do with runs. Every protocol comes through here, so one set of rules holds.
+"""What a caller may do with runs. Every protocol goes through `RunService`, so the same rules hold.
 
-What is another user's, or is out of a limited key's reach, does not exist.
+A run that is another user's, or is out of a limited key's reach, is reported as not found.
 """
 
 from dataclasses import dataclass, replace
@@ -16,23 +16,26 @@ from stepwell.runs.views import DecisionView, RunView, get_run, no_such_run
 from stepwell.service.retry import Continuation
 from stepwell.store.database import Scope
 
-# Kinds of decision that are put to the user. Any other is an approval, whatever it is called.
+# The kinds of decision that an end user may always answer. Every other kind is an approval.
 FOR_THE_USER = ("question", "authorization", "client_tool")
 
 
 @dataclass(frozen=True)
 class RunService:
+    """Starts, reads, decides on and cancels runs for one caller, after checking their rights."""
+
     platform: Platform
     caller: Caller
     named_tenant: str | None = None
 
     @property
     def tenant(self) -> str:
-        """Where the runs that it starts are."""
+        """The tenant in which this caller's new runs start."""
         return self.caller.acting_in(self.named_tenant)
 
     async def start(self, request: RunRequest, *, idempotency_key: str | None = None) -> str:
-        request, agents = self._vetted(request), self.caller.agents
+        """Start a run as this caller, and return its id."""
+        request, agents = self._authorized(request), self.caller.agents
         await self.check_session(request.user, request.session)
         run_id = await start(
             self.platform,
@@ -56,12 +59,15 @@ class RunService:
         latest: bool = False,
         idempotency_key: str | None = None,
     ) -> str:
-        """Fork the run at `step` or, without one, retry it. Returns the new run's id."""
+        """Fork the run at `step`, or retry it if there is no step. Return the new run's id.
+
+        With `latest`, the new run uses today's definitions and not those of its source.
+        """
         self.caller.require("member")
         scope = await self.scope_of(run_id)
         latest = latest or self.caller.user is not None  # Old definitions may lack a safeguard.
         continuation = await Continuation.of(self.platform, scope, run_id, step, latest)
-        request = self._vetted(continuation.request())
+        request = self._authorized(continuation.request())
         await replace(self, named_tenant=scope.name).check_session(request.user, request.session)
         return await start(
             self.platform,
@@ -75,10 +81,11 @@ class RunService:
         )
 
     async def get(self, run_id: str) -> RunView:
-        """Also the check to make before following a run's events."""
+        """Return the run. Call this before following its events too, since it checks access."""
         return await get_run(await self.scope_of(run_id), run_id)
 
     async def decide(self, run_id: str, decision: Decision) -> RunView:
+        """Settle a decision. An end user may approve only what the project allows."""
         self.caller.require("member")
         scope = await self.scope_of(run_id)
         if self.caller.user is not None and (decision.approve or decision.answer is not None):
@@ -88,7 +95,10 @@ class RunService:
         )
 
     async def may_approve(self, pending: DecisionView) -> bool:
-        """For a protocol that would rather not ask what it can't pass on. Any member may deny."""
+        """Whether this caller may approve the decision. Any member may deny one.
+
+        A protocol uses this to avoid asking its user for an approval that would be refused.
+        """
         if self.caller.role == "viewer":
             return False
         if self.caller.user is None or pending.kind in FOR_THE_USER:
@@ -101,7 +111,9 @@ class RunService:
         return await lifecycle.cancel(self.platform, (await self.scope_of(run_id)).name, run_id)
 
     async def scope_of(self, run_id: str) -> Scope:
-        """The run's tenant, once it is known that the caller may see the run."""
+        """Return the run's tenant scope, or raise NotFound if the caller may not see the
+        run.
+        """
         database, user, agents = self.platform.database, self.caller.user, self.caller.agents
         scope = database.tenant(await self.caller.locate(database, run_id, self.named_tenant))
         is_confined = user is not None or agents is not None
@@ -110,7 +122,7 @@ class RunService:
         return scope
 
     async def check_session(self, user: str | None, session: str | None) -> None:
-        """A limited key may not read, join or interrupt another agent's conversation."""
+        """Refuse a limited key that would read, join or interrupt another agent's conversation."""
         if self.caller.agents is None or session is None:
             return
         scope = self.platform.database.tenant(self.tenant)
@@ -118,7 +130,8 @@ class RunService:
         if not await scope.value(sql, user or "", session, self.caller.agents):
             raise Forbidden("session: it has runs of an agent that this key may not use.")
 
-    def _vetted(self, request: RunRequest) -> RunRequest:
+    def _authorized(self, request: RunRequest) -> RunRequest:
+        """Check that the caller may make this request, and give it the caller's user and context."""
         caller = self.caller
         is_a_test = request.prompts or request.model or request.evaluation
         caller.require("admin" if is_a_test or request.priority > 0 else "member")

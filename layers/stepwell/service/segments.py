@@ -1,5 +1,7 @@
-"""A run, for a protocol of requests and replies. Each reply is a leg: it ends where the run does,
-or where it waits for a decision. The next request settles that, and gets the same run's next leg.
+"""Splits a run into segments, for protocols of requests and replies such as OpenAI's and A2A.
+
+Each reply is one segment. It ends when the run ends or waits for a decision. The client's next
+request settles that decision, and gets the next segment of the same run.
 """
 
 from collections.abc import AsyncGenerator, Sequence
@@ -25,17 +27,22 @@ _BY_CALL = f"""
 
 @dataclass
 class Segment:
+    """The part of a run that one reply covers."""
+
     service: RunService
     run_id: str
-    after: int = 0  # The event with which the leg before ended.
+    after: int = 0  # The id of the event that ended the previous segment.
     spent_before: Usage | None = None
-    end: RunView | None = None  # The run as the leg left it. None while it is still at work.
+    end: RunView | None = None  # The run at the segment's end, or None until then.
 
     @classmethod
     async def after_results(
         cls, service: RunService, messages: Sequence[PastMessage]
     ) -> Self | None:
-        """None unless a run waits for these results, or has already been given the very same."""
+        """Pass a client's tool results to the run that waits for them, and return its next segment.
+
+        Return None unless a run waits for these results, or has already been given the same ones.
+        """
         if not (results := {it.tool_call_id: it for it in messages if it.role == "tool"}):
             return None
         rows = await _scope(service).rows(_BY_CALL, list(results))
@@ -49,7 +56,7 @@ class Segment:
     async def after_decisions(
         cls, service: RunService, run_id: str, decisions: Sequence[Decision]
     ) -> Self:
-        """One that has been settled already, by a retry or somewhere else, stays as it is."""
+        """Settle the decisions and return the next segment. A settled decision is left as it is."""
         pending = {it.id for it in (await service.get(run_id)).pending}
         for decision in (it for it in decisions if it.id in pending):
             with suppress(Conflict):
@@ -61,7 +68,7 @@ class Segment:
         return cls(service, run_id, after=event_id, spent_before=data.get("usage"))
 
     async def events(self, relay: Relay) -> AsyncGenerator[list[Event], None]:
-        """As `Relay.follow` gives them. Sets `end`, unless the relay gives up first."""
+        """Yield the segment's events in batches. Set `end`, unless the stream times out first."""
         async with aclosing(relay.follow(self.service.tenant, self.run_id, self.after)) as batches:
             async for batch in batches:
                 yield batch
@@ -72,11 +79,12 @@ class Segment:
 
     @property
     def client_calls(self) -> list[DecisionView]:
+        """The calls that the client must run before the run can go on."""
         return [it for it in self.end.pending if it.kind == CLIENT_TOOL] if self.end else []
 
     @property
     def tokens(self) -> tuple[int, int]:
-        """In and out, of this leg alone, since clients add up their replies."""
+        """The input and output tokens of this segment alone, since clients add up their replies."""
         assert self.end
         usage, before = self.end.usage, self.spent_before
         return (
@@ -85,12 +93,13 @@ class Segment:
         )
 
     async def _ended_by(self, event: Event) -> RunView | None:
+        """Return the run if this event ends the segment."""
         if not event.is_a(RUN_FINISHED, RUN_WAITING):
             return None
         run = await self.service.get(self.run_id)
         if event.is_a(RUN_FINISHED):
             return run
-        if run.status != "waiting" or not run.pending:  # It has moved on, or is only asleep.
+        if run.status != "waiting" or not run.pending:  # The run has resumed, or only sleeps.
             return None
         last_wait = await last_event_id(_scope(self.service), run.id, RUN_WAITING)
         return run if last_wait == event.id else None
@@ -99,7 +108,7 @@ class Segment:
 async def find_decision(service: RunService, id: str) -> DecisionView:
     if not (row := await _scope(service).row("SELECT * FROM decisions WHERE id = %s", id)):
         raise NotFound(f"There is no decision {id[:100]!r}.", code="decision_not_found")
-    await service.get(row["run"])  # Raises unless it is the caller's to see.
+    await service.get(row["run"])  # Raises unless the caller may see the run.
     return DecisionView.model_validate(row)
 
 
@@ -108,6 +117,7 @@ def _scope(service: RunService) -> Scope:
 
 
 def _takes(decision: Row, result: PastMessage) -> bool:
+    """Whether the decision is pending, or was settled with this same result."""
     return bool(decision["status"] == "pending" or decision["answer"] == result.content)
 
 

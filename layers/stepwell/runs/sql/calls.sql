@@ -1,14 +1,16 @@
--- A tool call's two commits. Both lock the run before the call, as everything else does.
+-- A tool call's two commits, `claim_call` and `settle_call`, and the routines that close a call.
+-- Like all others, they lock the run before the call.
 
--- Returns the claimed call; or {"busy": true} while another worker's lease holds; or NULL if there
--- is nothing to do.
+-- Leases a call to a worker, and returns the call. Returns {"busy": true} while another worker's
+-- lease holds, and NULL if there is nothing to do.
 CREATE OR REPLACE FUNCTION claim_call(p_run text, p_epoch integer, p_key text, p_grace float)
 RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     r runs;
     c calls;
 BEGIN
-    -- A claim is progress, and so is waiting out a lease. The count of claims bounds both.
+    -- Claiming a call counts as progress for the run, and so does waiting for a lease to end. The
+    -- call's own count of attempts stops either from going on for ever.
     UPDATE runs SET
         attempts = 0,
         due_at = greatest(due_at, now() + make_interval(secs => 2 * p_grace + (
@@ -48,7 +50,8 @@ BEGIN
     );
 END $$;
 
--- Does nothing for a worker whose claim has lapsed, and so can be repeated.
+-- Records a call's result, if the worker still has the claim or the call was given up while it ran.
+-- It is safe to repeat. p_whole is the full text of a result that was shortened.
 CREATE OR REPLACE FUNCTION settle_call(
     p_run text, p_key text, p_claim integer, p_content text, p_is_error boolean, p_whole text
 ) RETURNS void LANGUAGE plpgsql AS $$
@@ -71,8 +74,8 @@ BEGIN
     END IF;
 END $$;
 
--- For a tool that returns after its call was given up. Its result replaces the journal's note that
--- the outcome is unknown. The run's row and its events stay as they are.
+-- Records the result of a tool that returned after its call was given up. The result replaces the
+-- journal's note that the outcome is unknown. The run's row and its events stay as they are.
 CREATE OR REPLACE FUNCTION record_late_result(
     p_run text, p_key text, p_claim integer, p_content text, p_is_error boolean
 ) RETURNS boolean LANGUAGE plpgsql AS $$
@@ -92,6 +95,7 @@ BEGIN
     RETURN true;
 END $$;
 
+-- Emits `tool.progress` for a call that is still claimed.
 CREATE OR REPLACE FUNCTION report_call(p_run text, p_key text, p_progress json)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -101,6 +105,7 @@ BEGIN
     )::json) FROM calls WHERE run = p_run AND key = p_key AND state = 'claimed';
 END $$;
 
+-- Marks a call as done, and emits `tool.result`.
 CREATE OR REPLACE FUNCTION record_outcome(p_run text, p_key text, p_content text, p_is_error boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -119,7 +124,8 @@ BEGIN
     ));
 END $$;
 
--- Gives every open call under a key's prefix a truthful result, and withdraws its decision.
+-- Ends each open call whose key starts with p_prefix, and withdraws its decision. The call's result
+-- says whether the tool may have run.
 CREATE OR REPLACE FUNCTION close_calls(p_run text, p_prefix text, p_why text)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -135,7 +141,7 @@ BEGIN
         );
     END LOOP;
 
-    -- An abandoned branch's results never reach the journal.
+    -- An abandoned branch's results never reach the journal, so note its finished calls here.
     PERFORM note_cut_call(calls) FROM calls
     WHERE run = p_run AND state = 'done' AND p_prefix <> '' AND starts_with(key, p_prefix);
 
@@ -150,8 +156,9 @@ BEGIN
     END LOOP;
 END $$;
 
--- The same for calls that the strategy was answering itself, such as those to a sub-agent. Only
--- their events have a key, and the journal holds what to say if one is cut short.
+-- Ends the open calls that the strategy was answering itself, such as calls to a sub-agent. Such a
+-- call has no row in `calls`. It is found by its `tool.called` event, whose journal entry holds the
+-- result to give if the call is cut short.
 CREATE OR REPLACE FUNCTION close_served(p_run text, p_prefix text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM emit(p_run, 'tool.result', json_build_object(
@@ -165,4 +172,19 @@ BEGIN
         ORDER BY rtrim(key, '0123456789'), data ->> 'id', e.n DESC
     ) latest
     WHERE type = 'tool.called' ORDER BY n DESC;
+END $$;
+
+-- Sets a claimed call's count of attempts. Returns false if the claim has lapsed or the run has
+-- ended. The run is locked first, so a cancellation either sees the new count or makes this return
+-- false.
+CREATE OR REPLACE FUNCTION set_call_attempts(
+    p_run text, p_key text, p_claim integer, p_attempts integer
+) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM runs WHERE id = p_run AND finished_at IS NULL FOR NO KEY UPDATE;
+    IF FOUND THEN
+        UPDATE calls SET attempts = p_attempts
+        WHERE run = p_run AND key = p_key AND claim = p_claim AND state = 'claimed';
+    END IF;
+    RETURN FOUND;
 END $$;

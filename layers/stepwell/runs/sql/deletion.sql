@@ -1,5 +1,5 @@
--- Deletes runs in any state, with their chores and the sessions that this leaves empty. Their
--- workers find themselves fenced out.
+-- Deletes runs in any status, with their chores and any sessions that this leaves empty. A worker
+-- that is busy with one of them can write nothing more.
 CREATE OR REPLACE FUNCTION delete_runs(p_runs text[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     doomed text[] := p_runs || ARRAY(SELECT id::text FROM runs WHERE chore_of = ANY (p_runs));
@@ -11,7 +11,7 @@ BEGIN
         WHERE (user_id, id) IN (SELECT user_id, session FROM runs WHERE id = ANY (doomed))
         ORDER BY user_id, id FOR NO KEY UPDATE
     ) locked;
-    -- Youngest first, as a chore holds its own run before the one that it follows.
+    -- Lock the newest first, because a chore locks its own run before the run that it follows.
     PERFORM FROM runs WHERE id = ANY (doomed) ORDER BY id DESC FOR UPDATE;
 
     PERFORM forget_firings(doomed);
@@ -21,7 +21,8 @@ BEGIN
         AND NOT EXISTS (SELECT FROM runs WHERE user_id = s.user_id AND session = s.id);
 END $$;
 
--- Sees past row-level security, since a schedule in stepwell.yaml is no tenant's.
+-- Notes on each schedule the time of its newest deleted run, so that the firing is not repeated. It
+-- bypasses row-level security, because a schedule in stepwell.yaml belongs to no tenant.
 CREATE OR REPLACE FUNCTION forget_firings(p_runs text[]) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
     UPDATE schedules s SET forgotten_until = greatest(forgotten_until, fired.at) FROM (

@@ -1,4 +1,5 @@
--- Numbers come from the locked run row, so events commit in order and without gaps.
+-- Adds an event. Its number comes from the run's locked row, so events commit in order and without
+-- gaps. stepwell/event_types.py lists the types.
 CREATE OR REPLACE FUNCTION emit(p_run text, p_type text, p_data json DEFAULT '{}')
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -7,8 +8,8 @@ BEGIN
     PERFORM wake_readers(p_run, p_type);
 END $$;
 
--- Tells the calling process, and no other, that a run has new events: see store/wakeups.py.
--- Nobody minds news of a tool a moment late, so readers may take several in one go.
+-- Tells the calling process, and no other, that a run has new events: see store/wakeups.py. Tool
+-- events get their own code, since readers may delay them briefly and read several at once.
 CREATE OR REPLACE FUNCTION wake_readers(p_run text, p_type text DEFAULT '')
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -16,7 +17,7 @@ BEGIN
         ERRCODE = CASE WHEN starts_with(p_type, 'tool.') THEN 'SW002' ELSE 'SW001' END;
 END $$;
 
--- The text of a reply that has been shown, but neither completed nor taken back.
+-- Returns the text of a reply that has been streamed, but neither completed nor reset.
 CREATE OR REPLACE FUNCTION draft_of(p_run text) RETURNS text LANGUAGE sql AS $$
     SELECT string_agg(data ->> 'text', '' ORDER BY n) FROM events
     WHERE run = p_run AND type = 'text.delta' AND n > (
@@ -25,9 +26,10 @@ CREATE OR REPLACE FUNCTION draft_of(p_run text) RETURNS text LANGUAGE sql AS $$
     )
 $$;
 
--- Events alone, from the steps of many runs. Says of each batch whether it was written. This waits
--- for no run's lock, so one can't hold up the rest, and the order of locks does not matter here.
--- It is planned once, perhaps on an empty table, so the settings keep it to the index.
+-- Writes batches that hold only events, from the steps of many runs, and returns for each batch
+-- whether it was written. A run that is locked is skipped, so one run cannot hold up the rest and
+-- the order of locks does not matter. The statement is planned once, perhaps on an empty table, so
+-- the settings make the planner use the index.
 CREATE OR REPLACE FUNCTION write_events(p_batches json) RETURNS SETOF boolean LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_mergejoin = off
 SET enable_hashjoin = off AS $$

@@ -1,5 +1,6 @@
 -- A run's changes of status. Locks are taken in one order: session, run, budget, admission.
 
+-- Locks the run's session and then the run, and returns the run's row.
 CREATE OR REPLACE FUNCTION lock_run(p_run text) RETURNS SETOF runs LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM sessions s JOIN runs r ON (r.tenant, r.user_id, r.session) = (s.tenant, s.user_id, s.id)
@@ -7,6 +8,7 @@ BEGIN
     RETURN QUERY SELECT * FROM runs WHERE id = p_run FOR NO KEY UPDATE;
 END $$;
 
+-- Whether the run's session has no running run, and no queued run that is older.
 CREATE OR REPLACE FUNCTION is_first_in_session(r runs) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN NOT EXISTS (
@@ -43,7 +45,7 @@ BEGIN
         ))
     WHERE id = p_run RETURNING * INTO r;
 
-    IF r.created_at < now() THEN  -- It had to queue.
+    IF r.created_at < now() THEN  -- The run had to wait, so its tenant has had a turn.
         INSERT INTO admissions (at) VALUES (clock_timestamp())
         ON CONFLICT (tenant) DO UPDATE SET at = excluded.at;
     END IF;
@@ -55,7 +57,8 @@ BEGIN
     RETURN true;
 END $$;
 
--- Refused while any call of the locked run can go on, or has an outcome that the step has not seen.
+-- Sets a locked run to `waiting`. Returns false instead if one of its calls can go on, or has an
+-- outcome that no step has collected.
 CREATE OR REPLACE FUNCTION park_run(p_run text) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (SELECT FROM calls WHERE run = p_run AND state <> 'waiting') THEN

@@ -1,7 +1,7 @@
--- One sweep serves every tenant, so these see past row-level security. Each `oldest_` gives what
--- may go once its period has passed, and when that period began.
+-- One sweep serves every tenant, so the `oldest_` routines bypass row-level security. Each returns
+-- what may be deleted once its period has passed, and when that period began.
 
--- Nothing is owed for it any more: the outside has been told, and its chores are done.
+-- Whether a run's hooks, deliveries and chores are all done.
 CREATE OR REPLACE FUNCTION is_settled(p_run text) RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT NOT EXISTS (SELECT FROM outbox WHERE run = p_run)
         AND NOT EXISTS (SELECT FROM deliveries WHERE run = p_run AND status = 'pending')
@@ -30,7 +30,8 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
     ORDER BY finished_at LIMIT p_limit
 $$;
 
--- A file's key is where this version of its row lies, so one that is written meanwhile is spared.
+-- A file's key is the address of this version of its row, so a file that is rewritten before the
+-- deletion is spared.
 CREATE OR REPLACE FUNCTION oldest_files(p_limit integer)
 RETURNS TABLE (tenant text, key text, since timestamptz)
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
@@ -38,7 +39,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
     WHERE NOT is_in_use(f) ORDER BY updated_at LIMIT p_limit
 $$;
 
--- The last event stays, since it is what ends a stream.
+-- Deletes the runs' events, except `run.finished`, which is what ends a stream.
 CREATE OR REPLACE FUNCTION expire_events(p_runs text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM runs WHERE id = ANY (p_runs) ORDER BY id DESC FOR NO KEY UPDATE;
@@ -46,13 +47,14 @@ BEGIN
     DELETE FROM events WHERE run = ANY (p_runs) AND type <> 'run.finished';
 END $$;
 
--- Returns the new time, or NULL if the timer needs no change. The lock is taken in either case, so
--- that a sweep which is choosing its next time waits, and sees the caller's writes.
+-- Brings the next sweep within p_within. Returns its new time, or NULL if the timer needs no
+-- change. The lock is taken in either case, so that a sweep which is choosing its next time waits,
+-- and sees the caller's writes.
 CREATE OR REPLACE FUNCTION hasten_sweep(p_within interval) RETURNS timestamptz
 LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
     SELECT FROM retention_timer WHERE enabled FOR UPDATE;
     UPDATE retention_timer SET due_at = now() + p_within
-    WHERE enabled AND (  -- One that is long overdue has lost its job.
+    WHERE enabled AND (  -- A timer that is long overdue has lost its job.
         due_at IS NULL OR due_at NOT BETWEEN now() - p_within AND now() + p_within + '1 minute'
     )
     RETURNING due_at;

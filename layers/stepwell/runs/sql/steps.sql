@@ -1,7 +1,8 @@
 -- A step's two commits. Only the step that holds the token writes to the journal, so the order in
 -- which it feeds outcomes to the strategy is the order in which a replay finds them.
 
--- Takes the token, counts the attempt, and returns the journal after entry p_seen.
+-- Begins a step: takes the run's token, counts the attempt, and returns the run's state with the
+-- journal after entry p_seen. Returns NULL if the execution is not the current one.
 CREATE OR REPLACE FUNCTION begin_step(p_run text, p_epoch integer, p_seen integer, p_lease float)
 RETURNS json LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -53,8 +54,9 @@ BEGIN
     );
 END $$;
 
--- Returns false, having written nothing, to a step that has been fenced out.
--- p_handover is NULL while the step goes on; else it is the time allowed for the next function.
+-- Commits a step's journal entries, tool calls, events and usage. Writes nothing and returns false
+-- if a newer step has the token. p_handover is NULL while the step goes on. On its last write, it
+-- is the seconds allowed for the next function.
 CREATE OR REPLACE FUNCTION write_step(p_run text, p_token integer, p_batch json, p_handover float)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -93,7 +95,7 @@ BEGIN
         RETURN false;
     END IF;
 
-    -- Most writes are streamed text, and even an insert of no rows is dear.
+    -- Most writes hold only streamed text, and even an insert of no rows takes time.
     IF b.new_entries > 0 THEN
         INSERT INTO journal (run, n, key, kind, fingerprint, outcome, span)
         SELECT p_run, before.entries + position, entry ->> 0, entry ->> 1, entry ->> 2, entry -> 3,
@@ -125,6 +127,7 @@ BEGIN
     RETURN true;
 END $$;
 
+-- Moves finished tool calls into the journal, after entry p_after. Returns how many it moved.
 CREATE OR REPLACE FUNCTION collect_outcomes(p_run text, p_after integer)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE

@@ -26,7 +26,7 @@ BEGIN
     )::daily_usage);
 END $$;
 
--- What an erased user spent stays in the tenant's totals, as nobody's. Says whether there was any.
+-- Moves an erased user's usage to the tenant's totals for no user. Returns whether there was any.
 CREATE OR REPLACE FUNCTION disown_usage(p_user text) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     theirs daily_usage;
@@ -41,7 +41,7 @@ BEGIN
     RETURN FOUND;
 END $$;
 
--- An owner has every tenant, so this sees past row-level security.
+-- Returns daily totals. It bypasses row-level security, because an owner may see every tenant's.
 CREATE OR REPLACE FUNCTION usage_between(p_everyone boolean, p_since date, p_until date)
 RETURNS SETOF daily_usage LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET plan_cache_mode = force_custom_plan AS $$

@@ -18,7 +18,7 @@ from stepwell.project.sections.attachments import split_s3
 from stepwell.project.sections.triggers import result_uri
 from stepwell.project.validation_errors import describe_errors
 from stepwell.runs import lifecycle
-from stepwell.runs.outbox import News, announce, feed_job, notify_batch
+from stepwell.runs.outbox import OutboundEvent, announce, feed_job, notify_batch
 from stepwell.runs.platform import Platform
 from stepwell.runs.retention import expect_sweep
 from stepwell.runs.start import RunRequest, start
@@ -258,8 +258,8 @@ async def _announce_end(platform: Platform, tx: Scope, batch: Row) -> None:
     view = await get_batch(tx, batch["id"])
     kind = "batch.paused" if view.status == "paused" else "batch.finished"
     data, subject = view.model_dump(mode="json"), f"{view.id}_{batch['round']}"
-    news = News(kind, subject, batch["finished_at"], data, agent=view.agent)
-    await announce(platform.host, tx, news)
-    await notify_batch(platform.host, tx, batch, news)
+    outbound = OutboundEvent(kind, subject, batch["finished_at"], data, agent=view.agent)
+    await announce(platform.host, tx, outbound)
+    await notify_batch(platform.host, tx, batch, outbound)
     await tx.rows(_ERASED_WITH_IT, view.id, view.id)
     await platform.host.publish(data, None)

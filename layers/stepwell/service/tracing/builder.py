@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from stepwell.redaction import redact, redact_json
-from stepwell.runs.entries import STEP_KINDS, Line, Path, path_of
+from stepwell.runs.entries import STEP_KINDS, JournalEntry, Path, path_of
 from stepwell.runs.traceparent import Parent
 from stepwell.service.tracing import conventions
 from stepwell.service.tracing.records import Records
@@ -90,7 +90,7 @@ class Builder:
         for call in self._records.calls:
             yield Placed(path := path_of(call["key"]), path, self._open_call(call))
 
-    def _model(self, line: Line) -> Span:
+    def _model(self, line: JournalEntry) -> Span:
         attributes = conventions.of_model(line.span.get("name", ""), line.outcome)
         retries = [self._retry(*retry) for retry in line.span.get("retries", [])]
         attributes["stepwell.retries"] = len(retries)
@@ -107,10 +107,10 @@ class Builder:
         )
         return SpanEvent(name="retry", at=_time(at), attributes={"stepwell.model": model, **said})
 
-    def _lookup(self, line: Line) -> Span:
+    def _lookup(self, line: JournalEntry) -> Span:
         return self._of_line(line, "lookup", f"look_up {line.span.get('name', '')}".strip(), {})
 
-    def _finished_call(self, line: Line) -> Span:
+    def _finished_call(self, line: JournalEntry) -> Span:
         name, outcome = line.span.get("name", ""), line.outcome
         attributes = self._tool(name, outcome.get("call_id"), outcome)
         attributes["stepwell.attempts"] = line.span.get("attempts")
@@ -142,7 +142,7 @@ class Builder:
 
     def _enclosing_spans(self) -> Iterator[Placed]:
         """Yield the spans that contain others. Their events pair up in a branch like brackets."""
-        unclosed: dict[Path, list[Line]] = defaultdict(list)
+        unclosed: dict[Path, list[JournalEntry]] = defaultdict(list)
         for line in (line for line in self._records.lines if line.kind == "event"):
             opened = unclosed[line.path[:-1]]
             if line.span.get("name") in _OPENERS:
@@ -162,11 +162,13 @@ class Builder:
                         line.path, (*branch, sys.maxsize), self._enclosing_span(line, None, end)
                     )
 
-    def _abandonment(self, line: Line) -> Line | None:
+    def _abandonment(self, line: JournalEntry) -> JournalEntry | None:
         abandons = (it for it in self._records.lines if it.kind == "abandon" and it.span)
         return next((it for it in abandons if line.key.startswith(it.span["name"])), None)
 
-    def _enclosing_span(self, opener: Line, closer: Line | None, end: datetime | None) -> Span:
+    def _enclosing_span(
+        self, opener: JournalEntry, closer: JournalEntry | None, end: datetime | None
+    ) -> Span:
         times = max(_times(opener)[0], self._run["created_at"]), end
         error = "cut_short" if end and not closer else None
         if opener.span["name"] == "agent.started":
@@ -213,7 +215,12 @@ class Builder:
         return self._span(part, "wait", f"wait {why}", start, end, attributes, parent=parent.id)
 
     def _of_line(
-        self, line: Line, type: str, name: str, attributes: conventions.Attributes, **more: Any
+        self,
+        line: JournalEntry,
+        type: str,
+        name: str,
+        attributes: conventions.Attributes,
+        **more: Any,
     ) -> Span:
         attributes |= {"gen_ai.agent.name": line.span.get("agent"), "stepwell.step": line.n}
         if self._content:
@@ -239,7 +246,7 @@ class Builder:
         )
 
 
-def _times(line: Line) -> tuple[datetime, datetime]:
+def _times(line: JournalEntry) -> tuple[datetime, datetime]:
     began, ended = line.span.get("began"), line.span.get("ended")
     return _time(began) if began else line.at, _time(ended) if ended else line.at
 

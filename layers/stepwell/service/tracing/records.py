@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Self
 
-from stepwell.runs.entries import Line, read_journal
+from stepwell.runs.entries import JournalEntry, read_journal
 from stepwell.runs.events import events_for_trace
 from stepwell.runs.queries import TracedRun, read_for_trace
 from stepwell.runs.views import no_such_run
@@ -17,7 +17,7 @@ _DECISIONS = "SELECT * FROM decisions WHERE run = %s ORDER BY id"
 @dataclass(frozen=True)
 class Records:
     run: TracedRun
-    lines: list[Line]
+    lines: list[JournalEntry]
     calls: list[Row]  # The tool calls that are not in the journal yet.
     decisions: dict[str, list[Row]]  # By their calls' keys.
     events: dict[tuple[str, str | None], list[Row]]  # By their types and their calls' ids.

@@ -1,14 +1,17 @@
--- Who runs next. Interactive runs come before background ones. Within each, the tenant with the
--- fewest running goes first, and then the one that was served longest ago. Priority orders only a
--- tenant's own runs, so no tenant can outbid another.
+-- The queue, which decides the next run to admit. Interactive runs come before background runs.
+-- Within each class, the tenant with the fewest running runs goes first, and then the tenant that
+-- was served longest ago. Priority orders only a tenant's own runs, so no tenant can outbid
+-- another.
 
--- Background runs leave a quarter of any cap to the others.
+-- Whether another run fits under a cap. Background runs, of which p_behind are running, leave a
+-- quarter of the cap to interactive runs.
 CREATE OR REPLACE FUNCTION has_room(p_cap integer, p_running bigint, p_behind bigint, p_background boolean)
 RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN p_cap IS NULL
     OR p_running < p_cap AND (NOT p_background OR p_behind < greatest(1, p_cap::bigint * 3 / 4));
 
--- One probe of the index for each tenant, however long its backlog.
+-- Returns the tenants that have queued runs, in the order to serve them. It probes the index once
+-- for each tenant, however long that tenant's backlog is.
 CREATE OR REPLACE FUNCTION tenants_in_line(p_background boolean) RETURNS SETOF text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -29,6 +32,7 @@ BEGIN
     ORDER BY busy.count NULLS FIRST, admissions.at NULLS FIRST, heads.created_at;
 END $$;
 
+-- Returns the tenant's next run that its quotas and its session allow, or NULL.
 CREATE OR REPLACE FUNCTION first_of_tenant(p_tenant text, p_background boolean) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -62,8 +66,8 @@ BEGIN
     );
 END $$;
 
--- The queue spans tenants, so this sees past row-level security. It returns one run's id, or none.
--- A backlog outgrows the planner's statistics, so the planner is told to keep to the indexes.
+-- Returns the next run to admit, if any. The queue spans tenants, so this bypasses row-level
+-- security. A backlog outgrows the planner's statistics, so the settings make it use the indexes.
 CREATE OR REPLACE FUNCTION next_in_line(p_cap integer) RETURNS TABLE (tenant text, run text)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path FROM CURRENT
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
@@ -86,14 +90,15 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Whether this run is next. The lock makes admissions take turns until they commit.
 CREATE OR REPLACE FUNCTION may_run(p_run text, p_cap integer) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('stepwell.admission'));
     RETURN p_run IN (SELECT run FROM next_in_line(p_cap));
 END $$;
 
--- Takes a locked, running run out of the line for a while. The step that found it had to wait
--- counts against neither its seconds nor its attempts.
+-- Defers a locked, running run for p_seconds. The step that found that it had to wait counts
+-- against neither the run's seconds nor its attempts.
 CREATE OR REPLACE FUNCTION defer_run(p_run text, p_seconds float, p_reason text, p_holds_line boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE

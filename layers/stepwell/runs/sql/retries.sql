@@ -1,6 +1,7 @@
--- What a retry or a fork needs of the routines that every run goes through.
+-- Routines for retries and forks. `cut_calls` remembers the calls that a run's end cut short.
 
--- Returns whether the call may have taken effect, in this run or in one that it retries.
+-- Records a call that was cut short. Returns whether it may have taken effect, in this run or in
+-- one that this run retries.
 CREATE OR REPLACE FUNCTION note_cut_call(c calls) RETURNS boolean LANGUAGE sql AS $$
     INSERT INTO cut_calls AS known (
         run, key, fingerprint, call_id, tool, made_by, claim, leased_until, begun, verdict
@@ -12,8 +13,9 @@ CREATE OR REPLACE FUNCTION note_cut_call(c calls) RETURNS boolean LANGUAGE sql A
         c.attempts > 0 OR c.paused IS NOT NULL OR EXISTS (
             SELECT FROM decisions WHERE run = c.run AND key = c.key AND kind = 'unknown_outcome'
         ),
-        -- An answer or a timer is for a paused call, which a retry does not resume.
-        -- Neither is an approval, which newer definitions may ask for.
+        -- Choose the verdict that a retry may reuse. An answer or a timer belongs to a paused call,
+        -- which a retry does not resume. Neither may pass for an approval, which newer definitions
+        -- may ask for.
         CASE WHEN c.by_client OR c.verdict ->> 'status' <> 'approved' AND c.paused IS NULL
             THEN c.verdict
         WHEN EXISTS (
@@ -40,15 +42,15 @@ CREATE OR REPLACE FUNCTION note_cut_call(c calls) RETURNS boolean LANGUAGE sql A
     RETURNING begun
 $$;
 
--- A call that the retried run had begun is as one whose worker died: it has had an attempt.
+-- Counts one attempt for a call that the retried run had begun, as if its worker had died.
 CREATE OR REPLACE FUNCTION inherit_attempt(p_run text, p_key text) RETURNS void LANGUAGE sql AS $$
     UPDATE calls c SET attempts = 1, verdict = cut.verdict FROM cut_calls cut
     WHERE (c.run, c.key, c.claim) = (p_run, p_key, 0)
         AND (cut.run, cut.key, cut.fingerprint) = (c.run, c.key, c.fingerprint) AND cut.begun
 $$;
 
--- For a retry's call whose tool was still running when its source ended. Returns true while that
--- tool may yet return. Once it has returned, its result becomes this call's.
+-- Handles a retry's call whose tool was still running when the source run ended. Returns true while
+-- that tool may yet return. Once it has returned, its result becomes this call's.
 CREATE OR REPLACE FUNCTION awaits_late_result(p_run text, p_key text)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -69,6 +71,7 @@ BEGIN
     RETURN false;
 END $$;
 
+-- Emits the events of the journal entries that were copied from the source run.
 CREATE OR REPLACE FUNCTION tell_recap(p_run text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM emit(p_run, event ->> 0, event -> 1)
