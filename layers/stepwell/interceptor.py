@@ -16,10 +16,10 @@ class Interception(NamedTuple):
     kind: str  # This is an effect's kind, "approval" or "routing".
     key: str = ""  # This is the effect's key in the journal.
     subject: Any = None  # The `Effect` in a step, and the `ToolSpec` in a call.
-    within: Any = None  # The step's `StepContext`, or the call's `Claim`.
+    context: Any = None  # The step's `StepContext`, or the call's `Claim`.
 
 
 class Interceptor:
-    async def reach(self, contact: Interception, make: Callable[[], Awaitable[T]]) -> T:
-        """Perform the action by calling `make`, and return its result."""
-        return await make()
+    async def intercept(self, interception: Interception, action: Callable[[], Awaitable[T]]) -> T:
+        """Perform the action by calling `action`, and return its result."""
+        return await action()

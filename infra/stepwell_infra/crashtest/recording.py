@@ -19,15 +19,15 @@ _MOMENTS = {"model": "the model's reply", "lookup": "the look-up", "routing": "t
 
 
 class Request(NamedTuple):
-    """A contact, as much of it as must be the same for the same answer to do."""
+    """A interception, as much of it as must be the same for the same answer to do."""
 
     kind: str
     key: str
     asked: str
 
     @classmethod
-    def of(cls, contact: Interception) -> "Request":
-        kind, key, subject, within = contact
+    def of(cls, interception: Interception) -> "Request":
+        kind, key, subject, within = interception
         if isinstance(subject, Effect):
             subject = subject.identity()
         elif kind in ("tool", "approval"):
@@ -62,11 +62,11 @@ class Recorder(Interceptor):
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
 
-    async def reach(self, contact: Interception, make: Callable[[], Awaitable[T]]) -> T:
-        request = Request.of(contact)
+    async def intercept(self, interception: Interception, action: Callable[[], Awaitable[T]]) -> T:
+        request = Request.of(interception)
         self._recording.runs[request] += 1
         try:
-            answer = self._recording.answers[request] = await make()
+            answer = self._recording.answers[request] = await action()
         except (RunError, ToolError, ToolboxLost) as error:
             self._recording.answers[request] = error
             raise
@@ -79,53 +79,53 @@ class Player(Interceptor):
         self._pace = pace
         self.unsafe_runs: Counter[Request] = Counter()  # Of calls that are not safe to repeat.
 
-    async def reach(self, contact: Interception, make: Callable[[], Awaitable[T]]) -> T:
-        if contact.kind in ("model", "lookup"):
-            await self._wait_for_turn(contact)
-        if (request := Request.of(contact)) not in self._recording.answers:
+    async def intercept(self, interception: Interception, action: Callable[[], Awaitable[T]]) -> T:
+        if interception.kind in ("model", "lookup"):
+            await self._wait_for_turn(interception)
+        if (request := Request.of(interception)) not in self._recording.answers:
             raise Unrecorded(request)
         answer = self._recording.answers[request]
-        await self._act_out(contact, request, answer)
+        await self._act_out(interception, request, answer)
         if isinstance(answer, Exception):
             raise answer.with_traceback(None)
         found: Any = replace(answer, seconds=0) if isinstance(answer, Timer) else answer
         return found  # type: ignore[no-any-return]
 
-    async def _wait_for_turn(self, contact: Interception) -> None:
+    async def _wait_for_turn(self, interception: Interception) -> None:
         """Branches end in the order that they first did, since a strategy may go by it."""
-        order, waiting = self._recording.order, contact.within.progress.replay.waiting
-        place = order.get(contact.key, math.inf)
+        order, waiting = self._recording.order, interception.context.progress.replay.waiting
+        place = order.get(interception.key, math.inf)
         while any(
             order.get(key, math.inf) < place and not isinstance(effect, Call)
             for key, effect in waiting.items()
         ):
             await asyncio.sleep(0.002)
 
-    async def _act_out(self, contact: Interception, request: Request, answer: Any) -> None:
-        if contact.kind == "tool":
-            spec, verdict = contact.subject, contact.within.verdict or {}
+    async def _act_out(self, interception: Interception, request: Request, answer: Any) -> None:
+        if interception.kind == "tool":
+            spec, verdict = interception.subject, interception.context.verdict or {}
             if not spec.idempotent and verdict.get("kind") != "timer":
                 self.unsafe_runs[request] += 1
             await self._pace.boundary(f"once {spec.name} has run", spec.name)
-        elif moment := _MOMENTS.get(contact.kind):
-            text = _spoken(contact, answer)
+        elif moment := _MOMENTS.get(interception.kind):
+            text = _spoken(interception, answer)
             if text:
-                await self._stream(contact, text)
-            place = f" at effect {contact.key}" if contact.key else ""
+                await self._stream(interception, text)
+            place = f" at effect {interception.key}" if interception.key else ""
             await self._pace.boundary(f"before {moment}{place} is saved")
             if text:
-                contact.within.journal.emit("text.done")
+                interception.context.journal.emit("text.done")
 
-    async def _stream(self, contact: Interception, text: str) -> None:
+    async def _stream(self, interception: Interception, text: str) -> None:
         """In two commits, so that there is a boundary in mid-sentence."""
         half = math.ceil(len(text) / 2)
-        contact.within.journal.stream("text.delta", text[:half])
+        interception.context.journal.stream("text.delta", text[:half])
         await self._pace.next_commit()
         if text[half:]:
-            contact.within.journal.stream("text.delta", text[half:])
+            interception.context.journal.stream("text.delta", text[half:])
 
 
-def _spoken(contact: Interception, outcome: Json) -> str:
-    if contact.kind != "model" or not outcome.get("aloud"):
+def _spoken(interception: Interception, outcome: Json) -> str:
+    if interception.kind != "model" or not outcome.get("aloud"):
         return ""
-    return outcome["reply"].get("text", "") if contact.subject.output_schema is None else ""
+    return outcome["reply"].get("text", "") if interception.subject.output_schema is None else ""

@@ -211,7 +211,9 @@ async def _now() -> float:
 async def intercepted(
     ctx: StepContext, key: str, effect: Effect, make: Callable[[], Awaitable[Any]]
 ) -> Any:
-    return await ctx.platform.interceptor.reach(Interception(effect.kind, key, effect, ctx), make)
+    return await ctx.platform.interceptor.intercept(
+        Interception(effect.kind, key, effect, ctx), make
+    )
 
 
 async def look_up(ctx: StepContext, key: str, lookup: Lookup) -> Json:

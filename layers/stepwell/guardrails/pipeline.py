@@ -106,8 +106,10 @@ async def _run(outside: Outside, choice: GuardrailChoice, check: Check) -> Any:
     if choice.name in READY and choice.name != "bedrock":
         return await asyncio.to_thread(_by_patterns, choice, check.value)
     asked = repr([choice, check.stage, check.agent, check.tool, check.value])
-    contact = Interception("guardrail", hashlib.sha256(asked.encode()).hexdigest()[:16])
-    reply = await outside.interceptor.reach(contact, partial(_ask, outside.host, choice, check))
+    interception = Interception("guardrail", hashlib.sha256(asked.encode()).hexdigest()[:16])
+    reply = await outside.interceptor.intercept(
+        interception, partial(_ask, outside.host, choice, check)
+    )
     if "block" in reply:
         raise Block(reply["block"])
     return _in_place_of(check.value, reply["value"])

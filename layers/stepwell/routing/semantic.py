@@ -61,7 +61,7 @@ async def _route_by_meaning(platform: Platform, ticket: Ticket, input: str | Non
         matter = await routing_input(scope, run | {"input": input or run["input"]}, revision)
         hearing = _SemanticRouter(platform, scope, revision, run, matter)
         try:
-            choice = await platform.interceptor.reach(Interception("routing"), hearing.choose)
+            choice = await platform.interceptor.intercept(Interception("routing"), hearing.choose)
         except _PutOff as wait:
             await defer_unrouted(platform, ticket, wait.deferral)
         else:

@@ -150,7 +150,9 @@ class Executor:
             return approval
         try:
             interception = Interception("tool", claim.key, spec, claim)
-            return await self._interceptor.reach(interception, partial(self._run, spec, arguments))
+            return await self._interceptor.intercept(
+                interception, partial(self._run, spec, arguments)
+            )
         except ToolboxLost as reason:
             again = claim.attempts < _attempts_allowed(spec, claim)
             return None if again else self._lost(spec, arguments, str(reason))
@@ -166,7 +168,9 @@ class Executor:
     async def _needs_approval(self, spec: ToolSpec, arguments: dict[str, Any]) -> bool:
         claim = self._claim
         ask = partial(toolbox.needs_approval, self._host, spec, arguments, claim.caller)
-        return await self._interceptor.reach(Interception("approval", claim.key, spec, claim), ask)
+        return await self._interceptor.intercept(
+            Interception("approval", claim.key, spec, claim), ask
+        )
 
     async def _is_gated(self, spec: ToolSpec) -> bool:
         if self._claim.gated or spec.approval == "always":
