@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from pathlib import Path
 from typing import get_type_hints, is_typeddict
 
@@ -113,3 +114,38 @@ async def test_a_failing_hook_loses_neither_the_other_hooks_nor_the_result(lab, 
     monkeypatch.setattr(on_finish, "HOOKS", [later])
     await on_finish.follow_up(platform, run.tenant, run.id)
     assert sql(lab.database_url, "SELECT run FROM outbox") == []
+
+
+BELOW = "It is below runs/ in the layers, so it cannot import it."
+# The folders whose SQL names `runs` or `events`, with how often and why. To read or change a run
+# from anywhere else, call a function of stepwell/runs/, such as those in queries.py.
+EXCEPTIONS = {
+    "layers/stepwell/access": (2, BELOW),
+    "layers/stepwell/guardrails": (1, BELOW),
+    "layers/stepwell/limits": (6, BELOW),
+    "layers/stepwell/memory": (16, BELOW),
+    "layers/stepwell/store": (1, BELOW),
+    "layers/stepwell/tools": (8, BELOW),
+    "layers/stepwell/engine": (4, "A step loads the row, checks its token and writes in one trip."),
+    "layers/stepwell/features": (4, "The request cache joins its entries to their runs."),
+    "layers/stepwell/service/batches": (7, "It joins thousands of items to their runs."),
+    "layers/stepwell/service/erasure": (3, "It counts and deletes across all tables."),
+    "layers/stepwell/service/learning": (5, "Its reports join feedback and precedents to runs."),
+    "layers/stepwell/service/recovery.py": (5, "It scans all tenants' work in one transaction."),
+    "layers/stepwell/service/triggers": (3, "It finds runs through its own index on their keys."),
+    "functions/stepwell_functions/aws": (1, "A deploy asks whether any table has encrypted data."),
+    "infra/stepwell_infra/crashtest": (2, "It checks what is stored without the code under test."),
+    "infra/stepwell_infra/local": (1, "It joins all tenants' uploads to their unfinished runs."),
+}
+
+
+def test_only_the_listed_folders_query_the_runs_and_events_tables():
+    query = re.compile(r"\b(?:FROM|JOIN|UPDATE|INTO)\s+(?:stepwell\.)?(?:runs|events)\b")
+    found = Counter()
+    for folder in ("layers", "functions", "infra"):
+        for file in (*(ROOT / folder).rglob("*.py"), *(ROOT / folder).glob("**/sql/*.sql")):
+            path = file.relative_to(ROOT).as_posix()
+            if not path.startswith("layers/stepwell/runs/"):
+                owner = next((it for it in EXCEPTIONS if path.startswith(it)), path)
+                found[owner] += len(query.findall(file.read_text()))
+    assert +found == Counter({path: count for path, (count, _) in EXCEPTIONS.items()})

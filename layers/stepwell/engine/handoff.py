@@ -4,21 +4,12 @@ from collections.abc import Collection, Mapping
 
 from stepwell.engine.lookups import LookupContext
 from stepwell.project.config import Agent
-
-_NOTE_FRONTS = """
-    UPDATE sessions s SET handed_by = ARRAY(
-        SELECT unnest(s.handed_by || ARRAY[r.agent, %(by)s::text])
-        UNION SELECT data ->> 'by' FROM events WHERE run = r.id AND type = 'agent.started'
-    )
-    FROM runs r WHERE r.id = %(run)s AND (s.user_id, s.id) = (r.user_id, r.session)
-"""
+from stepwell.runs import queries
 
 
 async def note_handoff(reach: LookupContext, to: str) -> None:
     """The gates are stored first, so that routing never finds the new agent without them."""
-    await reach.scope.rows(_NOTE_FRONTS, by=reach.agent.name, run=reach.run)
-    sql = "UPDATE runs SET handed_to = %s WHERE id = %s AND status = 'running'"
-    await reach.scope.rows(sql, to, reach.run)
+    await queries.record_handoff(reach.scope, reach.run, by=reach.agent.name, to=to)
 
 
 def with_inherited_gates(

@@ -9,11 +9,10 @@ from stepwell.limits.caps import strictest
 from stepwell.limits.reservations import LockedRun, Prepayment
 from stepwell.models.messages import Reply
 from stepwell.models.request import Attempt, Request, Usage
+from stepwell.runs import queries
 from stepwell.runs.platform import Platform
 from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision
-
-_AGENT = "SELECT agent FROM runs WHERE id = %s"
 
 
 async def complete_for_run(
@@ -59,7 +58,7 @@ class _Meter:
 
     async def reserve(self, attempt: Attempt) -> Attempt:
         await self.correct()
-        payers = self._payers or [await self._scope.value(_AGENT, self._run)]
+        payers = self._payers or [await queries.agent_of(self._scope, self._run) or ""]
         agents = self._revision.agents
         limit = strictest([agents[it].limits.usd for it in payers if it])
         fitted = attempt

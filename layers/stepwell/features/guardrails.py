@@ -19,6 +19,7 @@ from stepwell.memory.sessions import as_text, shown_arguments
 from stepwell.models.messages import Reply, ToolCall
 from stepwell.project.config import Agent
 from stepwell.project.sections.agent import GuardrailChoice
+from stepwell.runs import queries
 from stepwell.runs.platform import Platform
 from stepwell.store.database import as_json
 from stepwell.store.definitions import Revision
@@ -85,12 +86,11 @@ async def check_tool_result(
     if not in_force(revision.config, revision.agents.values(), "tool_result"):
         return result
     scope = platform.database.tenant(claim.tenant)
-    sql = "SELECT agent, user_id, context, chore FROM runs WHERE id = %s"
-    runs = await scope.with_retry(sql, claim.run)
-    if not runs:
+    run = await queries.guardrail_context(scope, claim.run)
+    if not run:
         return result  # The run has been deleted, so nothing will be stored.
     events: list[tuple[str, Any]] = []
-    content = await _Checker(platform, revision, claim.run, runs[0]).check(
+    content = await _Checker(platform, revision, claim.run, run).check(
         stage="tool_result",
         acting=revision.agents[claim.agent],
         value=result.content,

@@ -13,6 +13,7 @@ from stepwell.models.call import room_for_history
 from stepwell.models.messages import Message, UserMessage
 from stepwell.models.prompt.composition import BYTES_PER_TOKEN
 from stepwell.models.request import Request
+from stepwell.runs import queries
 
 LEAST_ROOM = 1500  # In bytes.
 
@@ -30,8 +31,7 @@ class Summaries(Feature):
         if settings.tokens:
             room = min(room, settings.tokens * BYTES_PER_TOKEN)
         if summaries.needs_summary(conversation(request), room):
-            sql = "UPDATE runs SET history_room = %s WHERE id = %s"
-            await self.setup.scope.rows(sql, room, self.setup.run_id)
+            await queries.request_summary(self.setup.scope, self.setup.run_id, room=room)
             self._is_requested = True
 
 

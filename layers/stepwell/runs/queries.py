@@ -59,6 +59,13 @@ _TRACED = """
     FROM runs r LEFT JOIN runs source ON source.id = coalesce(r.retry_of, r.fork_of)
     WHERE r.id = %s
 """
+_HANDED_BY = """
+    UPDATE sessions s SET handed_by = ARRAY(
+        SELECT unnest(s.handed_by || ARRAY[r.agent, %(by)s::text])
+        UNION SELECT data ->> 'by' FROM events WHERE run = r.id AND type = 'agent.started'
+    )
+    FROM runs r WHERE r.id = %(run)s AND (s.user_id, s.id) = (r.user_id, r.session)
+"""
 
 
 class TracedRun(RunRow):
@@ -148,3 +155,30 @@ async def stream_state(scope: Scope, run_id: str, *, after: int) -> Row | None:
     """Return whether events later than `after` are `due`, and whether the run is `final`."""
     rows = await scope.with_retry(_STREAM_STATE, after, run_id)
     return rows[0] if rows else None
+
+
+async def agent_of(scope: Scope, run_id: str) -> str | None:
+    return cast(str | None, await scope.value("SELECT agent FROM runs WHERE id = %s", run_id))
+
+
+async def guardrail_context(scope: Scope, run_id: str) -> Row | None:
+    """Return the run's `agent`, `user_id`, `context` and `chore`, or None if it is deleted."""
+    sql = "SELECT agent, user_id, context, chore FROM runs WHERE id = %s"
+    rows = await scope.with_retry(sql, run_id)
+    return rows[0] if rows else None
+
+
+async def record_handoff(scope: Scope, run_id: str, *, by: str, to: str) -> None:
+    """Record that the conversation has gone to the agent `to`.
+
+    The agents that it passed through are stored on the session first, so that routing never finds
+    the new agent without their approval rules.
+    """
+    await scope.rows(_HANDED_BY, by=by, run=run_id)
+    sql = "UPDATE runs SET handed_to = %s WHERE id = %s AND status = 'running'"
+    await scope.rows(sql, to, run_id)
+
+
+async def request_summary(scope: Scope, run_id: str, *, room: int) -> None:
+    """Have the session summarised when the run ends, so that its history fits in `room` bytes."""
+    await scope.rows("UPDATE runs SET history_room = %s WHERE id = %s", room, run_id)

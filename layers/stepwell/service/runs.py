@@ -122,7 +122,7 @@ class RunService:
         return scope
 
     async def check_session(self, user: str | None, session: str | None) -> None:
-        """Refuse a limited key that would read, join or interrupt another agent's conversation."""
+        """Refuse a limited key that would read, join or interrupt another agent's session."""
         if self.caller.agents is None or session is None:
             return
         scope = self.platform.database.tenant(self.tenant)
@@ -131,7 +131,7 @@ class RunService:
             raise Forbidden("session: it has runs of an agent that this key may not use.")
 
     def _authorized(self, request: RunRequest) -> RunRequest:
-        """Check that the caller may make this request, and give it the caller's user and context."""
+        """Check that the caller may make this request, and add the caller's user and context."""
         caller = self.caller
         is_a_test = request.prompts or request.model or request.evaluation
         caller.require("admin" if is_a_test or request.priority > 0 else "member")

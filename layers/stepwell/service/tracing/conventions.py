@@ -80,7 +80,7 @@ def of_tool(name: str, call_id: str | None) -> Attributes:
 def run_content(run: RunRow) -> Attributes:
     said = {"gen_ai.input.messages": _json([{"role": "user", "parts": [_text(run["input"])]}])}
     answer = {} if run["output"] is None else _reply(Reply(as_text(run["output"])))
-    return said | answer | error_content(run)
+    return said | answer | error_content({"error": run["error"]})
 
 
 def model_content(outcome: dict[str, Any]) -> Attributes:
