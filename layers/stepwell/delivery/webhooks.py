@@ -40,7 +40,7 @@ class WebhookView(BaseModel):
     agents: list[str] | None
     enabled: bool = Field(description="An answer of 410 turns it off.")
     created_at: datetime
-    secret: str | None = Field(None, description="Only in the reply that made it.")
+    secret: str | None = Field(None, description="Shown only when it is created or rotated.")
 
 
 async def every(scope: Scope) -> list[WebhookView]:

@@ -46,14 +46,14 @@ class AgentView(BaseModel):
 
 class NodeView(BaseModel):
     id: str
-    after: list[str] = Field(description="Those that it waits for, or whose output it reads.")
+    after: list[str] = Field(description="The nodes that this node waits for or reads from.")
     agent: str | None
     tool: str | None
 
 
 class AgentDetail(AgentView):
-    definition: dict[str, Any] = Field(description="As it was written. It can be sent back.")
-    effective: dict[str, Any] = Field(description="With what the project adds and takes away.")
+    definition: dict[str, Any] = Field(description="The agent as written. PUT accepts it.")
+    effective: dict[str, Any] = Field(description="The agent after the project's rules apply.")
     warnings: list[str] = []
     yaml: str = Field(description="The `definition`, as an agent's file.")
     has_file: bool = Field(description="Whether the project has an agent of this name.")

@@ -25,7 +25,7 @@ class NewUpload(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     size: int = Field(gt=0, strict=True, description="In bytes, exactly.")
-    user: Name | None = Field(None, description="That of the run which will use it, if one will.")
+    user: Name | None = Field(None, description="The user of the run that will attach the file.")
     tenant: str | None = Field(None, description="For an owner's key.")
 
 

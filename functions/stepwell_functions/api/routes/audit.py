@@ -25,7 +25,7 @@ async def list_audit(
     actor: str | None = None,
     subject: str | None = None,
     user: str | None = None,
-    since: Annotated[datetime | None, Query(description="In UTC, unless it says.")] = None,
+    since: Annotated[datetime | None, Query(description="In UTC if it has no offset.")] = None,
     until: Annotated[datetime | None, Query(description="Up to, not including.")] = None,
     format: Format = "json",
     cursor: Cursor = None,

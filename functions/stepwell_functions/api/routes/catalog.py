@@ -32,7 +32,7 @@ class ToolView(BaseModel):
     description: str
     parameters: dict[str, Any] = Field(description="A JSON Schema.")
     adapter: str = Field(description="Its kind, such as `python`, `mcp` or `builtin`.")
-    approval: Literal["never", "always", "depends"] = Field(description="Besides an agent's rules.")
+    approval: Literal["never", "always", "depends"] = Field(description="Apart from agents' rules.")
     idempotent: bool
 
 
@@ -42,7 +42,7 @@ class SourceView(BaseModel):
     tools: int
     takes_login: bool
     status: Literal["up", "down", "pending"] | None = Field(
-        default=None, description="Of an MCP server, when it was last asked for its tools."
+        default=None, description="An MCP server's state when its tools were last listed."
     )
     error: str | None = None
     checked_at: datetime | None = None

@@ -26,7 +26,7 @@ _Latest = Annotated[bool, Query(description="Use today's definitions, not the so
 class Fork(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    step: int = Field(strict=True, ge=1, le=MAX_INTEGER, description="The first to be made anew.")
+    step: int = Field(strict=True, ge=1, le=MAX_INTEGER, description="The first step to run again.")
 
 
 @router.get("/runs/{id}/trace")

@@ -30,7 +30,7 @@ class KeyRequest(BaseModel):
     tenant: str | None = Field(None, description="The caller's, unless an owner names another.")
     name: str | None = Field(None, max_length=256, description="What the key is for.")
     user: Name | None = Field(None, description="Makes it this end user's.")
-    agents: Agents | None = Field(None, description="The only ones that it may use.")
+    agents: Agents | None = Field(None, description="The only agents that the key may use.")
     context: dict[str, Any] = Field({}, description="With `user`: given to its runs' tools.")
     expires_at: Expiry | None = None
 
@@ -39,9 +39,11 @@ class Rotation(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     overlap_seconds: int = Field(
-        _DAY, ge=0, le=90 * _DAY, strict=True, description="How long the old key works on."
+        _DAY, ge=0, le=90 * _DAY, strict=True, description="How long the old key keeps working."
     )
-    expires_at: Expiry | None = Field(None, description="Else it lasts as long as the old one.")
+    expires_at: Expiry | None = Field(
+        None, description="By default, it lasts as long as the old key."
+    )
 
 
 class Me(BaseModel):

@@ -25,7 +25,8 @@ router = APIRouter(route_class=KeyedRoute, prefix="/knowledge", tags=["knowledge
 Base = Annotated[str, Path(), AfterValidator(check_base)]
 Wait = Annotated[float, Query(ge=0, le=100, description="Seconds to wait for it to be read.")]
 UploadId = Annotated[
-    str | None, Query(pattern=r"^upl_[0-9a-v]{24}$", description="An upload's id, for no body.")
+    str | None,
+    Query(pattern=r"^upl_[0-9a-v]{24}$", description="An upload's id, in place of a body."),
 ]
 
 _BINARY = {"schema": {"type": "string", "format": "binary"}}

@@ -48,8 +48,8 @@ async def list_feedback(
 async def get_report(
     ctx: Viewer,
     since: datetime | None = None,
-    until: Annotated[datetime | None, Query(description="Up to, not including. Else now.")] = None,
-    days: Annotated[int, Query(ge=1, le=MAX_DAYS, description="Without `since`.")] = 30,
+    until: Annotated[datetime | None, Query(description="Exclusive. The default is now.")] = None,
+    days: Annotated[int, Query(ge=1, le=MAX_DAYS, description="Used without `since`.")] = 30,
     agent: str | None = None,
     strategy: str | None = None,
 ) -> Report:

@@ -34,7 +34,7 @@ class NewPrompt(BaseModel):
 
 
 class SentPrompt(PromptVersion):
-    variables: list[str] = Field(description="Those that its template reads.")
+    variables: list[str] = Field(description="The variables that the template reads.")
 
 
 class PromptRollback(BaseModel):
@@ -48,7 +48,9 @@ class Preview(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     variables: dict[str, Any] = {}
-    template: Template | None = Field(None, description="One to try, in place of the live one.")
+    template: Template | None = Field(
+        None, description="A template to try instead of the live one."
+    )
 
 
 class Rendered(BaseModel):

@@ -22,8 +22,8 @@ async def list_usage(
     by: Annotated[
         tuple[str, ...], Query(description="Any of day, tenant, user and agent, with commas.")
     ] = ("day",),
-    since: Annotated[date | None, Query(description="Else the first of `until`'s month.")] = None,
-    until: Annotated[date | None, Query(description="The last day. Else today, in UTC.")] = None,
+    since: Annotated[date | None, Query(description="Default: the 1st of `until`'s month.")] = None,
+    until: Annotated[date | None, Query(description="The last day. Default: today in UTC.")] = None,
     user: str | None = None,
     agent: str | None = None,
     format: Format = "json",

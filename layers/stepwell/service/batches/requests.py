@@ -53,8 +53,8 @@ class NewBatch(Allowance):
     output_schema: dict[str, Any] | None = None
     results: S3Folder | None = Field(None, description="A prefix under one of `results.s3`.")
     user: Name | None = None
-    context: dict[str, Any] = Field({}, description="For every item, under the item's own.")
-    notify: Notify = Field([], description="Who is told when it comes to rest.")
+    context: dict[str, Any] = Field({}, description="For every item. An item's own keys win.")
+    notify: Notify = Field([], description="Who is told when the batch ends or pauses.")
     tenant: str | None = Field(None, description="For an owner's key.")
 
     @field_validator("input")

@@ -34,10 +34,10 @@ class BatchView(BaseModel):
     results: str | None
     concurrency: int
     budget_usd: float | None
-    usage: UsageView = Field(description="Of its runs that have ended.")
-    seconds: float = Field(description="For which it has been at work.")
+    usage: UsageView = Field(description="The usage of the batch's ended runs.")
+    seconds: float = Field(description="How long the batch has spent running.")
     created_at: datetime
-    finished_at: datetime | None = Field(description="When it last came to rest, if it is at rest.")
+    finished_at: datetime | None = Field(description="When it ended or paused. Null while running.")
 
 
 class ItemView(BaseModel):

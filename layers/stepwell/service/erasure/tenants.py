@@ -37,7 +37,7 @@ _TABLES = """
 
 class TenantView(BaseModel):
     name: str
-    keys: int = Field(description="Those that work.")
+    keys: int = Field(description="How many of the tenant's keys are valid.")
     runs: int
     last_run_at: datetime | None
 

@@ -153,7 +153,7 @@ class Figures(BaseModel):
     score: float | None = Field(default=None, description="The mean of those rated.")
     usd: float = 0
     tokens: int = 0
-    seconds: Latency = Field(default=Latency(), description="Running: neither queued nor parked.")
+    seconds: Latency = Field(default=Latency(), description="Time running, not queued or waiting.")
 
 
 class AgentFigures(Figures):
@@ -180,7 +180,7 @@ class Report(BaseModel):
     since: datetime
     until: datetime
     total: Figures
-    chores_usd: float = Field(description="Spent besides, on these runs' memories and summaries.")
+    chores_usd: float = Field(description="Extra spending on these runs' memories and summaries.")
     agents: list[AgentFigures]
     strategies: list[StrategyFigures]
     tools: list[ToolFigures]
