@@ -61,8 +61,8 @@ async def similar_runs(
     if not ctx.user:
         return []
     embedding = await _embedding(ctx, query)
-    shelf = _namespace("own", ctx.agent.name, ctx.user)
-    hits = await search(ctx.scope, [shelf], query, embedding, _NEAREST)
+    namespace = _namespace("own", ctx.agent.name, ctx.user)
+    hits = await search(ctx.scope, [namespace], query, embedding, _NEAREST)
     scores = {hit.id: round(hit.score, 4) for hit in hits if hit.is_relevant()}
     rows = await ctx.scope.rows(_OWN, list(scores), ctx.user, min_score)
     for row in rows:
@@ -75,14 +75,16 @@ async def outcomes(ctx: LookupContext, query: str) -> list[Row]:
 
     Rated runs have a namespace of their own, so that the many unrated runs cannot crowd them out.
     """
-    gist, shelves = (
+    gist, namespaces = (
         _without_numbers(query),
         [_namespace(it, ctx.agent.name) for it in ("rated", "tried")],
     )
     embedding = await _embedding(ctx, gist)
-    found = [await search(ctx.scope, [shelf], gist, embedding, _NEAREST) for shelf in shelves]
+    found = [
+        await search(ctx.scope, [namespace], gist, embedding, _NEAREST) for namespace in namespaces
+    ]
     weights = _weights([hit for hits in found for hit in hits])
-    rows = await ctx.scope.rows(_ALL_USERS, list(weights), shelves)
+    rows = await ctx.scope.rows(_ALL_USERS, list(weights), namespaces)
     for row in rows:
         row["weight"] = max(_LATEST_WEIGHT, weights.get(row["passage"], 0))
     lightest_first = sorted(rows, key=lambda row: row["weight"])
@@ -115,13 +117,13 @@ async def note_rated(host: Host, revision: Revision, tx: Scope, run: RunRow) -> 
         )
 
 
-async def _index_run(tx: Scope, run: RunRow, shelf: str, text: str) -> None:
+async def _index_run(tx: Scope, run: RunRow, namespace: str, text: str) -> None:
     if not await tx.row(
-        "SELECT run FROM precedents WHERE run = %s AND shelf = %s", run["id"], shelf
+        "SELECT run FROM precedents WHERE run = %s AND shelf = %s", run["id"], namespace
     ):
-        [passage] = await passages.add(tx, shelf, [text])
+        [passage] = await passages.add(tx, namespace, [text])
         sql = "INSERT INTO precedents (run, shelf, passage) VALUES (%s, %s, %s)"
-        await tx.rows(sql, run["id"], shelf, passage)
+        await tx.rows(sql, run["id"], namespace, passage)
 
 
 async def _embedding(ctx: LookupContext, text: str) -> passages.Embedding | None:
