@@ -93,7 +93,7 @@ class Player(Interceptor):
 
     async def _wait_for_turn(self, interception: Interception) -> None:
         """Branches end in the order that they first did, since a strategy may go by it."""
-        order, waiting = self._recording.order, interception.context.progress.replay.waiting
+        order, waiting = self._recording.order, interception.context.state.replay.waiting
         place = order.get(interception.key, math.inf)
         while any(
             order.get(key, math.inf) < place and not isinstance(effect, Call)

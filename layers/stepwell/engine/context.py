@@ -1,4 +1,4 @@
-"""What a strategy sees. All that it does through `Run` is journaled, budgeted and cancellable."""
+"""`Run`, the object through which a strategy calls models, tools and other agents."""
 
 from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from contextlib import closing
@@ -26,12 +26,12 @@ from stepwell.tools.spec import ToolSpec
 
 T = TypeVar("T")
 _UNUSABLE = ("invalid_output", "content_filtered")
-_SHOWN = 2000  # Characters of an input or a result, in an event.
+_SHOWN = 2000  # An event shows this many characters of an input or a result.
 _CUT_SHORT = "This call was cut short. It may or may not have taken effect."
 
 
 class Nesting(Protocol):
-    """Starts the strategies that the run is pinned to."""
+    """The part of `StrategyStarter` that a `Run` uses to start other strategies."""
 
     async def solve(self, run: "Run", task: Task, choice: StrategyChoice) -> Answer: ...
 
@@ -42,6 +42,28 @@ class Nesting(Protocol):
 
 @dataclass(frozen=True)
 class Run:
+    """A strategy's access to models, tools, other agents, events, time and chance.
+
+    The result of everything that a strategy awaits here is written to the run's journal. After a
+    crash or a pause, the strategy is run again from its start and is given the recorded results. So
+    a strategy must await nothing but its `run`, and must take the same path when given the same
+    results.
+
+        @strategy
+        async def vote(run: Run, task: Task, samples: int = 3) -> Answer:
+            replies = await run.gather(run.ask(task, task.input) for _ in range(samples))
+            return task.answer(Counter(reply.text for reply in replies).most_common(1)[0][0])
+
+    Attributes:
+        id: The run's id.
+        tenant: The tenant that the run belongs to.
+        user: The user that the run is for, or None if the request named none.
+        session: The id of the conversation that the run is a turn of.
+        context: The `context` that came with the request.
+        agents: The agents that the run may use, by name.
+        prompts: The prompt registry, in the versions that the run is pinned to.
+    """
+
     id: str
     tenant: str
     user: str | None
@@ -63,10 +85,27 @@ class Run:
         aloud: bool = False,
         **parameters: Any,
     ) -> Reply:
-        """Call the task's agent's model, with `parameters` such as `temperature`.
+        """Call the model of the task's agent, and return its reply.
 
-        A reply that is `aloud` streams to the user and joins the session's history. Only the main
-        line of a strategy can speak: in a branch, `aloud` does nothing.
+        The model also sees the task's briefing and attachments, and the session's history if the
+        task has it. Tool calls in the reply are not made: pass each to `call` or `serve`.
+
+            reply = await run.ask(task, task.input, tools=task.agent.tools, temperature=0)
+            results = await run.gather(run.call(task, call) for call in reply.calls)
+
+        Args:
+            task: Gives the agent, and the schema that the model is asked to follow.
+            messages: The conversation so far. A string stands for one message from the user.
+            tools: Names or patterns of the project's tools to offer the model.
+            served: Further tools to offer, whose calls the strategy answers with `serve`.
+            instructions: A system prompt to use in place of the agent's instructions.
+            aloud: Whether the reply streams to the user and joins the session's history. It has no
+                effect inside a parallel branch.
+            **parameters: Model parameters, such as `temperature`.
+
+        Raises:
+            LimitExceeded: The run has reached its limit of steps, seconds or dollars.
+            ModelError: The model failed, and retries did not help.
         """
         reply: Reply = await _perform(
             Ask(
@@ -88,16 +127,25 @@ class Run:
         return reply
 
     async def call(self, task: Task, call: ToolCall) -> ToolMessage:
-        """Make a call with one of the task's agent's tools. A failure is a result too."""
+        """Make one of a reply's tool calls as the task's agent, and return the result.
+
+        A tool that fails gives a result with `is_error` set. If the call needs a person's approval,
+        the run waits here until the person decides.
+        """
         client_tool = task.reachable_client_tools.get(call.tool)
         result: ToolMessage = await _perform(Call(task.agent, call, client_tool))
         return result
 
     async def serve(self, call: ToolCall, work: Coroutine[Any, Any, str]) -> ToolMessage:
-        """Answer a call to a `served` tool with what `work` returns, or with its ToolError."""
+        """Answer a call to a `served` tool with the strategy's own code, and return the result.
+
+        Args:
+            call: The model's call. It appears in the run's events as any tool call does.
+            work: A coroutine that returns the result's text, or raises `ToolError`.
+        """
         named = {"id": call.id, "tool": call.tool}
         called = clean_json({**named, "arguments": shown_arguments(call)})
-        with closing(work):  # It may be abandoned before it has begun.
+        with closing(work):  # The branch may be abandoned before `work` has begun.
             await _perform(Served("tool.called", called, ToolMessage(call.id, _CUT_SHORT, True)))
             try:
                 result = ToolMessage(call.id, await work)
@@ -108,18 +156,41 @@ class Run:
         return result
 
     async def solve(self, task: Task, strategy: str | StrategyChoice) -> Answer:
-        """Have another strategy do the task, for the same agent."""
+        """Run another strategy on the task as the same agent, and return its answer.
+
+        draft = await run.solve(task.part(f"Draft a reply to: {task.input}"), "react")
+        """
         deeper = replace(task, depth=task.depth + 1)
         return await self._nesting.solve(self, deeper, StrategyChoice.model_validate(strategy))
 
     async def delegate(
         self, task: Task, agent: str, strategy: str | StrategyChoice | None = None
     ) -> Answer:
-        """Have an agent do the task, with its own instructions, tools, memory and strategy."""
+        """Give the task to another agent, and return its answer.
+
+        That agent uses its own instructions, model, tools and memory. Tools that need approval for
+        the task's agent need it for that agent too.
+
+            facts = await run.delegate(task.part("Find the order's status."), "researcher")
+
+        Args:
+            task: The task itself if the answer is for the user, or else a `task.part(...)`.
+            agent: The other agent's name.
+            strategy: A strategy to use in place of that agent's own.
+        """
         return await self._assign(task, self._for(agent, task), strategy)
 
     async def hand_off(self, task: Task, agent: str, note: str = "") -> Answer:
-        """Delegate for good. If the task is the user's own, so are the session's next turns."""
+        """Hand the conversation to another agent, and return its answer.
+
+        This is like `delegate`, but if the task's answer is for the user, the session's later turns
+        go to that agent too.
+
+        Args:
+            task: The task to hand over.
+            agent: The other agent's name.
+            note: Text that the other agent is shown ahead of the input.
+        """
         theirs = replace(self._for(agent, task), briefing=note)
         await self.emit("agent.handoff", agent=agent, by=task.agent.name)
         if task.aloud:
@@ -127,7 +198,7 @@ class Run:
         return await self._assign(task, theirs, None)
 
     def _for(self, agent: str, task: Task) -> Task:
-        """Whatever needs approval goes on needing it, whoever is asked to do it."""
+        """Return the task as `agent` is to get it. The first agent's approval rules carry over."""
         if not (other := self.agents.get(agent)):
             problem = f"There is no agent {agent[:200]!r}. {nearest(agent[:200], self.agents)}"
             raise RunError(problem, code="unknown_agent")
@@ -151,11 +222,21 @@ class Run:
         return answer
 
     async def emit(self, type: str, /, **fields: Any) -> None:
-        """Add an event to the run's stream, once. It gets the effect's `key` too."""
+        """Add an event to the run's stream. A replay does not add it again.
+
+        Args:
+            type: A name in lower case, such as `plan.made`. It may not begin with `run.`, `text.`,
+                `tool.`, `decision.`, `guardrail.` or `error`.
+            **fields: The event's data, which must convert to JSON. Stepwell adds the field `key`.
+        """
         await _perform(Emit(type, clean_json(to_jsonable_python(fields))))
 
     async def attempt(self, task: Task, work: Coroutine[Any, Any, T]) -> T | None:
-        """None if the work gave nothing usable. Or if it reached a limit: the task is partial."""
+        """Await `work` and return its result, or None if it failed in a way that can be skipped.
+
+        That is so if a model's reply was invalid or filtered, or if a limit was reached. A limit
+        also marks the task's answer as partial. Any other error is raised.
+        """
         try:
             return await work
         except LimitExceeded as limit:
@@ -168,23 +249,26 @@ class Run:
     async def survivors(
         self, task: Task, works: Iterable[Coroutine[Any, Any, T | None]]
     ) -> list[T]:
-        """Attempt these side by side, and drop those that give nothing."""
+        """Run each coroutine through `attempt` in parallel, and return the successes."""
         results = await self.gather(self.attempt(task, work) for work in works)
         return [result for result in results if result is not None]
 
     async def look_up(self, task: Task, function: Function, /, **arguments: Any) -> Any:
-        """Await `function(reach, **arguments)` once, and journal the JSON that it returns."""
+        """Await `function(ctx, **arguments)` in the step, and journal the JSON that it returns.
+
+        `ctx` is a `LookupContext`. A replay gets the recorded value and does not call the function.
+        """
         return await _perform(Lookup(task.agent, function, arguments))
 
     def instructions(self, task: Task) -> str:
-        """The task's agent's: its plain text, or its prompt filled in."""
+        """Return the instructions of the task's agent: its plain text, or its prompt filled in."""
         if not (prompt := task.agent.prompt):
             return task.agent.instructions
         request = {"user": self.user, "tenant": self.tenant, "session": self.session}
         return self.prompt(task, prompt.name, **prompt.values(self.context, **request))
 
     def prompt(self, task: Task, name: str, /, **variables: Any) -> str:
-        """The registry's prompt for this task, in the version that the run is pinned to."""
+        """Fill in the prompt called `name`, in the version that the run is pinned to."""
         return self.prompts.render(name, variables, agent=task.agent.name, strategy=task.strategy)
 
     async def write_note(self, task: Task, name: str, text: str, *, append: bool = False) -> None:
@@ -193,28 +277,43 @@ class Run:
         await self.look_up(task, lookups.write_note, name=name, text=text, append=append)
 
     async def read_notes(self, task: Task) -> dict[str, str]:
-        """The run's scratchpad, by the notes' names."""
+        """Return the text of each note on the run's scratchpad, by the note's name."""
         return dict(await self.look_up(task, lookups.read_notes))
 
     async def random(self) -> float:
-        """A number from 0 up to 1."""
+        """Return a random number from 0 up to 1. A replay gets the same number."""
         return float(await Random())
 
     async def now(self) -> datetime:
+        """Return the current time in UTC. A replay gets the same time."""
         return datetime.fromtimestamp(await Clock(), UTC)
 
     async def gather(self, works: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-        """Run these side by side. If one raises, the rest are abandoned."""
+        """Run the coroutines in parallel, and return their results in the same order.
+
+        If one raises an exception, the others are abandoned. Use this in place of `asyncio.gather`,
+        which cannot be replayed.
+        """
         async with Branches(works) as branches:
             results = dict([await branches.next_ended() for _ in range(branches.running)])
         return [results[index] for index in range(len(results))]
 
     def as_completed(self, works: Iterable[Coroutine[Any, Any, T]]) -> "Branches[T]":
-        """`async with` it, then `async for` over it. Leaving the block abandons the rest."""
+        """Run the coroutines in parallel, and give their results in the order that they end.
+
+        Leaving the block abandons those that are still running.
+
+            async with run.as_completed(run.ask(task, text) for text in texts) as replies:
+                async for reply in replies:
+                    if reply.text:
+                        return task.answer(reply.text)
+        """
         return Branches(works)
 
 
 class Branches(Generic[T]):
+    """Coroutines that run in parallel for the length of an `async with` block."""
+
     def __init__(self, works: Iterable[Coroutine[Any, Any, T]]) -> None:
         self._fork = Fork(list(works))
         self.running = len(self._fork.works)
@@ -239,6 +338,7 @@ class Branches(Generic[T]):
         return (await self.next_ended())[1]
 
     async def next_ended(self) -> tuple[int, T]:
+        """Wait for a branch to end, and return its index and result, or raise its error."""
         index, (value, error) = await self._fork
         self.running -= 1
         if error:
@@ -247,5 +347,6 @@ class Branches(Generic[T]):
 
 
 async def _perform(effect: Effect) -> Any:
-    _ = effect.fingerprint  # Now, so that a bad argument raises in the strategy that passed it.
+    # The fingerprint is made here, so that a bad argument raises in the strategy that passed it.
+    _ = effect.fingerprint
     return await effect

@@ -1,7 +1,7 @@
-"""What a strategy can ask of the world.
+"""Effects are the things that a strategy can await, and whose outcomes the journal records.
 
 A fingerprint hashes what the strategy asked for, so that a replay never takes another effect's
-outcome. Runs in flight hold fingerprints: what goes into one must never change.
+outcome. Runs in flight hold fingerprints, so what goes into one must never change.
 """
 
 import hashlib
@@ -19,36 +19,34 @@ from stepwell.models.prompt.prefixes import PrefixCache, opening_text
 from stepwell.project.config import Agent
 from stepwell.tools.spec import ToolSpec
 
-_OURS = (
-    "run.",
-    "text.",
-    "tool.",
-    "decision.",
-    "guardrail.",
-    "error",
-)  # Clients act on events so named.
+# Clients act on events with these prefixes, so a strategy may not emit them.
+_RESERVED_EVENTS = ("run.", "text.", "tool.", "decision.", "guardrail.", "error")
 
 
 class Entry(NamedTuple):
-    """A line of the journal."""
+    """One row of the journal, which holds the outcome of one effect."""
 
     key: str
     kind: str
     fingerprint: str
     outcome: dict[str, Any]
-    span: dict[str, Any] | None = None  # For its trace. No replay reads it.
+    span: dict[str, Any] | None = None  # Used for the run's trace. A replay does not read it.
 
 
 class Effect:
+    """Awaiting an effect yields it to `Replay`, which resumes the strategy with its outcome."""
+
     kind: ClassVar[str]
 
     def __await__(self) -> Generator["Effect", Any, Any]:
         return (yield self)
 
     def identity(self) -> Any:
+        """Return the JSON value that the fingerprint hashes, together with the kind."""
         return None
 
     def decode(self, outcome: dict[str, Any]) -> Any:
+        """Return what the strategy receives for a journaled outcome."""
         return outcome["value"]
 
     @cached_property
@@ -59,6 +57,8 @@ class Effect:
 
 @dataclass
 class Ask(Effect):
+    """A model call. `Run.ask` describes the fields."""
+
     kind = "model"
     agent: Agent
     instructions: str
@@ -72,7 +72,7 @@ class Ask(Effect):
     attachments: tuple[str, ...] = ()
     served: tuple[ToolSpec, ...] = ()  # Tools whose calls the strategy answers itself.
     notes: tuple[Note, ...] = ()  # Their texts are in `briefing`, and so in the fingerprint.
-    # The run's hashes of its conversations so far.
+    # The run's partial hashes of its conversations, from which `fingerprint` continues.
     hashes: PrefixCache[Any] = field(default_factory=PrefixCache, compare=False, repr=False)
 
     def identity(self) -> Any:
@@ -81,7 +81,7 @@ class Ask(Effect):
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same value as any effect's, but only the messages that are new are hashed."""
+        """Equals `Effect.fingerprint`, but hashes only the messages added since the last call."""
         before = [self.kind, [self.agent.name, self.instructions, []]]
         key = (self.agent.name, self.instructions, opening_text(self.messages))
         done, digest = self.hashes.take(key, self.messages) or (0, None)
@@ -108,10 +108,12 @@ class Ask(Effect):
 
 @dataclass
 class Call(Effect):
+    """A tool call."""
+
     kind = "tool"
     agent: Agent
     call: ToolCall
-    client_tool: ToolSpec | None = None  # Set if it is for the run's client to make.
+    client_tool: ToolSpec | None = None  # Set if the run's client is to make the call.
 
     def identity(self) -> Any:
         return [self.agent.name, self.call.id, self.call.tool, self.call.arguments]
@@ -122,12 +124,16 @@ class Call(Effect):
 
 @dataclass
 class Emit(Effect):
+    """An event that the strategy adds to the run's stream."""
+
     kind = "event"
     type: str
     fields: dict[str, Any]
 
     def identity(self) -> Any:
-        if self.type.startswith(_OURS) or not re.fullmatch(r"[a-z][a-z0-9_.]{0,63}", self.type):
+        if self.type.startswith(_RESERVED_EVENTS) or not re.fullmatch(
+            r"[a-z][a-z0-9_.]{0,63}", self.type
+        ):
             raise ValueError(f"a strategy's event can't be named {self.type!r}")
         return self.type
 
@@ -138,7 +144,10 @@ class Emit(Effect):
 
 @dataclass
 class Served(Emit):
-    """The start or end of a call that the strategy answers. History shows the later `result`."""
+    """The event for the start or the end of a tool call that the strategy answers itself.
+
+    Both are journaled with a `result`, and the session's history shows the later of the two.
+    """
 
     result: ToolMessage
 
@@ -155,7 +164,7 @@ class Served(Emit):
 
 @dataclass
 class Screen(Effect):
-    """A value for the guardrails of a stage. Its outcome is that value as it may go on."""
+    """A value to be checked at a guardrail stage. The outcome is the value, perhaps rewritten."""
 
     kind = "guardrail"
     agent: Agent
@@ -176,8 +185,10 @@ class Clock(Effect):
 
 @dataclass
 class Abandon(Effect):
+    """Gives up the unfinished effects of a group of parallel branches."""
+
     kind = "abandon"
-    prefix: str  # Of the keys of every effect that is given up.
+    prefix: str  # Every effect whose key begins with this is given up.
 
     def identity(self) -> Any:
         return self.prefix

@@ -1,7 +1,8 @@
-"""Look-ups: how a strategy reaches Stepwell's own tables.
+"""Look-ups are the effects by which strategies and features use Stepwell's own tables.
 
-One is made in `step`, and what it returns is journaled, so a replay sees what the first attempt
-saw. A crash before that commit makes it again: one that writes must make that harmless.
+A look-up is made in `step`, and its result is journaled, so a replay sees what the first attempt
+saw. After a crash before that commit it is made again, so a look-up that writes must be idempotent.
+The two look-ups behind the run's scratchpad are here too.
 """
 
 import json
@@ -19,27 +20,26 @@ from stepwell.store.definitions import Revision
 
 @dataclass(frozen=True)
 class LookupContext:
-    """What a look-up works with."""
+    """The first argument of every look-up function."""
 
     host: Host
     scope: Scope
     revision: Revision
     agent: Agent
     run: str
-    key: str  # The effect's, and so the same in every attempt.
+    key: str  # The effect's key, which is the same in every attempt.
     user: str | None
     session: str
-    emit: Callable[..., None]  # Takes an event's type and fields. It commits with the outcome.
+    emit: Callable[..., None]  # Adds an event, which commits with the look-up's outcome.
 
 
-Function = Callable[
-    ..., Awaitable[Any]
-]  # Takes a `LookupContext` and JSON keywords, and returns JSON.
+# A look-up function takes a `LookupContext` and JSON keywords, and returns JSON.
+Function = Callable[..., Awaitable[Any]]
 
 
 @dataclass
 class Lookup(Effect):
-    """Known to the journal by its function's name, which therefore must not change."""
+    """A call to a look-up function. Its name and keywords are fingerprinted, so must not change."""
 
     kind = "lookup"
     agent: Agent
@@ -50,14 +50,11 @@ class Lookup(Effect):
         return [self.agent.name, self.function.__name__, json.dumps(self.arguments, sort_keys=True)]
 
 
-# The look-ups behind a strategy's `write_note` and `read_notes`.
-
-
-async def write_note(reach: LookupContext, name: str, text: str, append: bool) -> dict[str, int]:
+async def write_note(ctx: LookupContext, name: str, text: str, append: bool) -> dict[str, int]:
     return await scratchpad.write(
-        reach.scope, reach.run, reach.key, name, text, append=append, in_step=True
+        ctx.scope, ctx.run, ctx.key, name, text, append=append, in_step=True
     )
 
 
-async def read_notes(reach: LookupContext) -> dict[str, str]:
-    return await scratchpad.read(reach.scope, reach.run)
+async def read_notes(ctx: LookupContext) -> dict[str, str]:
+    return await scratchpad.read(ctx.scope, ctx.run)

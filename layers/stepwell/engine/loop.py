@@ -1,7 +1,7 @@
-"""Takes a strategy as far as it can go without a tool's result.
+"""The effect loop takes a strategy as far as it can go without a tool's result.
 
-Model calls and look-ups are made in place, side by side. Tool calls are only opened, for `tool`
-to make.
+Model calls and look-ups are made here, concurrently. Tool calls are only opened, which means that
+they are written to the database for the `tool` function to make.
 """
 
 import asyncio
@@ -49,15 +49,15 @@ class EffectLoop:
     def __init__(self, ctx: StepContext, limits: RunLimits, calls: list[OpenCall]) -> None:
         self._limits = limits
         self._ctx = ctx
-        self._progress = ctx.progress
+        self._state = ctx.state
         self._journal = ctx.journal
-        self._waiting = ctx.progress.replay.waiting
+        self._waiting = ctx.state.replay.waiting
         self._begun = {call.key for call in calls}
         self._runnable = [call.key for call in calls if call.state != "waiting"]
-        self._asking: dict[str, asyncio.Task[None]] = {}
-        self._looking: dict[str, asyncio.Task[None]] = {}
+        self._model_calls: dict[str, asyncio.Task[None]] = {}
+        self._lookups: dict[str, asyncio.Task[None]] = {}
         self._began: dict[str, float] = {}
-        self._counted: dict[str, list[str]] = {}  # The members of each model call under way.
+        self._counted: dict[str, list[str]] = {}  # The sub-agents of each model call under way.
         self.postponed = False
 
     @property
@@ -67,51 +67,54 @@ class EffectLoop:
 
     @property
     def _under_way(self) -> dict[str, asyncio.Task[None]]:
-        return self._asking | self._looking
+        return self._model_calls | self._lookups
 
     async def run(self) -> None:
-        keeper = asyncio.create_task(self._journal.keep_up())
+        """Make effects until the strategy has ended, or all that it waits for is for later."""
+        writer = asyncio.create_task(self._journal.keep_up())
         try:
-            while await self._begin_effects(keeper):
+            while await self._begin_effects(writer):
                 self._journal.hurry()
-                tasks = [keeper, *self._under_way.values()]
+                tasks = [writer, *self._under_way.values()]
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                self._asking = {key: task for key, task in self._asking.items() if task not in done}
-                self._looking = {key: it for key, it in self._looking.items() if it not in done}
+                self._model_calls = {
+                    key: task for key, task in self._model_calls.items() if task not in done
+                }
+                self._lookups = {key: it for key, it in self._lookups.items() if it not in done}
                 for task in done:
                     if not task.cancelled():
                         task.result()
         finally:
-            await self._stop(keeper, *self._under_way.values())
+            await self._stop(writer, *self._under_way.values())
         self._limits.tick()
 
-    async def _begin_effects(self, keeper: asyncio.Task[None]) -> bool:
-        """Returns whether any model call or look-up is under way."""
+    async def _begin_effects(self, writer: asyncio.Task[None]) -> bool:
+        """Begin each new effect, and return whether any model call or look-up is under way."""
         while keys := [key for key in self._waiting if key not in self._begun]:
             for key in keys:
-                if key not in self._waiting:  # An earlier one's outcome had it abandoned.
+                if key not in self._waiting:  # An earlier outcome made the strategy abandon it.
                     continue
                 self._begun.add(key)
                 self._began[key] = time.time()
                 try:
                     await self._begin(key, self._waiting[key])
                 except Overrun as overrun:
-                    self._progress.replay.end(overrun.error)
+                    self._state.replay.end(overrun.error)
                     return False
-                if len(self._began) % EFFECTS_PER_TURN == 0 and not await self._give_way(keeper):
+                if len(self._began) % EFFECTS_PER_TURN == 0 and not await self._give_way(writer):
                     self.postponed = True
                     return bool(self._under_way)
         return bool(self._under_way)
 
-    async def _give_way(self, keeper: asyncio.Task[None]) -> bool:
+    async def _give_way(self, writer: asyncio.Task[None]) -> bool:
         """Let other runs go on. Returns whether this step has the time to begin more effects."""
         await asyncio.sleep(0)
-        if keeper.done():
-            keeper.result()  # Raises, as when the run has been cancelled.
+        if writer.done():
+            writer.result()  # This raises the writer's error, such as the run's cancellation.
         return self._limits.is_winding_down or time.monotonic() < self._ctx.step_deadline
 
     async def _begin(self, key: str, effect: Effect) -> None:
-        members = self._progress.members(key)
+        members = self._state.members(key)
         refusal = self._limits.refusal(effect, members)
         if refusal:
             self._record(key, encode_error(refusal))
@@ -120,20 +123,20 @@ class EffectLoop:
             case Ask():
                 self._counted[key] = list(members)
                 self._limits.call_began(members)
-                asking = self._ask(self._narrowed(members), key, effect)
-                self._asking[key] = asyncio.create_task(asking)
-            case Call(agent) if agent.name not in self._progress.revision.agents:
+                call = self._ask(self._narrowed(members), key, effect)
+                self._model_calls[key] = asyncio.create_task(call)
+            case Call(agent) if agent.name not in self._state.revision.agents:
                 unknown = f"{agent.name!r} is not one of the project's agents, so it has no tools."
                 self._record(key, encode_error(RunError(unknown, code="strategy_error")))
             case Call():
                 await self._open(self._narrowed(members), key, effect)
             case Lookup():
-                self._looking[key] = asyncio.create_task(self._look_up(key, effect))
+                self._lookups[key] = asyncio.create_task(self._look_up(key, effect))
             case Emit(event_type, fields):
                 self._journal.emit(event_type, **{**fields, "key": key})
                 self._record(key, effect.outcome)
             case Screen():
-                for feature in self._progress.features:
+                for feature in self._state.features:
                     effect = replace(effect, value=await feature.screen(effect, self._journal.emit))
                 self._record(key, {"value": effect.value})
             case Random():
@@ -151,9 +154,9 @@ class EffectLoop:
 
     async def _ask(self, ctx: StepContext, key: str, ask: Ask) -> None:
         try:
-            asking = ModelCall(ctx, ask, main_line="." not in key)
-            outcome = await intercepted(ctx, key, ask, asking.outcome)
-            self._record(key, outcome, retries=asking.retries)
+            call = ModelCall(ctx, ask, main_line="." not in key)
+            outcome = await intercepted(ctx, key, ask, call.outcome)
+            self._record(key, outcome, retries=call.retries)
         except Postponed:
             self._end_call(key, abandoned=False)
             self.postponed = True
@@ -168,20 +171,22 @@ class EffectLoop:
             self._runnable.append(key)
 
     def _record(self, key: str, outcome: dict[str, Any], **noted: Any) -> None:
-        if effect := self._waiting.get(key):  # Else it was abandoned just as it ended.
-            span = label(effect, self._progress.revision, self._began[key], **noted)
+        """Append an effect's outcome to the journal, and resume the strategy with it."""
+        effect = self._waiting.get(key)
+        if effect:  # The effect may have been abandoned just as it ended.
+            span = span_fields(effect, self._state.revision, self._began[key], **noted)
             entry = Entry(key, effect.kind, effect.fingerprint, outcome, span)
             self._limits.tick()
             self._end_call(key, abandoned=False)
             self._journal.append(entry)
-            self._progress.feed(entry)
+            self._state.feed(entry)
 
     def _end_call(self, key: str, *, abandoned: bool) -> None:
         if key in self._counted:
             self._limits.call_ended(self._counted.pop(key), abandoned=abandoned)
 
     def _narrowed(self, members: dict[str, Limits]) -> StepContext:
-        """The surroundings of an effect that works for these member agents."""
+        """Return the step's context with the deadline and dollar caps of these sub-agents."""
         caps = [
             Cap(it.stated_usd, name) for name, it in members.items() if it.stated_usd is not None
         ]
@@ -202,29 +207,35 @@ async def _now() -> float:
     return time.time()
 
 
-# How a step makes a look-up and opens a tool call.
-#
-# Each of these emits its events last, so that they commit with its entry. The caller must record
-# that entry before it awaits anything else.
-
-
 async def intercepted(
     ctx: StepContext, key: str, effect: Effect, make: Callable[[], Awaitable[Any]]
 ) -> Any:
+    """Await `make` through the platform's interceptor, which the crash test replaces."""
     return await ctx.platform.interceptor.intercept(
         Interception(effect.kind, key, effect, ctx), make
     )
 
 
 async def look_up(ctx: StepContext, key: str, lookup: Lookup) -> Json:
-    platform, progress, run = ctx.platform, ctx.progress, ctx.progress.run
+    """Make a look-up, and return its outcome.
+
+    Its events are emitted last, so that they commit with its entry. The caller must record that
+    entry before it awaits anything else.
+    """
+    platform, state, run = ctx.platform, ctx.state, ctx.state.run
     events: list[tuple[str, Json]] = []
-    reach = LookupContext(
-        *(platform.host, platform.database.tenant(run.tenant), progress.revision, lookup.agent),
-        *(run.id, key, run.user, run.session),
+    context = LookupContext(
+        host=platform.host,
+        scope=platform.database.tenant(run.tenant),
+        revision=state.revision,
+        agent=lookup.agent,
+        run=run.id,
+        key=key,
+        user=run.user,
+        session=run.session,
         emit=lambda type, /, **data: events.append((type, data)),
     )
-    make = partial(lookup.function, reach, **lookup.arguments)
+    make = partial(lookup.function, context, **lookup.arguments)
     try:
         value = await intercepted(ctx, key, lookup, make)
         outcome = {"value": clean_json(to_jsonable_python(value))}
@@ -236,13 +247,17 @@ async def look_up(ctx: StepContext, key: str, lookup: Lookup) -> Json:
 
 
 async def open_call(ctx: StepContext, key: str, effect: Call) -> Json | None:
-    """Leaves the call for `tool` to make. Returns an outcome only if it is refused at once."""
-    progress, journal, agent = ctx.progress, ctx.journal, effect.agent
-    catalog, revision = ctx.platform.catalog, progress.revision
+    """Leave a call for the `tool` function to make, or return an outcome if it is refused at once.
+
+    The caller must record such an outcome before it awaits anything else, so that the outcome
+    commits with the call's events.
+    """
+    state, journal, agent = ctx.state, ctx.journal, effect.agent
+    catalog, revision = ctx.platform.catalog, state.revision
     call = effect.call
-    for feature in progress.features:
+    for feature in state.features:
         call = await feature.before_tool_call(agent, call, journal.emit)
-    offer = await catalog.offer(revision, agent.tools, progress.run.id)
+    offer = await catalog.offer(revision, agent.tools, state.run.id)
     if listed := offer.tools.get(call.tool):
         gated = await is_gated(catalog, revision, agent.approve, listed)
     else:
@@ -272,11 +287,10 @@ async def open_call(ctx: StepContext, key: str, effect: Call) -> Json | None:
     return None
 
 
-# What the journal notes of an effect beside its outcome: the makings of its span in a trace.
-
-
-def label(effect: Effect, revision: Revision, began: float, **more: Any) -> dict[str, Any] | None:
-    """Times are in seconds since 1970."""
+def span_fields(
+    effect: Effect, revision: Revision, began: float, **more: Any
+) -> dict[str, Any] | None:
+    """Return what a trace needs for the effect's span. Times are in seconds since 1970."""
     name, agent = _name_and_agent(effect, revision)
     times = {"began": round(began, 4), "ended": round(time.time(), 4)}
     fields = {"name": name, "agent": agent, **times, **more}

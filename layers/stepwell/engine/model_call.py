@@ -1,4 +1,4 @@
-"""One model call of a run: held to the run's limits, and shown to whoever is listening."""
+"""Makes one model call of a run, within the run's limits, and streams its reply to the user."""
 
 import time
 from dataclasses import dataclass, field, replace
@@ -27,24 +27,25 @@ class Postponed(Exception):
 
 @dataclass(frozen=True)
 class StepContext:
-    """What the model calls of one step share. Deadlines are on the monotonic clock."""
+    """What the effects of one step share. Deadlines are on the monotonic clock."""
 
     platform: Platform
-    progress: RunState
+    state: RunState
     journal: Journal
     budget: Budget
     lease: Lease
     step_deadline: float
-    deadline: Deadline  # The run's, or for one effect an earlier one of a member agent.
-    entries_before: int
+    deadline: Deadline  # The run's deadline, or a sub-agent's if that is earlier.
+    entries_before: int  # The length of the journal when the step began.
     deferrals: list[Deferral] = field(default_factory=list)
-    member_caps: tuple[Cap, ...] = ()  # For one effect, those of the members that it works for.
+    member_caps: tuple[Cap, ...] = ()  # The dollar caps of the sub-agents that an effect is for.
 
     @property
     def run_deadline(self) -> float:
         return self.deadline.at
 
     def put_off(self, deferral: Deferral) -> Postponed:
+        """Note how long the run should wait, and return the exception that postpones the call."""
         self.deferrals.append(deferral)
         return Postponed()
 
@@ -53,25 +54,30 @@ class StepContext:
 
 
 class ModelCall:
+    """Makes the call for an `Ask`, and is the `Observer` that `models.call.complete` reports to.
+
+    `main_line` is false for a call in a parallel branch, whose reply is never streamed.
+    """
+
     def __init__(self, ctx: StepContext, ask: Ask, *, main_line: bool) -> None:
         self._ctx = ctx
         self._journal = ctx.journal
         self._ask = ask
         self._aloud = ask.aloud and main_line
         self._streams = self._aloud and ask.output_schema is None
-        self._held = any(feature.holds_back_reply(ask) for feature in ctx.progress.features)
+        self._held = any(feature.holds_back_reply(ask) for feature in ctx.state.features)
         self._shown = False
         self._attempt: Attempt | None = None
         self._usage = Usage()
         self._failure = ""
-        self.retries: list[tuple[float, str, str]] = []  # When, which model, and why.
+        self.retries: list[tuple[float, str, str]] = []  # The time, model and reason of each.
 
     async def outcome(self) -> dict[str, Any]:
-        """The journal's outcome. Its entry must be appended before anything else is awaited."""
-        platform, progress = self._ctx.platform, self._ctx.progress
+        """Make the call and return its outcome, which must be journaled before the next await."""
+        platform, state = self._ctx.platform, self._ctx.state
         began = time.monotonic()
         ask = replace(self._ask, aloud=self._aloud)
-        draft = RequestDraft(platform, progress, ask, self._journal.emit)
+        draft = RequestDraft(platform, state, ask, self._journal.emit)
         try:
             request = await draft.build()
             reply = await complete(request, self, platform.host, can_return=True)
@@ -81,7 +87,7 @@ class ModelCall:
             if isinstance(error, Outage) and not late:
                 await self._wait_out(error, lost=time.monotonic() - began)
             return encode_error(self._ctx.out_of_time() if late else error)
-        for feature in progress.features:
+        for feature in state.features:
             reply = await feature.after_model_call(self._ask, reply, self._journal.emit)
         if self._held and self._streams and reply.text:
             self._shown = True
@@ -149,29 +155,30 @@ class ModelCall:
         self._journal.hurry()
 
     async def _wait_out(self, outage: Outage, lost: float) -> None:
-        """Raises Postponed, unless the run has waited for its model as long as it may."""
-        ctx, run = self._ctx, self._ctx.progress.run
+        """Postpone the call, unless the run has already waited for its model as long as it may."""
+        ctx, run = self._ctx, self._ctx.state.run
         deferral = await wait_out(
             outage,
             ctx.platform.database.tenant(run.tenant),
             run.id,
             background=ctx.lease.background,
             lost=lost,
-            has_progressed=ctx.progress.entries > ctx.entries_before,
+            has_progressed=ctx.state.entries > ctx.entries_before,
         )
         if deferral:
-            model = ctx.progress.revision.model_of(self._ask.agent).name
+            model = ctx.state.revision.model_of(self._ask.agent).name
             self.retrying(model, outage.message, deferral.seconds)
             raise ctx.put_off(deferral) from None
 
     def _time_for(self, attempt: Attempt) -> float:
+        """Return the attempt's timeout, or raise if the run or this step has too little time."""
         now = time.monotonic()
         timeout = min(attempt.timeout, self._ctx.run_deadline - now)
         if timeout <= 0:
             raise self._ctx.out_of_time()
         if (left := self._ctx.step_deadline - now) >= timeout:
             return timeout
-        if not self._failure or self._ctx.progress.entries > self._ctx.entries_before:
+        if not self._failure or self._ctx.state.entries > self._ctx.entries_before:
             raise Postponed
         # This call has had a whole step. The next would only start it over, and get no further.
         if left < min(timeout / 2, 60):
@@ -180,5 +187,6 @@ class ModelCall:
 
 
 def _compact(reply: Reply) -> dict[str, Any]:
+    """Return the reply as the journal stores it, without its empty fields."""
     calls = [{k: v for k, v in vars(call).items() if v != {}} for call in reply.calls]
     return {k: v for k, v in {**vars(reply), "calls": calls}.items() if v}

@@ -1,4 +1,4 @@
-"""How every strategy is started: the run's own, and those that it hands work to."""
+"""Starts every strategy, whether the run's own or a nested one, and calls the task hooks."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,14 +12,14 @@ from stepwell.errors import LimitExceeded, RunError, nearest
 from stepwell.memory.turns import paragraphs
 from stepwell.project.config import StrategyChoice
 
-# Gives the work of a strategy, by its choice and its version.
+# Returns the coroutine of the chosen strategy, in the given version.
 Strategies = Callable[[StrategyChoice, int, Run, Task], Work]
 
 
 @dataclass(frozen=True)
 class StrategyStarter:
     begin: Strategies
-    pinned: Mapping[str, dict[str, Any]]  # The revision's strategies.
+    pinned: Mapping[str, dict[str, Any]]  # The revision's strategies and their versions, by name.
     max_depth: int
     features: Sequence[Feature] = ()
 
@@ -44,6 +44,7 @@ class StrategyStarter:
             return await self.solve(run, task, choice)
 
     async def solve(self, run: Run, task: Task, choice: StrategyChoice) -> Answer:
+        """Run the strategy on a task whose agent has already been briefed."""
         own = replace(task, strategy=choice.name, standing=PartialResult(whole=task.standing))
         return await _within_limits(own, self._work(run, own, choice))
 
@@ -75,7 +76,7 @@ class StrategyStarter:
 
 
 async def _within_limits(task: Task, work: Work) -> Answer:
-    """A strategy that reaches a limit answers with the best that it has kept."""
+    """Await a strategy. If it reaches a limit, return the best answer that it has kept."""
     standing = task.standing
     try:
         returned = await work

@@ -19,8 +19,9 @@ from stepwell.errors import RunError
 from stepwell.project.config import Agent
 
 Work = Coroutine[Any, Any, Any]
-MAX_BRANCHES = 5000  # At once. Fan-outs multiply when they nest, and a request may nest them.
-MAX_RESUMES = 200_000  # Of branches, between one outcome and the next.
+# The most branches at once. Fan-outs multiply when they nest, and a request may nest them.
+MAX_BRANCHES = 5000
+MAX_RESUMES = 200_000  # The most times that branches resume between one outcome and the next.
 
 
 class Result(NamedTuple):
@@ -30,12 +31,14 @@ class Result(NamedTuple):
 
 @dataclass
 class Branch:
+    """One coroutine of a strategy. The keys of its effects begin with `prefix`."""
+
     prefix: str
     work: Work
     fork: "Fork | None" = None
     index: int = 0
     keys_used: int = 0
-    agents: tuple[Agent, ...] = ()  # Those whose work it is doing, outermost first.
+    agents: tuple[Agent, ...] = ()  # The agents that the branch works for, outermost first.
 
     def next_key(self) -> str:
         self.keys_used += 1
@@ -44,7 +47,7 @@ class Branch:
 
 @dataclass
 class Fork:
-    """Awaited once to start its branches, and then once for each, in the order that they end."""
+    """Parallel branches. The first await starts them, and each later await gives one result."""
 
     works: list[Work]
     prefix: str = ""
@@ -88,6 +91,8 @@ class StrategyChanged(RunError):
 
 
 class Replay:
+    """Drives a strategy. `waiting` holds its open effects by key, and `result` how it ended."""
+
     def __init__(self, work: Work) -> None:
         self.waiting: dict[str, Effect] = {}
         self.result: Result | None = None
@@ -98,7 +103,7 @@ class Replay:
         self._settle()
 
     def __del__(self) -> None:
-        """The garbage collector would close its coroutines in any order, and print what fails."""
+        """Close the branches here, as the collector would use any order and print their errors."""
         self._close("")
 
     def feed(self, entry: Entry) -> None:
@@ -111,7 +116,10 @@ class Replay:
             self._settle()
 
     def expecting(self, key: str, fingerprint: str) -> Effect | None:
-        """The effect that waits under this key, or None if the strategy has abandoned it."""
+        """Return the effect that waits under this key, or None if the strategy has abandoned it.
+
+        Raises StrategyChanged if the strategy has asked for something else.
+        """
         effect = self.waiting.get(key)
         if effect and effect.fingerprint == fingerprint:
             return effect
@@ -120,7 +128,7 @@ class Replay:
         raise StrategyChanged(key)
 
     def agents_of(self, key: str) -> tuple[Agent, ...]:
-        """The agents that the effect which waits under this key works for."""
+        """Return the agents whose limits the effect under this key counts against."""
         if key not in self.waiting:
             return ()
         # A strategy may also put another agent in its task, without delegating to that agent.
@@ -142,6 +150,7 @@ class Replay:
         self._ready.append((branch, Result()))
 
     def _settle(self) -> None:
+        """Resume the branches that are ready, in order, until all of them wait or have ended."""
         for _ in range(MAX_RESUMES):
             if not self._ready:
                 return
@@ -159,6 +168,7 @@ class Replay:
         self.end(_endless())
 
     def _take(self, branch: Branch, request: object) -> None:
+        """Handle what a branch has awaited."""
         match request:
             case Effect():
                 if isinstance(request, Abandon):
@@ -204,7 +214,7 @@ class Replay:
 
     def _close(self, prefix: str) -> None:
         for key in [key for key in self._branches if key.startswith(prefix)]:
-            with suppress(Exception):  # Its `finally` may await or raise, but it is over.
+            with suppress(Exception):  # A `finally` in the branch may await or raise.
                 self._branches.pop(key).work.close()
 
 

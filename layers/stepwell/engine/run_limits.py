@@ -48,16 +48,16 @@ class Deadline(NamedTuple):
 class RunLimits:
     """Decides, for one step, which effects may begin."""
 
-    def __init__(self, progress: RunState, usage: AgentUsage, lease: Lease) -> None:
-        self._progress = progress
+    def __init__(self, state: RunState, usage: AgentUsage, lease: Lease) -> None:
+        self._state = state
         self._usage = usage
-        self._limits = progress.task.agent.limits
+        self._limits = state.task.agent.limits
         self._ticked = time.monotonic()
         seconds = self._limits.seconds
         self._deadline = Deadline(self._ticked + seconds - lease.seconds, seconds)
         self._under_way: Counter[str] = Counter()  # Model calls, by member and for the whole run.
         self._wind_down: _WindDown | None = None
-        at_work = progress.members_at_work()
+        at_work = state.members_at_work()
         usage.catch_up("usd", at_work, run_total=lease.usd)
         usage.catch_up("seconds", at_work, run_total=lease.seconds)
 
@@ -69,7 +69,7 @@ class RunLimits:
         """Count the time since the last tick against the members that are at work."""
         now = time.monotonic()
         if now - self._ticked >= _TICK_SECONDS:
-            self._usage.add("seconds", self._progress.members_at_work(), now - self._ticked)
+            self._usage.add("seconds", self._state.members_at_work(), now - self._ticked)
             self._ticked = now
 
     def deadline(self, members: Mapping[str, Limits]) -> Deadline:
@@ -108,7 +108,7 @@ class RunLimits:
     def _over_steps(self, members: Mapping[str, Limits]) -> LimitExceeded | None:
         own = {name: it.steps for name, it in members.items() if "steps" in it.model_fields_set}
         for agent, steps in {WHOLE_RUN: self._limits.steps, **own}.items():
-            ended = self._progress.model_calls[agent] + self._usage.of("abandoned_calls", agent)
+            ended = self._state.model_calls[agent] + self._usage.of("abandoned_calls", agent)
             if ended + self._under_way[agent] >= steps:
                 return _used_up(agent, f"{steps} model calls", "steps", code="step_limit")
         return None
@@ -117,7 +117,7 @@ class RunLimits:
         most = BASE_EFFECTS + EFFECTS_PER_STEP * self._limits.steps
         if time.monotonic() > self._deadline.at:
             error = self._deadline.error()
-        elif self._progress.entries >= most:
+        elif self._state.entries >= most:
             error = LimitExceeded(
                 f"The run used up its {most:,} effects. See whether its strategy polls in a loop, "
                 "or raise the agent's limits.steps.",
@@ -125,7 +125,7 @@ class RunLimits:
             )
         else:
             return
-        self._wind_down = _WindDown(error, branches=len(self._progress.replay.waiting))
+        self._wind_down = _WindDown(error, branches=len(self._state.replay.waiting))
 
 
 class _WindDown:

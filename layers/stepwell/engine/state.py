@@ -1,4 +1,4 @@
-"""A run in a worker's memory: its suspended strategy, fed up to some entry of the journal."""
+"""A run in a worker's memory: its suspended strategy, and what its journal has shown so far."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -46,13 +46,15 @@ class RunState:
     revision: Revision
     replay: Replay
     features: Sequence[Feature]
-    entries: int = 0
-    model_calls: Counter[str] = field(default_factory=Counter)  # By member, and for the whole run.
-    member_limits: dict[str, Limits] = field(default_factory=dict)  # A retry's or a fork's own.
-    last_spoken: str | None = None
+    entries: int = 0  # How many journal entries have been fed.
+    # The number of model calls that have ended, for each sub-agent and for the whole run.
+    model_calls: Counter[str] = field(default_factory=Counter)
+    member_limits: dict[str, Limits] = field(default_factory=dict)  # Set by a retry or a fork.
+    last_spoken: str | None = None  # The text of the last reply that was streamed to the user.
     reported_sources: set[str] = field(default_factory=set)
-    sent_notes: list[Note] | None = None  # As of the last model call that spoke to the user.
-    sent_tools: list[str] = field(default_factory=list)  # As of the same call.
+    # These are the notes and tool names of the last model call that spoke to the user.
+    sent_notes: list[Note] | None = None
+    sent_tools: list[str] = field(default_factory=list)
     transcripts: PrefixCache[Any] = field(default_factory=PrefixCache)
 
     @classmethod
@@ -64,13 +66,14 @@ class RunState:
         strategies: Strategies,
         features: Sequence[type[Feature]],
     ) -> Self:
+        """Read the run's row, attach its features, and start its strategy with no entry yet fed."""
         row = await scope.row(_RUN, id)
         assert row, "its step has just begun"
         if row["unscreened"]:
             raise RunError("The run's input has not been checked.", code="guardrail_failed")
         revision = await platform.definitions.at(scope.name, row["revision"])
         prompts = revision.prompts.for_run(await pinned(scope, row["pinned_prompts"]))
-        all_agents = revision.agents  # A limited key does not escape the gates of the others.
+        all_agents = revision.agents  # Gates are inherited even from agents that the key can't use.
         revision = overridden(revision.limited_to(row["agents"]), prompts, row["model"])
         agent, supplied = _agent(revision, row), Supplied.model_validate(row["supplied"] or {})
         agent = with_inherited_gates(
@@ -109,6 +112,7 @@ class RunState:
         )
 
     def feed(self, entry: Entry) -> None:
+        """Apply one journal entry, whether it is replayed or has just been made."""
         self.entries += 1
         # A call that failed counts too, unless it was a limit that refused it.
         if entry.kind == "model" and entry.outcome.get("error", {}).get("kind") != "limit":
@@ -123,7 +127,7 @@ class RunState:
         self.replay.feed(entry)
 
     def members(self, key: str) -> dict[str, Limits]:
-        """The limits of each member agent that a waiting effect works for, by the agent's name."""
+        """Return the limits of the sub-agents that a waiting effect works for, by agent name."""
         return {
             agent.name: self.member_limits.get(agent.name, agent.limits)
             for agent in self.replay.agents_of(key)
@@ -135,7 +139,7 @@ class RunState:
 
 
 def _agent(revision: Revision, row: Row) -> Agent:
-    """A retry or a fork has limits of its own."""
+    """Return the run's agent. A retry or a fork may have limits that replace the agent's."""
     agent = revision.agents[row["agent"]]
     if not row["limits"]:
         return agent

@@ -1,4 +1,8 @@
-"""One step of a run: take it over, catch up with its journal, run a wave, and say what is next."""
+"""One step of a run, which is one invocation of the `step` function.
+
+A step takes the run's lease, replays the journal, and makes effects until the strategy needs a
+tool's result or ends. It then commits, and tells the state machine what to do next.
+"""
 
 import logging
 import time
@@ -30,19 +34,19 @@ from stepwell.runs.platform import Platform
 log = logging.getLogger(__name__)
 
 WARM_RUNS = 256
-CLOSING_SECONDS = 10  # Of a step's time, kept for its last commit.
+CLOSING_SECONDS = 10  # This much of a step's time is kept for its last commit.
 
 
 @dataclass(frozen=True)
 class Next:
-    """Make `calls`, if there are any, and step again; or end this execution."""
+    """What the state machine does next: make any `calls` and step again, or stop."""
 
     what: Literal["step", "stop"]
     calls: list[str] = field(default_factory=list)
 
 
 class Stepper:
-    """Keeps recent runs warm, so that their next step reads only the journal's new entries."""
+    """Takes steps. Recent runs stay in memory, so their next step replays only new entries."""
 
     def __init__(
         self, platform: Platform, strategies: Strategies, features: Sequence[type[Feature]]
@@ -54,14 +58,14 @@ class Stepper:
 
     async def step(self, ticket: Ticket, seconds: float) -> Next:
         key = ticket["tenant"], ticket["run"]
-        # Taken out, since a step that fails may have fed it outcomes that never committed.
+        # The state leaves the cache, since a failed step may feed it outcomes that never commit.
         step = Step(self._platform, ticket, self._warm.pop(key, None), seconds)
         try:
             after = await step.run(self._strategies, self._features)
         except Fenced:
             return Next("stop")
-        if after.what == "step" and step.progress:
-            self._warm[key] = step.progress
+        if after.what == "step" and step.state:
+            self._warm[key] = step.state
             if len(self._warm) > WARM_RUNS:
                 del self._warm[next(iter(self._warm))]
         return after
@@ -69,7 +73,7 @@ class Stepper:
 
 class Step:
     def __init__(
-        self, platform: Platform, ticket: Ticket, progress: RunState | None, seconds: float
+        self, platform: Platform, ticket: Ticket, state: RunState | None, seconds: float
     ) -> None:
         self._platform = platform
         self._ticket = ticket
@@ -77,32 +81,36 @@ class Step:
         self._lease = seconds + platform.settings.grace_seconds
         self._handover = 2 * platform.settings.grace_seconds
         self._deadline = time.monotonic() + seconds - CLOSING_SECONDS
-        self.progress = progress
+        self.state = state
 
     async def run(self, strategies: Strategies, features: Sequence[type[Feature]]) -> Next:
-        seen = self.progress.entries if self.progress else 0
+        seen = self.state.entries if self.state else 0
         if not (lease := await Lease.take(self._scope, self._ticket, seen, self._lease)):
             raise Fenced
         journal = Journal(self._scope, self._ticket["run"], lease)
         try:
-            progress = await self._catch_up(lease, strategies, features)
+            state = await self._catch_up(lease, strategies, features)
         except RunError as error:
             return await self._stop(journal, Ending.failure(error))
 
-        journal.prompts = progress.run.prompts.used
-        journal.strategy = progress.task.strategy
-        limits = RunLimits(progress, journal.agent_usage, lease)
+        journal.prompts = state.run.prompts.used
+        journal.strategy = state.task.strategy
+        limits = RunLimits(state, journal.agent_usage, lease)
         caps = caps_of_run(
-            progress.task.agent.limits.usd,
+            state.task.agent.limits.usd,
             lease.usd_per_run,
             has_default=lease.has_default_limit,
         )
         budget = Budget(caps, journal.agent_usage, shared=lease.shared)
         ctx = StepContext(
-            *(self._platform, progress, journal, budget, lease),
+            platform=self._platform,
+            state=state,
+            journal=journal,
+            budget=budget,
+            lease=lease,
             step_deadline=self._deadline,
             deadline=limits.deadline(members={}),
-            entries_before=progress.entries,
+            entries_before=state.entries,
         )
         loop = EffectLoop(ctx, limits, lease.calls)
         try:
@@ -110,8 +118,8 @@ class Step:
         except Stopped as stop:
             return await self._stop(journal, Ending.failure(stop), stop)
 
-        if result := progress.replay.result:
-            return await self._stop(journal, _ending(progress, journal, result))
+        if result := state.replay.result:
+            return await self._stop(journal, _ending(state, journal, result))
         if not loop.calls and ctx.deferrals:
             return await self._stop(journal, max(ctx.deferrals, key=lambda it: it.seconds))
         if not loop.calls and not loop.postponed:
@@ -128,21 +136,22 @@ class Step:
     async def _catch_up(
         self, lease: Lease, strategies: Strategies, features: Sequence[type[Feature]]
     ) -> RunState:
+        """Load the run unless it is in memory, and feed it the entries that it has not seen."""
         if lease.attempts > self._platform.settings.max_attempts:
             raise gave_up(lease.attempts - 1, lease.trouble)
-        self.progress = self.progress or await RunState.load(
+        self.state = self.state or await RunState.load(
             self._platform, self._scope, self._ticket["run"], strategies, features
         )
         for entry in lease.entries:
-            self.progress.feed(entry)
+            self.state.feed(entry)
         for call in lease.calls:
-            self.progress.replay.expecting(call.key, call.fingerprint)
-        return self.progress
+            self.state.replay.expecting(call.key, call.fingerprint)
+        return self.state
 
     async def _stop(
         self, journal: Journal, ending: Ending | Deferral | None, stop: Stopped | None = None
     ) -> Next:
-        """Finish the run or defer it; or, with neither, park it."""
+        """Commit, and finish or defer the run. With no `ending`, park it while its calls wait."""
         run_id = self._ticket["run"]
         async with self._scope.transaction() as tx:
             await tx.rows("SELECT FROM lock_run(%s)", run_id)
@@ -158,16 +167,17 @@ class Step:
         return Next("stop")
 
 
-def _ending(progress: RunState, journal: Journal, result: Result) -> Ending:
+def _ending(state: RunState, journal: Journal, result: Result) -> Ending:
+    """Return how the run ends, and stream its answer if the user has not yet seen it."""
     if isinstance(error := result.error, RunError):
         return Ending.failure(error)
     if error:
         trace = trace_without_messages(error)
-        log.error("The strategy of run %s raised\n%s", progress.run.id, trace)
+        log.error("The strategy of run %s raised\n%s", state.run.id, trace)
         problem = f"The strategy raised {type(error).__name__}: {error}"
         return Ending.failure(RunError(problem, code="strategy_error"))
     answer: Answer = result.value
-    if answer.output not in (None, "", progress.last_spoken):
+    if answer.output not in (None, "", state.last_spoken):
         journal.stream("text.delta", answer.text)
         journal.emit("text.done")
     return Ending("succeeded", answer.output, partial=answer.partial)

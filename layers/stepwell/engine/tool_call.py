@@ -1,4 +1,8 @@
-"""A tool call is claimed before it runs, and only the latest claim can record its outcome."""
+"""Makes one tool call, in the `tool` function: claims it, runs it, and settles it.
+
+A call is claimed before it runs, and only the latest claim can record its outcome. So two workers
+never both record a result, and the next worker knows when a call may already have run.
+"""
 
 import asyncio
 import time
@@ -20,7 +24,8 @@ from stepwell.tools.images import keep_images
 from stepwell.tools.results import preview
 from stepwell.tools.spec import ToolResult
 
-MAX_CLAIMS = 20  # Each resets the run's own count of attempts, so this is what bounds them.
+# Each claim resets the run's count of failed attempts, so claims need a bound of their own.
+MAX_CLAIMS = 20
 BUSY_POLL_SECONDS = 0.5
 # A worker that has waited longer for another's lease might not have time for the call itself.
 MAX_BUSY_SECONDS = 20
@@ -29,7 +34,10 @@ MAX_BUSY_SECONDS = 20
 async def make_call(
     platform: Platform, ticket: Ticket, key: str, *, after_call: Sequence[AfterToolCall]
 ) -> None:
-    """A call that is left without an outcome is handed out again by the next step."""
+    """Claim and make the run's call with this key, and pass its result through `after_call`.
+
+    A call that is left without an outcome is handed out again by the next step.
+    """
     scope = platform.database.tenant(ticket["tenant"])
     if not (claim := await _claim(platform, scope, ticket, key)):
         return
@@ -92,6 +100,7 @@ def _given_up(claim: Claim) -> ToolResult:
 
 
 async def _claim(platform: Platform, scope: Scope, ticket: Ticket, key: str) -> Claim | None:
+    """Claim the call, waiting a while if another worker has it. Returns None if that fails."""
     grace = 2 * platform.settings.grace_seconds  # A tool's worker and its server may have to start.
     arguments = ticket["run"], ticket["epoch"], key, grace
     give_up_at = time.monotonic() + MAX_BUSY_SECONDS
@@ -105,25 +114,34 @@ async def _claim(platform: Platform, scope: Scope, ticket: Ticket, key: str) -> 
 
 
 async def _settle(scope: Scope, claim: Claim, result: ToolResult) -> None:
+    """Store the result. The model is shown a preview of a long one, and can read the rest."""
     await keep_images(scope, claim.run, result.images)
     shown = preview(result.content, claim.run, claim.key)
     whole = None if shown == result.content else result.content
     await scope.with_retry(
         "SELECT settle_call(%s, %s, %s, %s, %s, %s)",
-        *(claim.run, claim.key, claim.claim, shown, result.is_error, whole),
+        claim.run,
+        claim.key,
+        claim.claim,
+        shown,
+        result.is_error,
+        whole,
     )
 
 
 async def _expect_no_late_result(scope: Scope, claim: Claim) -> None:
-    """If the call was given up while this worker had it, a retry need wait for it no longer."""
+    """If the call was given up while this worker had it, tell a retry to stop waiting for it."""
     sql = "UPDATE cut_calls SET leased_until = NULL WHERE run = %s AND key = %s AND claim = %s"
     await scope.with_retry(sql, claim.run, claim.key, claim.claim)
 
 
 async def _release(scope: Scope, claim: Claim, *, counts: bool) -> None:
+    """Make the call ready to be claimed again. `counts` says whether the tool may have run."""
     await scope.with_retry(
         """UPDATE calls SET state = 'ready', attempts = %s
            WHERE run = %s AND key = %s AND claim = %s AND state = 'claimed'""",
         claim.attempts if counts else claim.attempts - 1,
-        *(claim.run, claim.key, claim.claim),
+        claim.run,
+        claim.key,
+        claim.claim,
     )

@@ -1,8 +1,8 @@
-"""The cache of an agent's answers. An answer is reused only for the user who was given it.
+"""Reuses an agent's earlier answer to the same request from the same user.
 
-The digest covers all that is known before the strategy starts. A run that then took in anything
-else, or may have changed anything, is never reused. A look-up is taken to do one or the other,
-unless it returns a mapping with `reusable: true`.
+The request's digest covers all that is known before the strategy starts. A run that then took in
+anything else, or may have changed anything, is never reused. Any look-up counts as doing so, unless
+it returns a mapping with `reusable: true`.
 """
 
 import hashlib
@@ -20,7 +20,7 @@ from stepwell.store.database import Row
 from stepwell.store.definitions import Revision
 from stepwell.text import Json
 
-# Servers' tools and resources change with no new revision.
+# MCP servers' tools and resources can change without a new revision, so they are hashed too.
 _REQUEST = """
     SELECT user_id, revision, agent, agents, model, strategy, input, context::jsonb, output_schema,
         pinned_prompts::jsonb, supplied::jsonb, summary_seen, turns_seen, by_end_user,
@@ -68,6 +68,7 @@ class AnswerCache(Feature):
 
 
 async def find_answer(ctx: LookupContext, briefing: str, strategy: str) -> Json | None:
+    """Store the request's digest, and return an earlier run's output if it can be reused."""
     if not (request := await ctx.scope.row(_REQUEST, ctx.run)):
         return None
     parts = [request, briefing, await _past(ctx, request), _revealed_session(ctx)]
@@ -100,13 +101,16 @@ async def _past(ctx: LookupContext, request: Row) -> list[Any]:
 
 
 def _revealed_session(ctx: LookupContext) -> str | None:
-    """Any agent's prompt counts, since the task may be handed to it."""
+    """Return the session's id if any agent's prompt shows it, since any may get the task."""
     prompts = [agent.prompt for agent in ctx.revision.agents.values() if agent.prompt]
     return ctx.session if any("session" in prompt.reveal for prompt in prompts) else None
 
 
 def _repeatable_tools(revision: Revision, seconds: float) -> list[str]:
-    """Being idempotent is not enough: writing a file is, and so is reading the clock."""
+    """Return the tools whose use does not stop an answer from being reused for this long.
+
+    Being idempotent is not enough: writing a file is idempotent, and so is reading the clock.
+    """
     return [
         name
         for name, spec in revision.tools.items()

@@ -36,11 +36,15 @@ _LIVE_PASSAGES = """
 
 
 def keys(notes: Iterable[Note]) -> set[Key]:
+    """Return a key for each fact and passage that the notes quote."""
     return {_key(note, item) for note in notes for item in note.items}
 
 
 def without(notes: Iterable[Note], unwanted: set[Key], render: Render) -> list[Note]:
-    """A note that loses nothing keeps its bytes. One that has nothing left to say is left out."""
+    """Return the notes without the unwanted facts and passages.
+
+    A note that loses nothing keeps its exact text. A note with nothing left to say is dropped.
+    """
     kept = []
     for note in notes:
         items = [item for item in note.items if _key(note, item) not in unwanted]
@@ -55,7 +59,7 @@ def without(notes: Iterable[Note], unwanted: set[Key], render: Render) -> list[N
 
 
 def turn_without(turn: Turn, unwanted: set[Key], render: Render) -> Turn:
-    """The turn, with these facts and passages taken out of its notes and its tools' results."""
+    """Return the turn with these facts and passages taken out of its notes and tool results."""
 
     def cleared(message: Message) -> Message:
         if not isinstance(message, ToolMessage) or message.call_id not in turn.quotations:
@@ -63,7 +67,7 @@ def turn_without(turn: Turn, unwanted: set[Key], render: Render) -> Turn:
         note = turn.quotations[message.call_id]
         if not keys([note]) & unwanted:
             return message
-        if note.text not in message.content:  # It was shortened, or a guardrail rewrote it.
+        if note.text not in message.content:  # The result was shortened or rewritten.
             return replace(message, content=_LEFT_OUT)
         rest = paragraphs(*(it.text for it in without([note], unwanted, render)))
         return replace(message, content=message.content.replace(note.text, rest or _LEFT_OUT))
@@ -75,7 +79,7 @@ def turn_without(turn: Turn, unwanted: set[Key], render: Render) -> Turn:
 async def withdrawn(
     scope: Scope, agent: Agent, user: str | None, notes: Sequence[Note]
 ) -> set[Key]:
-    """What the notes quote that has since been deleted or changed, or is not for this agent."""
+    """Return the quoted items that have been deleted or changed, or that this agent can't read."""
     facts = keys(note for note in notes if note.kind == "facts")
     passages = keys(note for note in notes if note.kind == "passages")
     live = await _live_facts(scope, agent, user, facts)

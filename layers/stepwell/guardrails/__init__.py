@@ -1,1 +1,1 @@
-"""Checks on what enters and leaves a run. Each allows, rewrites or blocks."""
+"""Checks on what enters and leaves a run. Each guardrail allows, rewrites or blocks a value."""

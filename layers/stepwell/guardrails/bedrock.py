@@ -1,4 +1,7 @@
-"""Amazon Bedrock Guardrails. An intervention is a block, unless all that it did was to mask."""
+"""Checks a value with Amazon Bedrock Guardrails.
+
+If Bedrock only masks text, the value is rewritten. Any other intervention blocks the value.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +13,7 @@ from stepwell.text import Json
 
 
 async def apply(host: ModelAccess, settings: Bedrock, check: Check) -> Json:
+    """Return the reason as `block`, or a `value`, which is None if nothing is to change."""
     if not (texts := _texts(check.value)):
         return {"value": None}
     reply = await host.apply_guardrail(
@@ -36,7 +40,7 @@ def _texts(value: Any) -> list[str]:
 
 
 def _actions(part: Any) -> Iterator[str]:
-    """Each policy nests its findings in its own way."""
+    """Yield every `action` at any depth, since each policy nests its findings in its own way."""
     if isinstance(part, dict):
         if "action" in part:
             yield part["action"]

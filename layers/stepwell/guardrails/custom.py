@@ -1,4 +1,7 @@
-"""A project's own guardrails. They run in `toolbox`, with its packages and under a deadline."""
+"""Declares and loads a project's own guardrails.
+
+They run in the `toolbox` function, with the project's packages and under a timeout.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -21,9 +24,16 @@ class Guardrail:
 
 
 def guardrail(function: Callable[..., Any], /) -> Guardrail:
-    """Declare `def NAME(check, PARAMETERS…)`, sync or async, as a guardrail.
+    """Declare a function in the project's `guardrails/` folder as a guardrail.
 
-    It returns None to allow, returns a value to use in place of `check.value`, or raises `Block`.
+    The function may be sync or async. It takes a `Check`, and then the parameters that the
+    project's settings give it. It returns None to allow the value, returns a value of the same type
+    to replace it, or raises `Block` to end the run. It may be called more than once for one value.
+
+        @guardrail
+        def refund_cap(check: Check, most: int = 100):
+            if check.tool == "refund" and check.value["amount"] > most:
+                raise Block(f"refunds stop at {most}.")
     """
     if function.__name__ in READY:
         raise ProjectError(f"Stepwell has a guardrail named {function.__name__!r}. Rename yours.")
@@ -40,6 +50,7 @@ def load_guardrails(root: Path) -> dict[str, Guardrail]:
 
 
 def find(guardrails: dict[str, Guardrail], name: str, parameters: dict[str, Any]) -> Guardrail:
+    """Return the named guardrail, or raise ProjectError if it is missing or the call won't fit."""
     if not (found := guardrails.get(name)):
         hint = nearest(name, [*guardrails, *READY])
         raise ProjectError(f"guardrails: there is no {name!r}. {hint}")

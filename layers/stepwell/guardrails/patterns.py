@@ -1,7 +1,7 @@
-"""Secrets and personal data, found by their shape.
+"""Finds secrets and personal data by their shape, and redacts them.
 
-Each pattern takes linear time: it is of bounded length, or can start only where a run of its own
-characters starts and never gives any back.
+Each pattern takes linear time. Either its length is bounded, or it can start only where a run of
+its own characters starts and never backtracks.
 """
 
 import re
@@ -65,12 +65,15 @@ def _redact(text: str, pattern: re.Pattern[str], is_real: "_Test | None", mark: 
             parts += [text[done : match.start()], mark]
             done = at = match.start() + length
         else:
-            at = match.start() + 1  # The real one may begin inside it.
+            at = match.start() + 1  # A valid match may begin inside the invalid one.
     return "".join([*parts, text[done:]])
 
 
 def _real_length(found: str, is_real: "_Test | None") -> int:
-    """A match may run on into what follows it, such as a card's expiry."""
+    """Return the length of the longest valid start of a match, or 0 if there is none.
+
+    A match may run on into the text that follows, such as a card's expiry date.
+    """
     if not is_real:
         return len(found)
     ends = [len(found), *(gap.start() for gap in re.finditer(r"[ \xa0-]", found))]
@@ -78,7 +81,7 @@ def _real_length(found: str, is_real: "_Test | None") -> int:
 
 
 def _is_card(text: str) -> bool:
-    """Luhn's check."""
+    """Return whether the digits pass the Luhn check."""
     digits = [int(it) for it in reversed(text) if it.isdecimal()]
     doubled = (2 * it - 9 * (it > 4) for it in digits[1::2])
     return len(digits) >= 13 and (sum(digits[::2]) + sum(doubled)) % 10 == 0
@@ -98,7 +101,7 @@ def _is_ip(text: str) -> bool:
 
 
 _Test = Callable[[str], bool]
-# In this order, since part of an IBAN can pass for a card, and part of a card for a phone.
+# The order matters, since part of an IBAN can pass for a card, and part of a card for a phone.
 _PERSONAL: dict[str, tuple[re.Pattern[str], _Test | None]] = {
     "email": (_EMAIL, None),
     "iban": (_IBAN, _is_iban),

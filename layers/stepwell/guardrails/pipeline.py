@@ -1,4 +1,7 @@
-"""Passes a value through guardrails, in order. What one could not check does not pass."""
+"""Passes a value through guardrails in order, and records it when one stops a run.
+
+A guardrail that fails or times out stops the run too, so that no value goes on unchecked.
+"""
 
 import asyncio
 import hashlib
@@ -35,7 +38,9 @@ _WHAT = {
 _LOAD_SECONDS = 60
 
 
-class Outside(Protocol):
+class Services(Protocol):
+    """The parts of `Platform` that guardrails need."""
+
     host: Host
     interceptor: Interceptor
 
@@ -43,7 +48,7 @@ class Outside(Protocol):
 def in_force(
     config: ProjectConfig, agents: Iterable[Agent], stage: str | None = None
 ) -> list[GuardrailChoice]:
-    """The project's, and then these agents'. Each comes once."""
+    """Return the project's guardrails and then these agents', without repeats."""
     listed = [*config.guardrails, *(it for agent in agents for it in agent.guardrails)]
     listed = [it for it in listed if stage is None or stage in it.at]
     return [it for index, it in enumerate(listed) if it not in listed[:index]]
@@ -63,11 +68,11 @@ def check_for(revision: Revision, id: str, run: Mapping[str, Any], value: Any, s
 
 
 async def apply(
-    outside: Outside, choices: Iterable[GuardrailChoice], check: Check, emit: Emit
+    services: Services, choices: Iterable[GuardrailChoice], check: Check, emit: Emit
 ) -> Any:
-    """Returns the value as it may go on, or raises `Stopped`."""
+    """Return the value with each guardrail's rewrite applied, or raise `Stopped`."""
     for choice in choices:
-        if (value := await _verdict(outside, choice, check)) != check.value:
+        if (value := await _verdict(services, choice, check)) != check.value:
             emit("guardrail.rewrote", guardrail=choice.name, stage=check.stage, tool=check.tool)
             check = replace(check, value=value)
     return check.value
@@ -82,16 +87,16 @@ async def record_stop(tx: Scope, run: str, stop: Stopped) -> None:
 
 
 async def check_declared(host: ToolRunner, choices: Iterable[GuardrailChoice]) -> None:
-    """Raises ProjectError unless each of a project's own exists, and takes its parameters."""
+    """Raise ProjectError unless each custom guardrail exists and takes its parameters."""
     if own := [[it.name, it.parameters] for it in choices if it.name not in READY]:
         await _in_toolbox(host, {"action": "find_guardrails", "wanted": own}, _LOAD_SECONDS)
 
 
-async def _verdict(outside: Outside, choice: GuardrailChoice, check: Check) -> Any:
+async def _verdict(services: Services, choice: GuardrailChoice, check: Check) -> Any:
     who, what = f"The guardrail {choice.name}", _WHAT[check.stage]
     try:
-        context = await contexts.unseal(outside.host, check.tenant, dict(check.context))
-        return clean_json(await _run(outside, choice, replace(check, context=context)))
+        context = await contexts.unseal(services.host, check.tenant, dict(check.context))
+        return clean_json(await _run(services, choice, replace(check, context=context)))
     except Block as block:
         message = f"{who} blocked {what}" + (f": {block}" if str(block) else ".")
         raise Stopped(message, "guardrail_blocked", choice.name, check) from None
@@ -102,13 +107,13 @@ async def _verdict(outside: Outside, choice: GuardrailChoice, check: Check) -> A
         raise Stopped(message, "guardrail_failed", choice.name, check) from None
 
 
-async def _run(outside: Outside, choice: GuardrailChoice, check: Check) -> Any:
+async def _run(services: Services, choice: GuardrailChoice, check: Check) -> Any:
     if choice.name in READY and choice.name != "bedrock":
         return await asyncio.to_thread(_by_patterns, choice, check.value)
     asked = repr([choice, check.stage, check.agent, check.tool, check.value])
     interception = Interception("guardrail", hashlib.sha256(asked.encode()).hexdigest()[:16])
-    reply = await outside.interceptor.intercept(
-        interception, partial(_ask, outside.host, choice, check)
+    reply = await services.interceptor.intercept(
+        interception, partial(_ask, services.host, choice, check)
     )
     if "block" in reply:
         raise Block(reply["block"])
@@ -116,7 +121,7 @@ async def _run(outside: Outside, choice: GuardrailChoice, check: Check) -> Any:
 
 
 async def _ask(host: Host, choice: GuardrailChoice, check: Check) -> Json:
-    """Returns a `value`, or the reason for a `block`."""
+    """Call Bedrock or a custom guardrail. The reply has a `value`, or a reason as `block`."""
     if choice.name == "bedrock":
         async with asyncio.timeout(choice.timeout):
             return await bedrock.apply(host, Bedrock(**choice.parameters), check)
@@ -136,7 +141,7 @@ def _by_patterns(choice: GuardrailChoice, value: Any) -> Any:
 
 
 def _in_place_of(value: Any, returned: Any) -> Any:
-    """Someone who returns False means to block, so it must not count as a rewrite."""
+    """Return the value to go on with. A returned False is an error, since it means to block."""
     if returned is None:
         return value
     if type(returned) is not type(value):

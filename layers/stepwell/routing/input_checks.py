@@ -1,7 +1,8 @@
-"""A run's input is kept aside, in `unscreened`, until its guardrails have passed it.
+"""Passes a run's input through its guardrails, before the input is routed or shown.
 
-That is done in `step`, before any routing. The router gets the input less whatever any agent that
-it might choose would remove. The chosen agent's guardrails then start from what the project's left.
+Until then the input is kept in the column `unscreened`. The project's guardrails come first. The
+router is then shown their result, without whatever any eligible agent's guardrails would remove.
+Last, the chosen agent's guardrails check what the project's guardrails left.
 """
 
 import json
@@ -62,11 +63,12 @@ class _Screening:
             await self._commit(stop)
 
     def _own(self, *names: str) -> list[GuardrailChoice]:
+        """Return these agents' input guardrails, without those that the project already applies."""
         agents = [self.revision.agents[name] for name in names]
         return in_force(self.revision.config, agents, "input")[len(self._projects) :]
 
     async def _route(self, text: str) -> str | None:
-        """None if the run has ended meanwhile."""
+        """Have the agent chosen, and return its name, or None if the run has ended or must wait."""
         candidates = (await routing_input(self._scope, self.run, self.revision)).candidates
         noted = len(self.rewrites)
         for choice in self._own(*candidates):
@@ -80,13 +82,13 @@ class _Screening:
         return run["agent"]
 
     async def _for_router(self, choice: GuardrailChoice, text: str) -> str:
-        """An agent's block ends only its own runs. But the router must then do without the text."""
+        """An agent may block only its own runs, so here a block just withholds the text."""
         with suppress(Stopped):
             return str(await self._value([choice], text))
         return WITHHELD
 
     async def _request(self, choices: list[GuardrailChoice], sent: Json) -> Json:
-        """A client that keeps the conversation sends it anew each time, as it was first typed."""
+        """Check the input and all that came with it, since a client resends history unredacted."""
         supplied = dict(sent["supplied"] or {})
         text = await self._value(choices, sent["input"])
         if "instructions" in supplied:
@@ -110,7 +112,7 @@ class _Screening:
         return message | {"content": content} | ({"tool_calls": calls} if calls else {})
 
     async def _arguments(self, choices: list[GuardrailChoice], text: str) -> str:
-        """A guardrail on input is always given text. Providers refuse a call that is not JSON."""
+        """Check a call's arguments as text. The result must be JSON, or providers refuse it."""
         if (passed := await self._value(choices, text)) == text:
             return text
         with suppress(ValueError):
@@ -130,6 +132,7 @@ class _Screening:
             self.rewrites.append(data)
 
     async def _commit(self, outcome: Json | Stopped) -> None:
+        """Store the checked input, or fail the run if a guardrail stopped it."""
         id = self.run["id"]
         async with self._scope.transaction() as tx:
             run = await lifecycle.lock(tx, id)

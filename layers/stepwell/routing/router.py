@@ -1,6 +1,8 @@
-"""Choosing the agent for a run whose caller named none. A run is given one agent, once.
+"""The `route` function's work: reading a run's attachments, and choosing its agent by rules.
 
-`route` settles what it can by words. It can reach no model, so it leaves the rest to `step`.
+A run whose caller named no agent is given one agent, once. The `route` function cannot reach a
+model, so it leaves a run to `step` if no rule decides, or if guardrails have yet to check the
+input.
 """
 
 from stepwell.errors import RequestError
@@ -18,7 +20,7 @@ from stepwell.store.definitions import Revision
 
 
 async def route(platform: Platform, ticket: Ticket) -> bool:
-    """Returns whether the choice, or the checking of the input, is left to `step`."""
+    """Return whether `step` must still check the input or choose the agent."""
     scope = platform.database.tenant(ticket["tenant"])
     if not (run := await read_run(scope, ticket["run"])):
         return False
@@ -30,13 +32,13 @@ async def route(platform: Platform, ticket: Ticket) -> bool:
 
 
 async def choose(platform: Platform, ticket: Ticket, run: RunRow) -> bool:
-    """Returns whether it takes more than words."""
+    """Assign an agent by rules, or fail the run if none is eligible. True if no rule decides."""
     scope = platform.database.tenant(ticket["tenant"])
     revision = await platform.definitions.at(ticket["tenant"], run["revision"])
-    matter = await routing_input(scope, run, revision)
-    if not matter.candidates:
+    routing = await routing_input(scope, run, revision)
+    if not routing.candidates:
         await _refuse(platform, ticket, revision.limited_to(run["agents"]))
-    elif choice := matter.match_by_rules():
+    elif choice := routing.match_by_rules():
         await assign(scope, ticket, choice)
     else:
         return True
@@ -44,6 +46,7 @@ async def choose(platform: Platform, ticket: Ticket, run: RunRow) -> bool:
 
 
 async def routing_input(scope: Scope, run: RunRow, revision: Revision) -> RoutingInput:
+    """Return the input, the agents and the session's last turns, from which a choice is made."""
     turns = [_turn(row) for row in await preparation.recent_turns(scope, run)]
     revision = revision.limited_to(run["agents"])
     default = revision.config.default_agent
@@ -51,6 +54,7 @@ async def routing_input(scope: Scope, run: RunRow, revision: Revision) -> Routin
 
 
 async def assign(scope: Scope, ticket: Ticket, choice: Choice) -> None:
+    """Give the run its agent, unless it has one or another execution has taken it over."""
     async with scope.transaction() as tx:
         run = await lifecycle.lock(tx, ticket["run"])
         if not run["agent"] and lifecycle.is_current(run, ticket):
@@ -70,15 +74,15 @@ def _turn(row: Row) -> Turn:
 
 
 def _ends(text: str, most: int = MAX_CHARACTERS) -> str:
-    """People put their question before a long paste, or after it."""
+    """Shorten a text to its two ends, since people ask before a long paste or after it."""
     return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
 
 
-# A run's attachments are read before its first step, or else the run fails and says why.
-
-
 async def read_attachments(platform: Platform, ticket: Ticket) -> None:
-    """A worker that dies leaves the run `unread`, so its watchdog sends it here again."""
+    """Read the run's attachments before its first step, or fail the run with the reason.
+
+    If the worker dies, the run stays marked `unread`, and its watchdog sends it here again.
+    """
     scope, refusal = platform.database.tenant(ticket["tenant"]), None
     try:
         await read_all(platform.host, scope, ticket["run"])
@@ -91,5 +95,5 @@ async def read_attachments(platform: Platform, ticket: Ticket) -> None:
         await preparation.mark_attachments_read(tx, run["id"])
         if refusal:
             await lifecycle.finish(platform, tx, run["id"], Ending.failure(refusal))
-    if not run["batch"]:  # It keeps them for another run of the item, until one succeeds.
+    if not run["batch"]:  # A batch keeps an item's uploads until one of its runs succeeds.
         await drop_uploads(platform.host, scope, dict(run))

@@ -1,6 +1,7 @@
-"""The cases that `route` leaves to `step`: by embeddings, and then by a model.
+"""The routing that is left to `step`: choosing an agent by embeddings, and then by a model.
 
-Whatever goes wrong with either, the run gets an agent, unless it is in the background and can wait.
+If either fails, the run still gets an agent, by a fallback rule. The exception is a background run,
+which is deferred while the model is down or its quota is spent.
 """
 
 import asyncio
@@ -32,10 +33,10 @@ from stepwell.text import parse_json
 
 log = logging.getLogger(__name__)
 
-_REPLY_TOKENS = 1024  # Room for a model that thinks first.
+_REPLY_TOKENS = 1024  # This leaves room for a model that reasons before it answers.
 _REASON_CHARACTERS = 300
 _CACHED_VECTORS = 2000
-_vectors: dict[tuple[str, str], Vector] = {}  # Of descriptions, by model and text.
+_vectors: dict[tuple[str, str], Vector] = {}  # Descriptions' vectors, by model and text.
 
 
 async def finish_routing(platform: Platform, ticket: Ticket) -> None:
@@ -51,25 +52,25 @@ async def _route_checked_input(platform: Platform, ticket: Ticket, run: RunRow) 
 
 
 async def _route_by_meaning(platform: Platform, ticket: Ticket, input: str | None = None) -> None:
-    """`input` stands for the run's own, while guardrails still hold that back."""
+    """Choose and assign the agent. `input` is given while guardrails hold the run's own back."""
     scope = platform.database.tenant(ticket["tenant"])
     if not (stored := await read_run(scope, ticket["run"])):
         return
     revision = await platform.definitions.at(ticket["tenant"], stored["revision"])
     lease = 2 * revision.config.routing.seconds + platform.settings.grace_seconds
     if run := await preparation.lease_for_routing(scope, ticket, lease):
-        matter = await routing_input(scope, run | {"input": input or run["input"]}, revision)
-        hearing = _SemanticRouter(platform, scope, revision, run, matter)
+        routing = await routing_input(scope, run | {"input": input or run["input"]}, revision)
+        router = _SemanticRouter(platform, scope, revision, run, routing)
         try:
-            choice = await platform.interceptor.intercept(Interception("routing"), hearing.choose)
-        except _PutOff as wait:
+            choice = await platform.interceptor.intercept(Interception("routing"), router.choose)
+        except _Deferred as wait:
             await defer_unrouted(platform, ticket, wait.deferral)
         else:
             await assign(scope, ticket, choice)
 
 
 @dataclass
-class _PutOff(Exception):
+class _Deferred(Exception):
     deferral: Deferral
 
 
@@ -79,27 +80,27 @@ class _SemanticRouter:
     scope: Scope
     revision: Revision
     run: RunRow
-    matter: RoutingInput
+    routing: RoutingInput
 
     async def choose(self) -> Choice:
-        matter, settings = self.matter, self.revision.config.routing
+        routing, settings = self.routing, self.revision.config.routing
         closeness = await self._closeness()
-        for rule in (matter.by_meaning, matter.as_follow_up):
+        for rule in (routing.by_meaning, routing.as_follow_up):
             if choice := rule(closeness, settings.margin):
                 return choice
         if not (model := unless_none(settings.model or self.revision.config.model)):
             has_failed = self._uses_embeddings and not closeness
             why = "The embedding model failed." if has_failed else "No agent is a clear match."
-            return matter.fallback(closeness, why)
+            return routing.fallback(closeness, why)
         try:
             async with asyncio.timeout(settings.seconds):
                 return await self._ask(model)
         except (RunError, TimeoutError) as error:
             if self.run["background"] and (deferral := await self._wait_for(error)):
-                raise _PutOff(deferral) from None
+                raise _Deferred(deferral) from None
             log.warning("The model could not route run %s: %r", self.run["id"], error)
             code = error.code if isinstance(error, RunError) else "timeout"
-            return matter.fallback(closeness, f"The model made no choice ({code}).")
+            return routing.fallback(closeness, f"The model made no choice ({code}).")
 
     async def _wait_for(self, error: Exception) -> Deferral | None:
         match error:
@@ -113,22 +114,22 @@ class _SemanticRouter:
 
     @property
     def _uses_embeddings(self) -> bool:
-        return len(self.matter.profiles) > 1 and bool(self.revision.embedding_model)
+        return len(self.routing.profiles) > 1 and bool(self.revision.embedding_model)
 
     async def _closeness(self) -> dict[str, float]:
-        """The cosine of the message and each description. Empty if there is none to be had."""
+        """Return the input's cosine with each agent's description, or {} without embeddings."""
         model = self.revision.embedding_model
         if not model or not self._uses_embeddings:
             return {}
         try:
             async with asyncio.timeout(self.revision.config.routing.seconds):
-                return await _cosines(self.platform, model, self.matter)
+                return await _cosines(self.platform, model, self.routing)
         except (StepwellError, TimeoutError) as error:
             log.warning("Run %s is routed without embeddings: %r", self.run["id"], error)
             return {}
 
     async def _ask(self, model: Model) -> Choice:
-        names = list(self.matter.candidates)
+        names = list(self.routing.candidates)
         fields = {"agent": {"type": "string", "enum": names}, "reason": {"type": "string"}}
         schema = {"properties": fields, "required": list(fields), "additionalProperties": False}
         request = Request(
@@ -149,23 +150,23 @@ class _SemanticRouter:
         return _choice_in(reply.text, names)
 
     async def _prompt(self) -> str:
-        matter = self.matter
+        routing = self.routing
         prompts = self.revision.prompts.for_run(
             await pinned(self.scope, self.run["pinned_prompts"])
         )
-        variables = {"agents": matter.candidates, "last": matter.last, "input": matter.input}
-        text = prompts.render("route_choice", {**variables, "turns": [*map(vars, matter.turns)]})
+        variables = {"agents": routing.candidates, "last": routing.last, "input": routing.input}
+        text = prompts.render("route_choice", {**variables, "turns": [*map(vars, routing.turns)]})
         await preparation.record_prompts(self.scope, self.run["id"], prompts.used)
         return text
 
 
-async def _cosines(platform: Platform, model: Model, matter: RoutingInput) -> dict[str, float]:
-    """One request, which holds only the descriptions that this process has not seen."""
+async def _cosines(platform: Platform, model: Model, routing: RoutingInput) -> dict[str, float]:
+    """Embed the input in one request with the descriptions that this process has not seen."""
     settings = model.model_dump_json()
-    keys = {name: (settings, text) for name, text in matter.profiles.items()}
+    keys = {name: (settings, text) for name, text in routing.profiles.items()}
     known = {key: _vectors[key] for key in keys.values() if key in _vectors}
     new = [key for key in keys.values() if key not in known]
-    query, *vectors = await embed(model, [matter.input, *(text for _, text in new)], platform.host)
+    query, *vectors = await embed(model, [routing.input, *(text for _, text in new)], platform.host)
     known.update(zip(new, vectors, strict=True))
     if len(_vectors) > _CACHED_VECTORS:
         _vectors.clear()
