@@ -33,7 +33,11 @@ _CREDENTIAL = re.compile(
 
 
 async def seal(host: SecretStore, tenant: str, context: Json) -> Json:
-    """Encrypt each value of a context. A value that is already encrypted is left as it is."""
+    """Encrypt the values of a context.
+
+    A value that is already encrypted is left as it is. So is the description of the S3 object that
+    triggered the run.
+    """
     due = {name: value for name, value in context.items() if _needs_sealing(name, value)}
     if not due:
         return context
@@ -71,7 +75,10 @@ def _is_sealed(value: Any) -> bool:
 
 
 def _needs_sealing(name: str, value: Any) -> bool:
-    """The S3 object that triggered a run is not encrypted, because notifications name it."""
+    """Return whether the value has yet to be encrypted.
+
+    The description of the S3 object that triggered a run stays plain, since notifications name it.
+    """
     is_object = name == "s3" and isinstance(value, dict) and "uri" in value
     return not _is_sealed(value) and not (is_object and value.keys() <= _S3_OBJECT)
 

@@ -65,7 +65,10 @@ async def put(platform: Platform, scope: Scope, name: str, webhook: NewWebhook) 
 
 
 async def rotate(host: SecretStore, scope: Scope, name: str, overlap: float) -> WebhookView:
-    """For `overlap` seconds, deliveries are signed with the old secret as well."""
+    """Give the webhook a new signing secret, and return the webhook with that secret.
+
+    For `overlap` seconds, deliveries are signed with the old secret as well.
+    """
     async with scope.transaction() as tx:
         await tx.rows(_LOCK)
         endpoint, kept = await _existing(tx, name), {}

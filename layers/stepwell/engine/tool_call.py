@@ -27,7 +27,8 @@ from stepwell.tools.spec import ToolResult
 # Each claim resets the run's count of failed attempts, so claims need a bound of their own.
 MAX_CLAIMS = 20
 BUSY_POLL_SECONDS = 0.5
-# A worker that has waited longer for another's lease might not have time for the call itself.
+# How long a worker waits for another worker's lease to end. After a longer wait, it might not have
+# time left to make the call.
 MAX_BUSY_SECONDS = 20
 
 

@@ -28,11 +28,13 @@ from stepwell.project.config import UsdLimit
 from stepwell.retries import backoff
 from stepwell.store.database import Scope
 
-# How long a call waits for other calls to settle. A step's run then goes back to the queue.
+# How long a call waits for other calls to release the dollars that they have reserved. If a step's
+# call waits this long in vain, its run goes back to the queue.
 STEP_WAIT_SECONDS = 20
 BACKGROUND_STEP_WAIT_SECONDS = 3
 PREPAYMENT_WAIT_SECONDS = 30
-# An estimate is stored with this much to spare, so that a growing reply seldom needs a new one.
+# A call's estimated cost is multiplied by this before it is stored, so that the stored value seldom
+# needs updating as the reply grows.
 ESTIMATE_HEADROOM = 1.25
 
 _LOCK = """
@@ -40,8 +42,8 @@ _LOCK = """
         (SELECT member_limits FROM calls WHERE run = r.id AND key = %(call)s) AS member_limits
     FROM lock_run(%(run)s) r, dollar_terms(r)
 """
-# The amount that the last step reserved for the next one could block a prepayment. It would also
-# be out of date once the prepayment is charged.
+# The forecast is the amount that the last step reserved for the next step's first model call. It is
+# released because it could block a prepayment, and is out of date once the prepayment is charged.
 _RELEASE_FORECAST = "UPDATE runs SET reserved_usd = 0 WHERE id = %s AND NOT stepping"
 _CHARGE = """
     UPDATE runs SET
@@ -59,7 +61,7 @@ _CHARGE = """
 
 
 class ReservedByOthers(LimitExceeded):
-    """A quota has enough unspent for the call, but other calls have kept it reserved."""
+    """A quota has enough unspent dollars for the call, but other calls have reserved them."""
 
     def __init__(self, shortfall: Shortfall) -> None:
         problem = "Other model calls have reserved what is left of the budget. Try again."
@@ -83,7 +85,7 @@ class Reservation(ABC):
         """Reserve the call's worst case, waiting while only other reservations are in the way.
 
         Raises ReservedByOthers after `wait_seconds`, and another RunError if the call costs more
-        than a limit has unspent.
+        than is left under a limit.
         """
         deadline = time.monotonic() + self.wait_seconds
         for refusals in count():
@@ -101,7 +103,7 @@ class Reservation(ABC):
         """Fit the call into the run's own limits and store its worst case, or say what refused."""
 
     def _shorten(self, shortfall: Shortfall) -> bool:
-        """Make the call cheap enough for what the quota has unspent, and say if that was done."""
+        """Try to lower the call's `max_tokens` to fit the quota. Return whether it was lowered."""
         return False
 
 

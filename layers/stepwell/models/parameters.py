@@ -66,7 +66,7 @@ class Parameters:
         return body
 
     def drop_named(self, reason: str) -> bool:
-        """Stop sending what this refusal names. Returns whether anything has changed."""
+        """Drop or rename the parameters that a provider's refusal names. Return whether any was."""
         asks_for_new_name = self._limit_field == "max_tokens" and "max_completion_tokens" in reason
         if self._can_rename_limit and asks_for_new_name:
             self._limit_field = "max_completion_tokens"
@@ -77,7 +77,7 @@ class Parameters:
         return bool(named)
 
     def _in_range(self, parameters: Json, endpoint: Endpoint) -> Json:
-        """OpenAI's temperatures go up to 2, but Claude's and Bedrock's only to 1."""
+        """Cap the temperature at 1 for Claude and Bedrock. OpenAI's scale goes up to 2."""
         temperature = parameters.get("temperature")
         is_capped = self._able.family == "claude" or endpoint.wire == "bedrock"
         if is_capped and isinstance(temperature, int | float) and temperature > 1:
@@ -85,7 +85,10 @@ class Parameters:
         return parameters
 
     def _give_effort_as_budget(self) -> None:
-        """Claude before 4.6 takes a number of tokens, which must stay under `max_tokens`."""
+        """Replace `reasoning_effort` with a budget of thinking tokens, for Claude before 4.6.
+
+        The budget must be less than `max_tokens`. `body` lowers or drops a budget that is not.
+        """
         effort = self._values.get("reasoning_effort")
         if self._able.thinks_on_a_budget and effort in _BUDGETS:
             del self._values["reasoning_effort"]
@@ -110,11 +113,11 @@ class Parameters:
 
 
 def _renamed(parameters: Json) -> Json:
-    """The reply's limit has three names, and each must be able to override the others."""
+    """Rename the synonyms of `max_tokens`, so that a value under one name overrides the others."""
     return {"max_tokens" if key in _LIMIT_NAMES else key: it for key, it in parameters.items()}
 
 
 def _is_named(key: str, reason: str) -> bool:
-    """`top_p` is also named by `topP` and `top-p`."""
+    """Return whether a refusal mentions the parameter in any spelling, such as `topP`."""
     spelling = _SPELLINGS.get(key) or rf"\b{re.escape(key).replace('_', '.?')}\b"
     return bool(re.search(spelling, reason, re.I))

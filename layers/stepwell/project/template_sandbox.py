@@ -285,7 +285,7 @@ def _explained() -> Iterator[None]:
 
 
 class _PromptMeter(NodeTransformer):
-    """Charges for the value of every expression, and for every round of a loop."""
+    """Rewrites a prompt to charge every expression and every loop round to the render budget."""
 
     def visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         self._visit_inside(node)
@@ -310,7 +310,7 @@ class _PromptMeter(NodeTransformer):
 
 
 class _FieldMeter(NodeTransformer):
-    """Charges for computed values, printed values and every round of a loop.
+    """Rewrites a field to charge computed and printed values and loop rounds to the render budget.
 
     Reading a variable is free, so a loop may look into a large message in every round.
     """

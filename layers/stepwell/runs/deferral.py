@@ -50,13 +50,13 @@ class Deferral:
 
     @classmethod
     def spent(cls, short: Shortfall) -> Self:
-        """Wait until a quota that has been spent resets."""
+        """Return a deferral that lasts until a spent quota resets."""
         holds_line = short.holder == "tenant" and short.is_mostly_spent
         return cls("budget_spent", short.resets_in or 0, holds_line, short.wanted)
 
     @classmethod
     def reserved(cls, short: Shortfall) -> Self:
-        """Wait a few seconds for other runs to release the dollars that they have reserved."""
+        """Return a deferral of a few seconds, in which other runs may release reserved dollars."""
         return cls("budget_reserved", random.uniform(2, 4), holds_line=short.holder != "user")
 
 

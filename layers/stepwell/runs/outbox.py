@@ -147,7 +147,11 @@ def results_destination(trigger: str) -> str:
 
 
 async def notify_ending(platform: Platform, ended: EndedRun) -> None:
-    """An on-finish hook: queue the notices that `notify` rules ask for, and an S3 result."""
+    """Queue the notifications that `notify` rules ask for when a run finishes.
+
+    If an S3 trigger started the run and it succeeded in full, this on-finish hook also queues the
+    writing of its output to S3.
+    """
     if not ended["has_destinations"] or ended["batch"] or not is_reported(ended):
         return
     assert ended["finished_at"]

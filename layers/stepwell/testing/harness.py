@@ -49,11 +49,14 @@ class Harness:
         return await get_run(self.host.runtime.database.tenant(tenant), run_id)
 
     async def run(self, input: str, **fields: Any) -> RunView:
-        """Start a run, and return it once it has finished or waits for a person."""
+        """Start a run, and return it once it has finished or waits for a person. See `wait`."""
         return await self.wait(await self.start(input, **fields))
 
     async def wait(self, run: RunView) -> RunView:
-        """Return the run once it has finished or waits for a person."""
+        """Return the run once it has finished or waits for a person.
+
+        If neither happens within the `wait_seconds` setting, the run is returned as it stands.
+        """
         return await self.relay.wait(run.tenant, run.id)
 
     async def decide(self, run: RunView, *, approve: bool, **fields: Any) -> RunView:

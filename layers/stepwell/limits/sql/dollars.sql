@@ -72,7 +72,7 @@ CREATE OR REPLACE FUNCTION lock_budget(p_tenant text) RETURNS void LANGUAGE sql 
 $$;
 
 -- Returns NULL if the run, which the caller has locked, may reserve p_usd more. Otherwise it
--- describes the quota that has least unspent among those that refuse.
+-- describes a quota that has no room. Of several, it picks the one with the fewest unspent dollars.
 CREATE OR REPLACE FUNCTION shortfall(p_run text, p_usd float) RETURNS json LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM lock_budget(current_tenant());

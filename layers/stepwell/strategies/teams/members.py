@@ -26,7 +26,10 @@ async def turn(run: Run, task: Task, member: str) -> Answer:
 
 
 async def outcome(run: Run, task: Task, member: str) -> Answer | RunError:
-    """Have a member do the task, and return its error instead of raising it."""
+    """Have a member do the task, and return its answer, or its error instead of raising it.
+
+    If the member reached a limit, the task's result is marked as partial.
+    """
     try:
         return await turn(run, task, member)
     except RunError as error:
