@@ -20,7 +20,11 @@ from stepwell.store.definitions import Revision
 
 
 async def route(platform: Platform, ticket: Ticket) -> bool:
-    """Return whether `step` must still check the input or choose the agent."""
+    """Read the run's attachments, and choose its agent if it has none and a rule decides.
+
+    Return whether `step` must still check the input or choose the agent. No agent is chosen here
+    for a run whose input the guardrails have yet to check.
+    """
     scope = platform.database.tenant(ticket["tenant"])
     if not (run := await read_run(scope, ticket["run"])):
         return False
@@ -32,7 +36,10 @@ async def route(platform: Platform, ticket: Ticket) -> bool:
 
 
 async def choose(platform: Platform, ticket: Ticket, run: RunRow) -> bool:
-    """Assign an agent by rules, or fail the run if none is eligible. True if no rule decides."""
+    """Assign an agent by rules, or fail the run if no agent is eligible.
+
+    Return True if no rule decides, so that the choice is still to be made.
+    """
     scope = platform.database.tenant(ticket["tenant"])
     revision = await platform.definitions.at(ticket["tenant"], run["revision"])
     routing = await routing_input(scope, run, revision)

@@ -107,9 +107,10 @@ def _suited(attachment: Attachment, terms: Terms) -> Attachment:
 
 
 def _within_counts(request: Request, limits: dict[str, int]) -> Request:
-    """Files past a message's limit go as text. Files that have no text are kept first.
+    """Send as text the files that exceed the limit on files in one message.
 
-    Each turn is counted by itself, so a file has the same form in every later request.
+    Files that have no text are the first to be kept as files. Each turn is counted by itself, so a
+    file has the same form in every later request.
     """
     files = {it.id: it for it in request.attachments if it.data}
     excess: list[Attachment] = []
@@ -146,7 +147,11 @@ def _forms(attachments: Sequence[Attachment], room: float) -> dict[str, _Form]:
 
 
 def _form(attachment: Attachment, room: float) -> _Form:
-    """Return the fullest form of the attachment that fits in `room` tokens."""
+    """Return the attachment as the file itself, as its text, or as a note that names it.
+
+    The file is sent if it fits in `room` tokens. It is also sent, whatever its size, if it came
+    with this turn and the model has no other way to read it. Text is cut to about `room` tokens.
+    """
     name = json.dumps(attachment.name, ensure_ascii=False)
     if attachment.data:
         whole = _Form(f"[Attached: {name}]", _part(attachment), _tokens(attachment))
