@@ -7,8 +7,8 @@ import pytest
 from stepwell.engine.journal import Journal
 from stepwell.testing import Call, Say, ScriptedModel, crashtest
 from stepwell.tools import executor
-from stepwell_infra.cli.commands.crashtest import told
-from stepwell_infra.crashtest.campaign import chosen
+from stepwell_infra.cli.commands.crashtest import format_report
+from stepwell_infra.crashtest.campaign import choose_injections
 from stepwell_infra.crashtest.trial import Boundary
 
 PROJECT = Path(__file__).parent / "project"
@@ -38,7 +38,7 @@ async def test_every_boundary_holds_and_only_the_real_run_reaches_the_world(mode
     assert (len(model.requests), till()) == (3, ["asked", "paid 500"])
     assert all(tally.trials > 15 for tally in report.faults.values())
     assert [(it.tool, it.told) for it in report.unknown_outcomes] == [("pay", "model")]
-    assert "Approved  pay" in told(report, True)
+    assert "Approved  pay" in format_report(report, True)
     with pytest.raises(AssertionError, match="pay could end with an unknown outcome"):
         report.verify(strict=True)
 
@@ -99,7 +99,7 @@ async def test_a_broken_strategy_is_caught(model, strategy, code, effect, replay
 
 async def test_a_run_that_crashes_by_itself_is_not_replayed(model):
     report = await crashtest("Go", PROJECT, model=model, agent="cashier", strategy="clumsy")
-    assert "✗ The function step raised ZeroDivisionError" in told(report, False)
+    assert "✗ The function step raised ZeroDivisionError" in format_report(report, False)
     assert (report.passed, report.faults) == (False, {})
 
 
@@ -122,6 +122,6 @@ async def test_a_platform_that_repeats_a_call_or_its_text_is_caught(model, till,
 @pytest.mark.parametrize("most", [1, 2, 30, 299, 300, 1000])
 def test_a_bound_is_kept_and_no_trial_comes_twice(most):
     boundaries = [Boundary(str(n), 1, {40: "a", 41: "b", 90: "a"}.get(n)) for n in range(100)]
-    blows = chosen(boundaries, most)
-    assert len(set(blows)) == len(blows) == min(most, 300)
-    assert all(blow.fault == "kill" and blow.at.tool for blow in blows[:2])
+    injections = choose_injections(boundaries, most)
+    assert len(set(injections)) == len(injections) == min(most, 300)
+    assert all(injection.fault == "kill" and injection.at.tool for injection in injections[:2])

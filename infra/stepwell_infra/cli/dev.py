@@ -1,4 +1,4 @@
-"""`stepwell dev`: serve the API. A mistake in a changed file never stops it."""
+"""`stepwell dev`: serve the API. A mistake in an edited file never stops the server."""
 
 from typing import Annotated
 

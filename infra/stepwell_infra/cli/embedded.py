@@ -1,6 +1,6 @@
-"""A project that a script or a notebook hosts, as a command would, until its client is closed.
+"""Hosts a project inside a script or notebook until its client is closed.
 
-It runs on the client's background loop, so its runs go on while the caller is busy or idle.
+The host runs on the client's background loop, so runs continue whatever the caller is doing.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from stepwell.client import AsyncClient, background
 from stepwell.client.connecting import ProjectHost
 from stepwell.errors import ProjectError
 from stepwell_infra.cli.bulk.ingesting import wait_for_documents
-from stepwell_infra.cli.hosts.connection import ToProjectHost
+from stepwell_infra.cli.hosts.connection import ProjectTransport
 from stepwell_infra.cli.hosts.hosting import Address, hosting
 from stepwell_infra.cli.project import find_project, load_env
 
@@ -25,7 +25,7 @@ _hosting: set["_Hosting"] = set()
 
 
 def open_project(folder: str | os.PathLike[str] | None) -> Path:
-    """The nearest project at or above the folder, with its .env loaded."""
+    """Find the nearest project at or above the folder, load its .env, and return its root."""
     start = Path(folder or "").expanduser().resolve()
     if not start.is_dir() or not (root := find_project(start)):
         raise ProjectError(
@@ -36,13 +36,13 @@ def open_project(folder: str | os.PathLike[str] | None) -> Path:
     return root
 
 
-class EmbeddedHost(ToProjectHost):
+class EmbeddedHost(ProjectTransport):
     def __init__(self, root: Path, key: str | None) -> None:
         super().__init__(root, self._start, key)
         self._hosting: _Hosting | None = None
 
     async def _start(self) -> Address:
-        """Calls that come together share one start, which outlives a call that is cancelled."""
+        """Start the host. Concurrent calls share one start, which survives a cancelled call."""
         if not self._hosting or self._hosting.ended.done():
             self._hosting = _Hosting(self._root)
         return await asyncio.shield(asyncio.wrap_future(self._hosting.ready))
@@ -58,7 +58,7 @@ LOCAL_HOST = ProjectHost(open_project=open_project, transport=EmbeddedHost)
 
 
 class _Hosting:
-    """One task enters the host and leaves it, as its task groups demand."""
+    """Runs the host in one task, because task groups must be left by the task that entered them."""
 
     def __init__(self, root: Path) -> None:
         self.ready: Future[Address] = Future()
@@ -90,7 +90,8 @@ class _Hosting:
 
     async def _serve(self, root: Path) -> None:
         async with hosting(root) as (_, address):
-            direct = httpx.AsyncHTTPTransport()  # Past any proxy.
+            # An explicit transport bypasses any proxy set in the environment.
+            direct = httpx.AsyncHTTPTransport()
             async with AsyncClient(address.url, address.key, transport=direct) as client:
                 await wait_for_documents(client)
             self.ready.set_result(address)
@@ -102,5 +103,6 @@ def _stop_all() -> None:
         ended.result()
 
 
-# `atexit` is too late: by then no thread can be started, and stopping a host takes some.
+# Stopping a host needs new threads, and by the time `atexit` runs none can be started. This private
+# hook runs earlier.
 threading._register_atexit(_stop_all)  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""How a command ends: with a code for scripts and a sentence for people, never a traceback."""
+"""Ends a command with an exit code for scripts and a message for people, never a traceback."""
 
 import logging
 import sys
@@ -23,13 +23,13 @@ class Exit(IntEnum):
 
     @classmethod
     def of(cls, status: str) -> "Exit":
-        """A run that is left unfinished was waiting, even if someone has decided since."""
+        """Return the exit code for a run's status. Any unfinished status counts as waiting."""
         return cls.__members__.get(status.upper(), cls.WAITING)
 
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Until it ends, what libraries log or warn of goes to a file as well."""
+    """Turn exceptions into a message and an exit code, and send libraries' logs to a file."""
     log = _Log()
     logging.basicConfig(handlers=[log], format="%(asctime)s %(name)s %(message)s")
     logging.captureWarnings(True)
@@ -57,7 +57,7 @@ def _end(code: Exit, message: str) -> NoReturn:
 
 
 class _Log(logging.Handler):
-    """Picks its file at the first record, by when the project's folder is the current one."""
+    """A log handler that picks its file at the first record, after the project has been entered."""
 
     file: Path | None = None
 

@@ -1,4 +1,4 @@
-"""The entry point. It imports the one command that was asked for, so `--help` imports none."""
+"""The entry point. It imports only the requested command, so `--help` imports no command."""
 
 import gc
 import sys
@@ -55,7 +55,7 @@ SECTIONS = {
 SUMMARIES = {name: text for section in SECTIONS.values() for name, text in section.items()}
 
 _SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"]}
-# Any other is the `app`, or else the function of its own name, in commands/NAME.py.
+# Commands that are not listed here are in commands/NAME.py, as `app` or as the function NAME.
 _ELSEWHERE = {
     "dev": "dev:dev",
     "eval": "commands.evals:evaluate",
@@ -75,7 +75,7 @@ def load(name: str) -> Any:
 
 
 class _Commands(TyperGroup):
-    """Holds only names and summaries, which is all that help and completion need."""
+    """Lists the commands by name and summary, and loads a command only when it is run."""
 
     def __init__(self, **settings: Any) -> None:
         settings["commands"] = [TyperCommand(name, help=text) for name, text in SUMMARIES.items()]
@@ -109,7 +109,8 @@ def _stepwell(
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # Most objects are imported ones, which never become garbage.
+    # Collect less often: most objects come from imports, and never become garbage.
+    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="replace", line_buffering=True)
@@ -118,7 +119,7 @@ def main() -> None:
 
 
 def _dispatch(words: list[str]) -> None:
-    """Past `app` where it can be, since Typer loads pydantic to find that no flag was given."""
+    """Run the command. Bypass `app` where possible, because it makes Typer import pydantic."""
     match words:
         case ["--version", *_]:
             from importlib.metadata import version

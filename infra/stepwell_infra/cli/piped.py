@@ -1,4 +1,4 @@
-"""What is piped to a command is UTF-8 text. A terminal is never waited for."""
+"""Reads piped input as UTF-8 text. If stdin is a terminal, nothing is read."""
 
 import sys
 from io import BytesIO, TextIOWrapper

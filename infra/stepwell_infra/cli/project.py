@@ -1,4 +1,4 @@
-"""A command works from the project's folder with its .env loaded, wherever it was typed."""
+"""Finds the project's folder, makes it the current folder, and loads its .env."""
 
 import os
 from io import StringIO
@@ -13,7 +13,10 @@ _from_file: set[str] = set()
 
 
 def enter_project() -> Path:
-    """The nearest project at or above the current folder. With none, the current folder."""
+    """Change to the nearest project at or above the current folder, and load its .env.
+
+    Return the project's root, or the current folder if there is no project.
+    """
     here = Path.cwd()
     root = find_project(here) or here
     os.chdir(root)
@@ -26,7 +29,7 @@ def find_project(folder: Path) -> Path | None:
 
 
 def load_env(root: Path) -> None:
-    """The real environment wins. What an earlier call loaded is replaced."""
+    """Load .env, replacing what an earlier call loaded. Variables that were already set win."""
     from dotenv import dotenv_values, load_dotenv
 
     text = _env_text(root / ".env")
@@ -61,6 +64,7 @@ def _env_text(file: Path) -> str:
     for binding in parse_stream(StringIO(text)):
         source, line = binding.original
         if binding.error or "\0" in source:
-            line += source.removesuffix(source.lstrip()).count("\n")  # It counts from blank lines.
+            # The parser's line number is that of the blank lines before the binding.
+            line += source.removesuffix(source.lstrip()).count("\n")
             raise ProjectError(f".env: line {line} is not NAME=VALUE. Check its quotes and spaces.")
     return text

@@ -1,4 +1,4 @@
-"""What `stepwell dev` does and prints, from its greeting to its last reload."""
+"""The body of `stepwell dev`: serves the project, prints a greeting, and reloads on changes."""
 
 import asyncio
 import logging
@@ -70,7 +70,10 @@ async def _reload_on_changes(
 
 
 async def _greet(host: LocalHost, address: Address, *, has_key: bool, as_json: bool) -> None:
-    """The link holds the key that ends with this process, since a browser's history keeps it."""
+    """Print the server's URLs and explain which key to use.
+
+    A browser's history keeps the console link, so its key is one that expires with this process.
+    """
     made = None if has_key else await ensure_owner_key(host.runtime.database)
     links = {"url": address.url, "console": f"{host.url}/#/?key={address.key}"}
     if as_json:
@@ -116,7 +119,7 @@ def _log(text: str, style: str) -> None:
 
 
 class _FinishedRuns(logging.Handler):
-    """The local host publishes the end of each run to its log."""
+    """Prints the finished runs and unsent notifications that the local host logs."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.msg == outbox.WRITTEN:

@@ -1,4 +1,4 @@
-"""A signal cancels the command's one task, so whatever it has started is stopped in order.
+"""Turns a signal into a cancellation of the command's task, so that it shuts down cleanly.
 
 A host that is stopping waits for its running tools. A second signal cancels that wait.
 """
@@ -14,22 +14,27 @@ _interruptible: list[asyncio.Timeout] = []
 
 
 class Interrupted(Exception):
-    """Ctrl-C, at a point where the command has something better to do than to stop."""
+    """The user pressed Ctrl-C at a point where the command handles it instead of exiting."""
 
 
 def run_command(work: Coroutine[Any, Any, int], *, stopped: int | None = None) -> NoReturn:
-    """Exit with `work`'s code or, after a signal, with `stopped` or the shell's code for it."""
+    """Run `work`, and exit with the code that it returns.
+
+    After a signal, exit with `stopped` if it is given, and otherwise with 128 plus the signal.
+    """
     received: list[int] = []
     with asyncio.Runner(loop_factory=_loop_factory()) as runner:
         loop = runner.get_loop()
         task = loop.create_task(work)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
+            # Leave SIGHUP ignored under nohup.
+            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:
                 loop.add_signal_handler(number, _receive, number, task, received)
         try:
             code = loop.run_until_complete(task)
         except (asyncio.CancelledError, Exception):
-            loop.run_until_complete(asyncio.sleep(0.01))  # A signal that broke a blocking call.
+            # If a signal interrupted a blocking call, its handler has not run yet. Let it run.
+            loop.run_until_complete(asyncio.sleep(0.01))
             if not received:
                 raise
             code = 128 + received[0] if stopped is None else stopped
@@ -55,7 +60,7 @@ async def interruptible() -> AsyncIterator[None]:
 def _receive(number: int, task: asyncio.Task[int], received: list[int]) -> None:
     if number == signal.SIGINT and _interruptible and _interruptible[-1].when() is None:
         _interruptible[-1].reschedule(0)
-    elif number != signal.SIGHUP or not received:  # A terminal that closes may send two.
+    elif number != signal.SIGHUP or not received:  # A terminal that closes may send SIGHUP twice.
         received.append(number)
         task.cancel()
 

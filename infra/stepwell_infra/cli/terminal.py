@@ -1,4 +1,4 @@
-"""All that a command writes. Whoever wrote a text, it is never markup and never a control code."""
+"""Writes to the terminal. Text is never interpreted as markup, and control codes are escaped."""
 
 import json
 import re
@@ -25,18 +25,18 @@ def one_line(text: str) -> str:
 
 
 def exact_json(value: Any, indent: int | None = None) -> str:
-    """JSON with nothing hidden: characters that are invisible, or reorder others, are escaped."""
+    """Format JSON, escaping characters that are invisible or that reorder other characters."""
     text = json.dumps(value, ensure_ascii=False, indent=indent)
     return "".join(c if c.isprintable() or c == "\n" else _escaped(c) for c in text)
 
 
 def write(text: str) -> None:
-    """To stdout, which has only a command's result."""
+    """Write to stdout, which is reserved for the command's result."""
     print(inert(text), end="", flush=True)
 
 
 def write_line(text: str, style: str = "", width: int | None = None) -> None:
-    """To stdout. A terminal shows the style."""
+    """Write one line to stdout, styled if stdout is a terminal and truncated to `width`."""
     from rich.text import Text
 
     line = Text(inert(text), style)

@@ -1,1 +1,1 @@
-"""Runs an agent once for real, and then from a recording with a fault at every boundary."""
+"""The crash test: records one real run, then replays it with a fault at every boundary."""

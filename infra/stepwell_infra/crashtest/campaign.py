@@ -1,4 +1,4 @@
-"""A crash test: the real run, two replays that are left in peace, and then the faults."""
+"""Runs a crash test: the real run, then two replays without faults, then one replay per fault."""
 
 import asyncio
 import tempfile
@@ -15,18 +15,19 @@ from stepwell.runs.views import DecisionView
 from stepwell.store.database import SHARED
 from stepwell.text import Json
 from stepwell_infra.crashtest.final_state import FinalState
-from stepwell_infra.crashtest.fixture import TENANT, Rig, rig_on
+from stepwell_infra.crashtest.fixture import TENANT, Fixture, open_fixture
 from stepwell_infra.crashtest.recording import Player, Recorder, Recording
 from stepwell_infra.crashtest.report import Answered, Fault, Finding, Report, Tally
-from stepwell_infra.crashtest.trial import Answer, Blow, Boundary, Trial
+from stepwell_infra.crashtest.trial import Answer, Boundary, Injection, Trial
 from stepwell_infra.crashtest.verdicts import Verdict, changed_at
 from stepwell_infra.local.host import local_host
 from stepwell_infra.local.model import DEFAULT_EMBEDDING_MODEL
 
-Progress = Callable[[int, int], None]  # Takes the trials done, and their total.
+# Called with the number of finished trials and the total number.
+Progress = Callable[[int, int], None]
 
 MAX_TRIALS = 300
-REPLAY_SECONDS = 300  # After which a replay counts as stuck.
+REPLAY_SECONDS = 300  # A replay that takes longer than this counts as stuck.
 _IN_THE_SAME_WORKER, _IN_A_NEW_WORKER = "a replay in the same worker", "a replay in a new worker"
 _OUTSIDE = (
     "It depends on something other than its `run`.\n"
@@ -55,7 +56,7 @@ async def crash_test(
     swap_model: Callable[[Model], Model] = lambda model: model,
     default_embedding_model: str = DEFAULT_EMBEDDING_MODEL,
 ) -> Report:
-    """The database must hold nothing of value: its runs are deleted."""
+    """Run a crash test and return its report. The runs in `scratch_database` are deleted."""
     async with AsyncExitStack() as stack:
         data = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stepwell-")))
         host = await stack.enter_async_context(
@@ -69,8 +70,8 @@ async def crash_test(
         host.runtime.swap_model = swap_model
         while await sources.is_pending(host.runtime.database.tenant(SHARED)):
             await asyncio.sleep(0.1)
-        rig = await stack.enter_async_context(rig_on(host, scratch_database))
-        campaign = Campaign(rig)
+        fixture = await stack.enter_async_context(open_fixture(host, scratch_database))
+        campaign = Campaign(fixture)
         await campaign.record(request, answer)
         if campaign.report.passed:
             await campaign.replay(max_trials, progress)
@@ -78,25 +79,25 @@ async def crash_test(
 
 
 class Campaign:
-    def __init__(self, rig: Rig) -> None:
-        self._rig = rig
+    def __init__(self, fixture: Fixture) -> None:
+        self._fixture = fixture
         self._recording = Recording()
         self._verdicts: defaultdict[tuple[str | None, str], list[Json]] = defaultdict(list)
 
     async def record(self, request: RunRequest, answer: Answer) -> None:
-        rig, answered = self._rig, []
+        fixture, answered = self._fixture, []
 
         async def noting(decision: DecisionView) -> Json:
             self._verdicts[decision.call, decision.kind].append(verdict := await answer(decision))
             answered.append(Answered(kind=decision.kind, tool=decision.tool, verdict=verdict))
             return verdict
 
-        rig.workers.interceptor = Recorder(self._recording)
-        run_id = await start(rig.caller, TENANT, request)
-        await rig.mark_start()
-        await (trial := Trial(rig, run_id, noting)).play()
-        await rig.seal()
-        self._first = first = await FinalState.of(rig.scope, run_id)
+        fixture.workers.interceptor = Recorder(self._recording)
+        run_id = await start(fixture.caller, TENANT, request)
+        await fixture.mark_start()
+        await (trial := Trial(fixture, run_id, noting)).play()
+        await fixture.seal()
+        self._first = first = await FinalState.of(fixture.scope, run_id)
         self._recording.order = {entry.key: place for place, entry in enumerate(first.journal)}
         effects = Counter(entry.kind for entry in first.journal)
         self.report = Report(run=first.run, effects=effects, decisions=answered)
@@ -109,23 +110,27 @@ class Campaign:
             self.report.add(finding)
 
     async def replay(self, max_trials: int, progress: Progress) -> None:
-        boundaries = await self._rehearse()
+        boundaries = await self._replay_without_faults()
         if not self.report.passed:
-            return  # Every fault would only show the same.
-        blows = chosen(boundaries, max_trials)
+            return  # Every trial with a fault would only repeat the same findings.
+        injections = choose_injections(boundaries, max_trials)
         self.report.boundaries = len(boundaries)
         self.report.faults = {fault: Tally() for fault in get_args(Fault)}
-        self.report.left_out = len(boundaries) * len(self.report.faults) - len(blows)
-        for done, blow in enumerate(blows):
-            progress(done, len(blows))
-            trial, failed = await self._try(str(blow), blow)
-            tally = self.report.faults[blow.fault]
-            tally.trials += trial.struck or failed  # Commits that merge make a boundary fewer.
+        self.report.left_out = len(boundaries) * len(self.report.faults) - len(injections)
+        for done, injection in enumerate(injections):
+            progress(done, len(injections))
+            trial, failed = await self._try(str(injection), injection)
+            tally = self.report.faults[injection.fault]
+            # A replay may merge two commits and so never reach the boundary. That is not a trial.
+            tally.trials += trial.injected or failed
             tally.failed += failed
-        progress(len(blows), len(blows))
+        progress(len(injections), len(injections))
 
-    async def _rehearse(self) -> list[Boundary]:
-        """Which of the two goes wrong is a hint at why."""
+    async def _replay_without_faults(self) -> list[Boundary]:
+        """Replay without faults in the same worker and in a new one, and return the boundaries.
+
+        Which of the two replays fails suggests the cause of the failure.
+        """
         failures = []
         for when in (_IN_THE_SAME_WORKER, _IN_A_NEW_WORKER):
             trial, failed = await self._try(when)
@@ -134,20 +139,24 @@ class Campaign:
             finding.advice = finding.advice and _CAUSES.get(tuple(failures), finding.advice)
         return trial.boundaries
 
-    async def _try(self, when: str, blow: Blow | None = None) -> tuple[Trial, bool]:
-        rig, run_id = self._rig, self._first.run.id
-        await rig.rewind()
+    async def _try(self, when: str, injection: Injection | None = None) -> tuple[Trial, bool]:
+        fixture, run_id = self._fixture, self._first.run.id
+        await fixture.rewind()
         if when != _IN_THE_SAME_WORKER:
-            rig.workers.load_strategies()
-        trial = Trial(rig, run_id, self._as_first_answered(), blow)
-        rig.workers.interceptor = player = Player(self._recording, trial)
+            fixture.workers.load_strategies()
+        trial = Trial(fixture, run_id, self._as_first_answered(), injection)
+        fixture.workers.interceptor = player = Player(self._recording, trial)
         with suppress(TimeoutError):
             async with asyncio.timeout(REPLAY_SECONDS):
                 await trial.play()
         verdict = Verdict(
-            *(self._recording, self._first, await FinalState.of(rig.scope, run_id)),
-            *(trial.unrecorded, trial.failure, player.unsafe_runs),
-            cancelled=bool(blow and blow.fault == "cancel" and trial.struck),
+            recording=self._recording,
+            first=self._first,
+            again=await FinalState.of(fixture.scope, run_id),
+            unrecorded=trial.unrecorded,
+            failure=trial.failure,
+            unsafe_runs=player.unsafe_runs,
+            cancelled=bool(injection and injection.fault == "cancel" and trial.injected),
         )
         return trial, self._note(verdict, when)
 
@@ -163,7 +172,7 @@ class Campaign:
         return bool(findings)
 
     def _as_first_answered(self) -> Answer:
-        """A question that only the fault raised is denied."""
+        """Return a function that repeats the real run's decisions, and denies any new ones."""
         left = {question: iter(verdicts) for question, verdicts in self._verdicts.items()}
 
         async def answer(decision: DecisionView) -> Json:
@@ -172,11 +181,11 @@ class Campaign:
         return answer
 
 
-def chosen(boundaries: list[Boundary], most: int) -> list[Blow]:
-    """First a kill after each tool, and then as many of the rest as fit, spread over the run."""
-    after_tools = {it.tool: Blow("kill", it) for it in reversed(boundaries) if it.tool}
+def choose_injections(boundaries: list[Boundary], most: int) -> list[Injection]:
+    """Choose at most `most` faults: a kill after each tool, then others spread over the run."""
+    after_tools = {it.tool: Injection("kill", it) for it in reversed(boundaries) if it.tool}
     first = list(reversed(after_tools.values()))[:most]
-    rest = [Blow(fault, it) for fault in get_args(Fault) for it in boundaries]
-    rest = [blow for blow in rest if blow not in first]
+    rest = [Injection(fault, it) for fault in get_args(Fault) for it in boundaries]
+    rest = [injection for injection in rest if injection not in first]
     room = min(most - len(first), len(rest))
     return first + [rest[(2 * index + 1) * len(rest) // (2 * room)] for index in range(room)]

@@ -1,4 +1,4 @@
-"""What a trial leaves in the database."""
+"""Reads the state that a trial leaves in the database."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -48,7 +48,7 @@ class FinalState:
 
 
 def shown_text(events: list[Event]) -> str:
-    """What a client shows after following these events."""
+    """Return the text that a client shows after applying these events."""
     kept = draft = ""
     for event in events:
         match event.type:

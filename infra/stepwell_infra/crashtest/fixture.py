@@ -1,6 +1,6 @@
-"""The real handlers on a scratch database, with a host that lets nothing out behind their back.
+"""Runs the real handlers on a scratch database, with a host that blocks unrecorded actions.
 
-Every replay is the same run, put back as it was when it started, so its ids never differ.
+Every replay restores the same run to its starting state, so ids are the same in every replay.
 """
 
 from collections import deque
@@ -19,16 +19,20 @@ from stepwell_infra.crashtest.recording import Request, Unrecorded
 from stepwell_infra.local.host import LocalHost
 
 TENANT = "default"
-_TABLES = ("sessions", "runs", "events", "attachments")  # What a start writes, parents first.
+# The tables that starting a run writes to, with parents before their children.
+_TABLES = ("sessions", "runs", "events", "attachments")
 _JOBS_FOR_TOOLS = ("list_tools", "embed_tools", "index_passages", "ingest")
 
 
 class Killed(BaseException):
-    """The worker is dead. What it does on its way out can't reach the database."""
+    """Simulates the death of a worker. The worker's cleanup code cannot reach the database."""
 
 
-class Enclosure:
-    """A Host. It drops the jobs that would tell the outside world, or start a chore."""
+class IsolatedHost:
+    """A Host that drops the jobs that would notify other systems or start background runs.
+
+    Once it is sealed, any use of the real host other than reading a secret raises Unrecorded.
+    """
 
     def __init__(self, real: LocalHost) -> None:
         self._real = real
@@ -52,13 +56,16 @@ class Enclosure:
 
 
 class WatchedDatabase(Database):
-    """Tells of each commit that wrote something."""
+    """A database that calls `on_commit` after each commit that wrote something."""
 
     on_commit: Callable[[], Awaitable[None]] | None = None
     dead = False
 
     def batcher(self, tenant: str, sql: str) -> Batcher:
-        """Workers share none, as on AWS. Else one that is held at a commit would hold the next."""
+        """Return a new batcher, because workers on AWS do not share one.
+
+        With a shared batcher, a worker that is paused at a commit would block the next worker.
+        """
         self._batchers.clear()
         return super().batcher(tenant, sql)
 
@@ -74,15 +81,16 @@ class WatchedDatabase(Database):
             await self.on_commit()
 
 
-class Rig:
+class Fixture:
     def __init__(self, real: LocalHost, database: WatchedDatabase, owner: Connection) -> None:
         self._real, self._owner = real, owner
         self.database = database
-        self.host = Enclosure(real)
+        self.host = IsolatedHost(real)
         rest = cast(Host, self.host), real.runtime.settings, real.runtime.project
         self.workers = Runtime(database, *rest)
         self.workers.swap_model = real.runtime.swap_model
-        self.caller = Runtime(real.runtime.database, *rest)  # Its commits are no boundaries.
+        # The caller uses the unwatched database, so its commits are not boundaries.
+        self.caller = Runtime(real.runtime.database, *rest)
         self.scope = real.runtime.database.tenant(TENANT)
         self._first_launches: list[tuple[Ticket, bool]] = []
 
@@ -108,7 +116,7 @@ class Rig:
 
 
 @asynccontextmanager
-async def rig_on(real: LocalHost, database_url: str) -> AsyncIterator[Rig]:
+async def open_fixture(real: LocalHost, database_url: str) -> AsyncIterator[Fixture]:
     async def url() -> str:
         return database_url
 
@@ -116,6 +124,6 @@ async def rig_on(real: LocalHost, database_url: str) -> AsyncIterator[Rig]:
     try:
         async with await database.as_owner() as owner:
             await owner.execute("SET search_path = stepwell, public")
-            yield Rig(real, database, owner)
+            yield Fixture(real, database, owner)
     finally:
         await database.close()

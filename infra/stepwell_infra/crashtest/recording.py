@@ -1,4 +1,7 @@
-"""What the world answered in the real run. A replay gets that or `Unrecorded`, never the world."""
+"""Records the results of the real run's external actions, and plays them back.
+
+A replay never performs an action. It gets the recorded result, or `Unrecorded` is raised.
+"""
 
 import asyncio
 import json
@@ -19,7 +22,7 @@ _MOMENTS = {"model": "the model's reply", "lookup": "the look-up", "routing": "t
 
 
 class Request(NamedTuple):
-    """A interception, as much of it as must be the same for the same answer to do."""
+    """The parts of an interception that must match for a recorded result to be reused."""
 
     kind: str
     key: str
@@ -27,22 +30,25 @@ class Request(NamedTuple):
 
     @classmethod
     def of(cls, interception: Interception) -> "Request":
-        kind, key, subject, within = interception
+        kind, key, subject, context = interception
         if isinstance(subject, Effect):
             subject = subject.identity()
         elif kind in ("tool", "approval"):
-            subject = [within.tool, within.arguments, *filter(None, [within.resumed])]
+            subject = [context.tool, context.arguments, *filter(None, [context.resumed])]
         return cls(kind, key, json.dumps(subject, ensure_ascii=False, default=repr))
 
 
 class Unrecorded(BaseException):
-    """Ends the replay. No strategy or guardrail gets to catch it and go on."""
+    """A replay asked for an action that was not recorded.
+
+    This is a BaseException so that no strategy or guardrail can catch it and continue.
+    """
 
     def __init__(self, request: Request) -> None:
         self.request = request
 
 
-class Pace(Protocol):
+class Boundaries(Protocol):
     async def boundary(self, moment: str, tool: str | None = None) -> None: ...
 
     async def next_commit(self) -> None: ...
@@ -50,8 +56,10 @@ class Pace(Protocol):
 
 @dataclass
 class Recording:
-    answers: dict[Request, Any] = field(default_factory=dict)  # Some are exceptions.
-    runs: Counter[Request] = field(default_factory=Counter)  # Of each tool call.
+    # Each request's result, or the exception that it raised.
+    answers: dict[Request, Any] = field(default_factory=dict)
+    # How many times the real run made each request.
+    runs: Counter[Request] = field(default_factory=Counter)
     order: dict[str, int] = field(default_factory=dict)  # Each effect's place in the journal.
 
     def at(self, key: str) -> Request | None:
@@ -74,10 +82,11 @@ class Recorder(Interceptor):
 
 
 class Player(Interceptor):
-    def __init__(self, recording: Recording, pace: Pace) -> None:
+    def __init__(self, recording: Recording, boundaries: Boundaries) -> None:
         self._recording = recording
-        self._pace = pace
-        self.unsafe_runs: Counter[Request] = Counter()  # Of calls that are not safe to repeat.
+        self._boundaries = boundaries
+        # How many times this replay made each call that is not idempotent.
+        self.unsafe_runs: Counter[Request] = Counter()
 
     async def intercept(self, interception: Interception, action: Callable[[], Awaitable[T]]) -> T:
         if interception.kind in ("model", "lookup"):
@@ -85,14 +94,14 @@ class Player(Interceptor):
         if (request := Request.of(interception)) not in self._recording.answers:
             raise Unrecorded(request)
         answer = self._recording.answers[request]
-        await self._act_out(interception, request, answer)
+        await self._simulate(interception, request, answer)
         if isinstance(answer, Exception):
             raise answer.with_traceback(None)
         found: Any = replace(answer, seconds=0) if isinstance(answer, Timer) else answer
         return found  # type: ignore[no-any-return]
 
     async def _wait_for_turn(self, interception: Interception) -> None:
-        """Branches end in the order that they first did, since a strategy may go by it."""
+        """Finish parallel effects in their recorded order, because a strategy may depend on it."""
         order, waiting = self._recording.order, interception.context.state.replay.waiting
         place = order.get(interception.key, math.inf)
         while any(
@@ -101,31 +110,31 @@ class Player(Interceptor):
         ):
             await asyncio.sleep(0.002)
 
-    async def _act_out(self, interception: Interception, request: Request, answer: Any) -> None:
+    async def _simulate(self, interception: Interception, request: Request, answer: Any) -> None:
         if interception.kind == "tool":
             spec, verdict = interception.subject, interception.context.verdict or {}
             if not spec.idempotent and verdict.get("kind") != "timer":
                 self.unsafe_runs[request] += 1
-            await self._pace.boundary(f"once {spec.name} has run", spec.name)
+            await self._boundaries.boundary(f"once {spec.name} has run", spec.name)
         elif moment := _MOMENTS.get(interception.kind):
-            text = _spoken(interception, answer)
+            text = _streamed_text(interception, answer)
             if text:
                 await self._stream(interception, text)
             place = f" at effect {interception.key}" if interception.key else ""
-            await self._pace.boundary(f"before {moment}{place} is saved")
+            await self._boundaries.boundary(f"before {moment}{place} is saved")
             if text:
                 interception.context.journal.emit("text.done")
 
     async def _stream(self, interception: Interception, text: str) -> None:
-        """In two commits, so that there is a boundary in mid-sentence."""
+        """Stream the text in two commits, so that there is a boundary in the middle of it."""
         half = math.ceil(len(text) / 2)
         interception.context.journal.stream("text.delta", text[:half])
-        await self._pace.next_commit()
+        await self._boundaries.next_commit()
         if text[half:]:
             interception.context.journal.stream("text.delta", text[half:])
 
 
-def _spoken(interception: Interception, outcome: Json) -> str:
+def _streamed_text(interception: Interception, outcome: Json) -> str:
     if interception.kind != "model" or not outcome.get("aloud"):
         return ""
     return outcome["reply"].get("text", "") if interception.subject.output_schema is None else ""

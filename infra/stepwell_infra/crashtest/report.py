@@ -1,4 +1,4 @@
-"""What a crash test found. Its fields are the command's JSON."""
+"""The report of a crash test. Its fields are what `stepwell crashtest --json` prints."""
 
 from textwrap import indent
 from typing import Any, Literal
@@ -25,7 +25,7 @@ Code = Literal[
 class Finding(BaseModel):
     code: Code
     message: str
-    effect: str | None = None  # The key of the effect at which a replay parted.
+    effect: str | None = None  # The key of the effect at which a replay diverged.
     recorded: str | None = None
     replayed: str | None = None
     advice: str | None = None
@@ -42,7 +42,7 @@ class Finding(BaseModel):
 
 class UnknownOutcome(BaseModel):
     tool: str
-    told: Literal["model", "person"]  # Who is left to deal with it.
+    told: Literal["model", "person"]  # Who is told about the unknown outcome.
     when: str
     advice: str
 
@@ -64,19 +64,19 @@ class Tally(BaseModel):
 
 
 class Report(BaseModel):
-    run: RunView  # The real one.
-    effects: dict[str, int]  # How many it had, by kind.
+    run: RunView  # The real run, as opposed to a replay.
+    effects: dict[str, int]  # The number of effects in the real run, by kind.
     decisions: list[Answered]
     boundaries: int = 0
     faults: dict[Fault, Tally] = {}
-    left_out: int = 0  # Trials beyond `max_trials`.
+    left_out: int = 0  # The number of trials that were skipped because of `max_trials`.
     findings: list[Finding] = []
     unknown_outcomes: list[UnknownOutcome] = []
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
-        """An unknown outcome is a risk to know of, and breaks no guarantee."""
+        """Whether there are no findings. An unknown outcome is a risk, but breaks no guarantee."""
         return not self.findings
 
     def verify(self, *, strict: bool = False) -> None:

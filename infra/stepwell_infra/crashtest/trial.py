@@ -1,7 +1,7 @@
-"""Takes the run from its start to its end, one delivery at a time, with at most one fault.
+"""Drives the run from start to end, one delivery at a time, with at most one injected fault.
 
-A boundary is the moment after a commit, or after the world has answered and before that is saved.
-A death anywhere else leaves the same behind as a death at the boundary before.
+A boundary is the moment after a commit, or the moment between an external action and saving its
+result. A crash at any other moment leaves the same state as a crash at the previous boundary.
 """
 
 import asyncio
@@ -19,13 +19,13 @@ from stepwell.service.recovery import lost_jobs
 from stepwell.text import Json
 from stepwell_functions import route, step, tool, upkeep
 from stepwell_functions.runtime import Handle, ticket_in
-from stepwell_infra.crashtest.fixture import TENANT, Killed, Rig
+from stepwell_infra.crashtest.fixture import TENANT, Fixture, Killed
 from stepwell_infra.crashtest.recording import Request, Unrecorded
 from stepwell_infra.crashtest.report import Fault
 from stepwell_infra.local.executions import LocalContext
 
-Answer = Callable[[DecisionView], Awaitable[Json]]  # Gives a decision's fields.
-LONGEST_SLEEP = 5  # Seconds. A call that sleeps for longer is woken early.
+Answer = Callable[[DecisionView], Awaitable[Json]]  # Returns the fields that settle a decision.
+LONGEST_SLEEP = 5  # A call that sleeps for more than this many seconds is woken early.
 
 _NEXT_WAKING = "SELECT extract(epoch FROM min(wake_at) - now())::float FROM calls WHERE run = %s"
 _WAKE = "UPDATE calls SET wake_at = now() WHERE run = %s AND wake_at IS NOT NULL"
@@ -34,10 +34,10 @@ _WAKE = "UPDATE calls SET wake_at = now() WHERE run = %s AND wake_at IS NOT NULL
 class Boundary(NamedTuple):
     name: str
     occurrence: int
-    tool: str | None  # Set if this tool has just run.
+    tool: str | None  # The tool that has just run, if any.
 
 
-class Blow(NamedTuple):
+class Injection(NamedTuple):
     fault: Fault
     at: Boundary
 
@@ -46,7 +46,7 @@ class Blow(NamedTuple):
 
 
 class FunctionFailed(Exception):
-    """A host would try again, which would only hide it."""
+    """A handler raised an exception. A real host would retry, which would hide the failure."""
 
 
 @dataclass
@@ -59,24 +59,24 @@ class Delivery:
 
 @dataclass
 class Trial:
-    rig: Rig
+    fixture: Fixture
     run: str
     answer: Answer
-    blow: Blow | None = None
-    struck: bool = False
+    injection: Injection | None = None
+    injected: bool = False
     boundaries: list[Boundary] = field(default_factory=list)
     unrecorded: Request | None = None
     failure: str | None = None
 
     def __post_init__(self) -> None:
         self._queue: deque[Delivery] = deque()
-        self._met: Counter[str] = Counter()
+        self._occurrences: Counter[str] = Counter()
         self._steps = 0
         self._committed = asyncio.Event()
-        self._twin: asyncio.Task[None] | None = None
+        self._duplicate_worker: asyncio.Task[None] | None = None
 
     async def play(self) -> None:
-        self.rig.database.on_commit = self._on_commit
+        self.fixture.database.on_commit = self._on_commit
         try:
             await self._until_final()
         except Unrecorded as unrecorded:
@@ -86,19 +86,19 @@ class Trial:
             self.failure = str(failure)
             await self._cancel()
         finally:
-            if self._twin:
-                self._twin.cancel()
-                await asyncio.gather(self._twin, return_exceptions=True)
+            if self._duplicate_worker:
+                self._duplicate_worker.cancel()
+                await asyncio.gather(self._duplicate_worker, return_exceptions=True)
 
     async def boundary(self, moment: str, tool: str | None = None) -> None:
-        if self.rig.database.dead:
+        if self.fixture.database.dead:
             raise Killed
-        self._met[name := f"{self._current.name}, {moment}"] += 1
-        self.boundaries.append(here := Boundary(name, self._met[name], tool))
-        if self.blow and self.blow.at == here:
-            self.struck = True
-            strikes = {"kill": self._kill, "duplicate": self._duplicate, "cancel": self._cancel}
-            await strikes[self.blow.fault]()
+        self._occurrences[name := f"{self._current.name}, {moment}"] += 1
+        self.boundaries.append(here := Boundary(name, self._occurrences[name], tool))
+        if self.injection and self.injection.at == here:
+            self.injected = True
+            inject = {"kill": self._kill, "duplicate": self._duplicate, "cancel": self._cancel}
+            await inject[self.injection.fault]()
 
     async def next_commit(self) -> None:
         self._committed.clear()
@@ -110,75 +110,80 @@ class Trial:
         self._committed.set()
 
     async def _kill(self) -> None:
-        self.rig.database.dead = True
+        self.fixture.database.dead = True
         raise Killed
 
     async def _duplicate(self) -> None:
-        """The first worker is held up while the second goes as far as it can."""
-        self._twin = asyncio.ensure_future(self._current.work())
-        if self._current.is_call:  # It may have to wait for the first's lease.
+        """Deliver the work again. The first worker pauses until the second can get no further."""
+        self._duplicate_worker = asyncio.ensure_future(self._current.work())
+        # The second worker may have to wait for the first worker's lease.
+        if self._current.is_call:
             claimed = asyncio.ensure_future(self.next_commit())
-            await asyncio.wait([self._twin, claimed], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(
+                [self._duplicate_worker, claimed], return_when=asyncio.FIRST_COMPLETED
+            )
             claimed.cancel()
         else:
-            await asyncio.wait([self._twin])
+            await asyncio.wait([self._duplicate_worker])
 
     async def _cancel(self) -> None:
-        await lifecycle.cancel(self.rig.caller, TENANT, self.run)
+        await lifecycle.cancel(self.fixture.caller, TENANT, self.run)
 
     async def _until_final(self) -> None:
         while True:
-            while self.rig.host.launches:
-                ticket, routes = self.rig.host.launches.popleft()
+            while self.fixture.host.launches:
+                ticket, routes = self.fixture.host.launches.popleft()
                 (self._send_route if routes else self._send_step)(dict(ticket))
             if self._queue:
                 await self._deliver(self._queue.popleft())
-            elif (run := await get_run(self.rig.scope, self.run)).finished_at:
+            elif (run := await get_run(self.fixture.scope, self.run)).finished_at:
                 return
             else:
-                await self._rouse(run)
+                await self._wake_idle_run(run)
 
     async def _deliver(self, delivery: Delivery) -> None:
         self._current = delivery
         try:
             await delivery.work()
-            if self._twin:
-                await self._twin
+            if self._duplicate_worker:
+                await self._duplicate_worker
         except Killed:
             await self._replace_worker()
             if delivery.is_call:
                 self._queue.appendleft(delivery)
 
     async def _replace_worker(self) -> None:
-        """By one that remembers nothing, and has imported the project's strategies afresh."""
-        self.rig.database.dead = False
-        self.rig.workers.load_strategies()
-        await lost_jobs(self.rig.caller.database)  # It ends the dead worker's leases.
+        """Replace the dead worker with one that has no state and has reimported the strategies."""
+        self.fixture.database.dead = False
+        self.fixture.workers.load_strategies()
+        # Looking for lost jobs also ends the dead worker's leases.
+        await lost_jobs(self.fixture.caller.database)
 
-    async def _rouse(self, run: RunView) -> None:
-        """Do for a run at rest what a person, a timer or its watchdog would."""
+    async def _wake_idle_run(self, run: RunView) -> None:
+        """Move an idle run forward, as a person, a timer or the watchdog would."""
         if run.status == "running":
-            for job in await lost_jobs(self.rig.caller.database):
+            for job in await lost_jobs(self.fixture.caller.database):
                 if job["job"] == "watch":
                     self._send("the watchdog", upkeep.handle, dict(job))
         elif run.status == "queued":
             await asyncio.sleep(0.1)
-            await lifecycle.admit_queued(self.rig.caller)
+            await lifecycle.admit_queued(self.fixture.caller)
         elif run.pending:
             pending = run.pending[0]
             decision = decisions.Decision(id=pending.id, **await self.answer(pending))
             name = f"the decision on {pending.tool}"
             self._queue.append(Delivery(name, partial(self._decide, decision)))
         else:
-            left = await self.rig.scope.value(_NEXT_WAKING, self.run)
+            left = await self.fixture.scope.value(_NEXT_WAKING, self.run)
             await asyncio.sleep(min(left or 0, LONGEST_SLEEP))
-            await self.rig.scope.rows(_WAKE, self.run)
+            await self.fixture.scope.rows(_WAKE, self.run)
             timer = {"job": "expire", "tenant": TENANT, "run": self.run}
             self._send("the timer", upkeep.handle, timer)
 
     async def _decide(self, decision: decisions.Decision) -> None:
-        with suppress(Conflict):  # It has been delivered before, or the run has been cancelled.
-            await decisions.decide(self.rig.workers, TENANT, self.run, decision)
+        # A conflict means that the decision was already delivered, or that the run was cancelled.
+        with suppress(Conflict):
+            await decisions.decide(self.fixture.workers, TENANT, self.run, decision)
 
     def _send_route(self, state: Json) -> None:
         self._send("routing", route.handle, state, self._send_step)
@@ -199,9 +204,9 @@ class Trial:
         async def work() -> None:
             function = handle.__module__.rpartition(".")[2]
             try:
-                state = await handle(self.rig.workers, event, LocalContext(function))
+                state = await handle(self.fixture.workers, event, LocalContext(function))
             except Unavailable:
-                return  # The next step or the watchdog sees to it.
+                return  # The next step or the watchdog will recover the run.
             except Exception as error:
                 raised = f"The function {function} raised {type(error).__name__}: {error}"
                 raise FunctionFailed(raised) from error

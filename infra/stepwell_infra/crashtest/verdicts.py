@@ -1,4 +1,4 @@
-"""Holds a replay to the guarantees, and to the real run."""
+"""Checks that a replay keeps the platform's guarantees and matches the real run."""
 
 import json
 import re
@@ -30,7 +30,8 @@ _IF_SAFE = (
     "mark it idempotent: `@tool(idempotent=True)`, `idempotent: true` or MCP's `idempotentHint`."
 )
 _IF_NOT = "\nIf not, set `unknown_outcome: person` on the agent, so that someone checks."
-_BEFORE, _WIDTH = 30, 80  # Of an excerpt, in characters.
+# An excerpt starts `_BEFORE` characters before the difference, and is `_WIDTH` characters long.
+_BEFORE, _WIDTH = 30, 80
 
 
 @dataclass(frozen=True)
@@ -44,17 +45,21 @@ class Verdict:
     cancelled: bool
 
     def unknown_outcomes(self, when: str) -> Iterator[UnknownOutcome]:
-        """Those that the fault caused."""
+        """Yield the unknown outcomes that the replay has and the real run does not."""
         for tool in _asked_about(self.again) - _asked_about(self.first):
             yield UnknownOutcome(tool=tool, told="person", when=when, advice=_IF_SAFE)
         if _asked_about(self.again) <= _asked_about(self.first):
             for tool, _ in self._told_about(self.again) - self._told_about(self.first):
                 yield UnknownOutcome(tool=tool, told="model", when=when, advice=_IF_SAFE + _IF_NOT)
 
-    def _told_about(self, remains: FinalState) -> Counter[tuple[str, str]]:
-        """A guardrail on results never saw that news, so the replay ends before it is saved."""
+    def _told_about(self, final_state: FinalState) -> Counter[tuple[str, str]]:
+        """Count the tool results that report an unknown outcome.
+
+        A guardrail on tool results has no recording for such a result, so the replay is cancelled
+        before the result is saved. The call is then reported as cut short, which also counts.
+        """
         unchecked = self.unrecorded and self.unrecorded.kind == "guardrail" and not self.cancelled
-        results = ((str(it["tool"]), str(it["content"])) for it in remains.data("tool.result"))
+        results = ((str(it["tool"]), str(it["content"])) for it in final_state.data("tool.result"))
         return Counter(
             (tool, content)
             for tool, content in results
@@ -67,11 +72,11 @@ class Verdict:
             return
         yield from self._guarantees()
         if any(self.unknown_outcomes("")):
-            return  # What the agent would make of that was never recorded.
-        if parting := self._parting():
-            yield parting
+            return  # The real run did not record how the agent reacts to an unknown outcome.
+        if divergence := self._divergence():
+            yield divergence
         elif not self.cancelled or self.again.run.status != "cancelled":
-            yield from self._sameness()
+            yield from self._differences()
         elif not (shown := shown_text(self.first.events)).startswith(shown_text(self.again.events)):
             message = "A cancelled run showed text that the first run did not."
             yield _contrast("text_not_shown_once", message, shown, shown_text(self.again.events))
@@ -104,7 +109,7 @@ class Verdict:
             if entry.key in ran and entry.outcome.get("content", "").endswith(_NOT_MADE):
                 yield f"The call at effect {entry.key} ran, but is said not to have been made."
 
-    def _sameness(self) -> Iterator[Finding]:
+    def _differences(self) -> Iterator[Finding]:
         first, again = self.first, self.again
         if (was := _ending(first.run)) != (now := _ending(again.run)):
             message = f"{self._strategy} had the same effects, but gave another answer."
@@ -114,18 +119,19 @@ class Verdict:
         elif (was := _history(first)) != (now := _history(again)):
             yield _contrast("invalid_transcript", "The session's history differs.", was, now)
 
-    def _parting(self) -> Finding | None:
-        """The first effect that is not the real run's.
+    def _divergence(self) -> Finding | None:
+        """Return a finding for the first effect that differs from the real run's, if there is one.
 
-        How far a branch gets before it is abandoned is up to timing, so either may have more of it.
+        Timing decides how far a branch gets before it is abandoned, so either run may have more
+        effects in such a branch.
         """
         recorded = {entry.key: entry.fingerprint for entry in self.first.journal}
         for it in self.again.journal:
             may_be_new = self.cancelled or self.first.abandoned(it.key)
             if recorded.get(it.key, it.fingerprint if may_be_new else None) != it.fingerprint:
-                return self._parted(it.key, _NOUNS.get(it.kind, it.kind))
+                return self._diverged(it.key, _NOUNS.get(it.kind, it.kind))
         if key := changed_at(self.again.run):
-            return self._parted(key, "something else, or nothing, on reading its own journal")
+            return self._diverged(key, "something else, or nothing, on reading its own journal")
         if self.unrecorded:
             return self._unrecorded(self.unrecorded)
         if self.again.run.status == "cancelled":
@@ -133,20 +139,22 @@ class Verdict:
         replayed = {entry.key for entry in self.again.journal}
         left = (key for key in recorded if key not in replayed and not self.again.abandoned(key))
         missing = next(left, None)
-        return self._parted(missing, f"nothing: it {_ending(self.again.run)}") if missing else None
+        return (
+            self._diverged(missing, f"nothing: it {_ending(self.again.run)}") if missing else None
+        )
 
     def _unrecorded(self, request: Request) -> Finding:
         if request.kind not in _NOUNS:
             message = f"A replay wanted an unrecorded call ({request.kind}). It was not made."
             return Finding(code="unrecorded_call", message=message)
         noun, was = _NOUNS[request.kind], self.recording.at(request.key)
-        finding = self._parted(request.key, f"{noun}, which was not made")
+        finding = self._diverged(request.key, f"{noun}, which was not made")
         if was and _NOUNS[was.kind] == noun:
             excerpts = _excerpts(*_differing(json.loads(was.asked), json.loads(request.asked)))
             finding.recorded, finding.replayed = (f"{noun} with {it}" for it in excerpts)
         return finding
 
-    def _parted(self, key: str, replayed: str) -> Finding:
+    def _diverged(self, key: str, replayed: str) -> Finding:
         kind = next((entry.kind for entry in self.first.journal if entry.key == key), "nothing")
         return Finding(
             code="strategy_parted",
@@ -162,14 +170,14 @@ class Verdict:
 
 
 def changed_at(run: RunView) -> str | None:
-    """The effect at which a step found that the strategy no longer fits the journal."""
+    """Return the key of the effect at which the strategy stopped matching the journal, if any."""
     changed = run.error and run.error.code == "strategy_changed"
     found = run.error and changed and re.search(r"at effect ([\d.]*\d)", run.error.message)
     return found[1] if found else None
 
 
-def _asked_about(remains: FinalState) -> Counter[str]:
-    asked = remains.data("decision.requested")
+def _asked_about(final_state: FinalState) -> Counter[str]:
+    asked = final_state.data("decision.requested")
     return Counter(str(it["tool"]) for it in asked if it["kind"] == "unknown_outcome")
 
 
@@ -178,8 +186,8 @@ def _ending(run: RunView) -> str:
     return f"{run.status}{', in part,' if run.partial else ''} with {said}"
 
 
-def _history(remains: FinalState) -> str:
-    return " ".join(it.model_dump_json(exclude_defaults=True) for it in remains.messages)
+def _history(final_state: FinalState) -> str:
+    return " ".join(it.model_dump_json(exclude_defaults=True) for it in final_state.messages)
 
 
 def _contrast(code: Code, message: str, was: str, now: str) -> Finding:
@@ -188,7 +196,7 @@ def _contrast(code: Code, message: str, was: str, now: str) -> Finding:
 
 
 def _differing(was: Any, now: Any) -> tuple[str, str]:
-    """The first part that differs, such as one message of a request."""
+    """Return the first part that differs in each value, such as one message of a request."""
     if isinstance(was, list) and isinstance(now, list) and len(was) == len(now):
         for ours, theirs in zip(was, now, strict=True):
             if ours != theirs:
@@ -197,7 +205,7 @@ def _differing(was: Any, now: Any) -> tuple[str, str]:
 
 
 def _excerpts(was: str, now: str) -> list[str]:
-    """From just before where they differ."""
+    """Return an excerpt of each text, starting just before the first difference."""
     differing = (n for n, (a, b) in enumerate(zip(was, now, strict=False)) if a != b)
     start = max(0, next(differing, min(len(was), len(now))) - _BEFORE)
     end = start + _WIDTH

@@ -1,1 +1,1 @@
-"""Measuring agents on cases, and improving their prompts. It all goes through the HTTP API."""
+"""Evaluates agents on test cases and improves their prompts, using only the HTTP API."""

@@ -1,4 +1,4 @@
-"""A case: what an agent is asked, and what must hold of its run. Every case can fail."""
+"""An evaluation case: an input for an agent, and at least one check of the resulting run."""
 
 from typing import Annotated, Any, Self
 
@@ -30,7 +30,8 @@ class Case(Config):
     user: Name | None = None
     context: dict[str, Any] = {}
     output_schema: dict[str, Any] | None = None
-    approve: bool | None = None  # What a person would say. With neither, the run stops there.
+    # How to answer approval requests. If this is unset, the run stops at the first one.
+    approve: bool | None = None
     notes: Any = None
 
     exact: Any = None

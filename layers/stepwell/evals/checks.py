@@ -1,4 +1,4 @@
-"""The checks that need no model. Each gives a sentence for each thing that is wrong."""
+"""The checks that need no model. Each yields one sentence per problem."""
 
 import unicodedata
 from collections.abc import Collection, Iterator
@@ -39,7 +39,7 @@ def matches(pattern: str, tools: Collection[str]) -> bool:
 
 
 def folded(text: str) -> str:
-    """With no regard to capitals, spacing, curly apostrophes, or how accents are encoded."""
+    """Normalize case, whitespace, curly apostrophes and Unicode forms for loose comparison."""
     text = unicodedata.normalize("NFKC", text).replace("\u2019", "'")
     return " ".join(text.casefold().split())
 
@@ -49,7 +49,8 @@ def _is_exactly(expected: Any, output: Any) -> bool:
         return _composed(expected) == _composed(output)
     with suppress(ValueError):
         expected, output = (parse_json(v) if isinstance(v, str) else v for v in (expected, output))
-        return not schema_problems({"const": expected}, output)  # Where true is not 1.
+        # JSON Schema's equality, unlike Python's, does not treat true as equal to 1.
+        return not schema_problems({"const": expected}, output)
     return False
 
 

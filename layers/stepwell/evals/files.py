@@ -1,4 +1,4 @@
-"""Reading cases. They are read whole or not at all, and each mistake has its file and its case."""
+"""Reads files of cases. Any mistake fails the whole read, and is reported with its location."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ _TABLES = {
 
 
 def read_cases(root: Path, paths: Sequence[Path] = ()) -> list[Case]:
-    """Those in these files and folders, or else in the project's evals/."""
+    """Read the cases in these files and folders, or in the project's evals/ if none are given."""
     found = (_files(root / path) for path in paths or [Path(FOLDER)])
     files = dict.fromkeys(_shown(root, path) for some in found for path in some)
     read = [item for file in files for item in _read(root, file)]
@@ -63,14 +63,15 @@ def _shown(root: Path, path: Path) -> str:
 
 
 def _read(root: Path, file: str) -> Iterator[Case | str]:
-    """Its cases, and a sentence for each mistake."""
+    """Yield a file's valid cases, and a message for each mistake."""
     try:
         entries = _entries(root, file)
     except ProjectError as error:
         yield error.message
         return
     unknown = {key for _, it in entries if isinstance(it, dict) for key in it if key not in KEYS}
-    for key in sorted(unknown):  # Once, since a column's name is wrong in every row.
+    # Report each unknown key once, because a misspelt column name appears in every row.
+    for key in sorted(unknown):
         where = next(_name(at, it) for at, it in entries if isinstance(it, dict) and key in it)
         yield f"{file}, {where}: {key}: unknown key. {nearest(key, KEYS)}"
     for where, fields in [] if unknown else entries:
@@ -97,7 +98,10 @@ def _entries(root: Path, file: str) -> list[Entry]:
 
 
 def _listed(document: Any) -> list[Entry]:
-    """A list of cases. Or `cases`, beside keys that hold for each case that lacks them."""
+    """Return the cases of a YAML or JSON document.
+
+    The document is a list of cases, or a mapping with `cases` whose other keys are defaults.
+    """
     shared = dict(document) if isinstance(document, dict) else {"cases": document or []}
     if not isinstance(cases := shared.pop("cases", None), list):
         raise ValueError("should be a list of cases, or have one under `cases`")

@@ -1,4 +1,4 @@
-"""Following one run to its end. Whatever ends the wait, the run is not left going or waiting."""
+"""Follows one run to its end. If the wait ends early for any reason, the run is cancelled."""
 
 import asyncio
 import uuid
@@ -17,7 +17,7 @@ _CANCEL_SECONDS = 15
 class Ended:
     run: Json
     tools: list[str] = field(default_factory=list)
-    awaited: str | None = None  # The tool whose wait for a person stopped it.
+    awaited: str | None = None  # The tool at which the run stopped to wait for a person, if any.
     timed_out: bool = False
 
 
@@ -27,7 +27,7 @@ class Target:
 
     client: AsyncClient
     tenant: str | None = None
-    timeout: float = 300  # For each run.
+    timeout: float = 300  # The time limit for each run, in seconds.
 
     async def request(self, method: str, path: str, json: Any = None, **query: Any) -> Json:
         query |= {"tenant": self.tenant} if self.tenant else {}
@@ -35,7 +35,7 @@ class Target:
         return await self.client.request(method, path, json=json, params=query, headers=headers)
 
     async def run(self, path: str, body: Json, approve: bool | None = None) -> Ended:
-        """Start a run by this route. `approve` settles its approvals."""
+        """Start a run by posting to `path`, and follow it. `approve` answers its approvals."""
         return await self.follow(await self.request("POST", path, body), approve)
 
     async def follow(self, run: Json, approve: bool | None = None) -> Ended:
@@ -53,7 +53,7 @@ class Target:
         return ended
 
     async def _watch(self, ended: Ended, approve: bool | None) -> bool:
-        """False if it waits for a person whom nobody stands in for."""
+        """Read the run's events. Return False at a decision that `approve` cannot settle."""
         async with aclosing(self.client.runs.events(ended.run["id"])) as events:
             async for event in events:
                 if event.type == "tool.called":
@@ -62,14 +62,15 @@ class Target:
                     if approve is None or event.data["kind"] != "approval":
                         ended.awaited = event.data["tool"]
                         return False
-                    with suppress(Conflict):  # A real person was quicker.
+                    # A conflict means that someone else has already decided.
+                    with suppress(Conflict):
                         await self.client.runs.decide(
                             ended.run["id"], event.data["id"], approve=approve
                         )
         return True
 
-    def trouble(self, ended: Ended) -> str | None:
-        """Why it has no answer."""
+    def failure_reason(self, ended: Ended) -> str | None:
+        """Return the reason why the run has no answer, or None if it succeeded."""
         if ended.timed_out:
             return f"it took over {self.timeout:g} seconds"
         if ended.run["status"] == "succeeded":

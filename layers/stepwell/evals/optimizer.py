@@ -1,5 +1,8 @@
-"""Proposing better instructions. The proposer sees nothing of a held-out case, and only a draft is
-ever stored: a person promotes it."""
+"""Asks a model for better instructions, and compares them with the live ones.
+
+The proposing model never sees a held-out case. Its proposal is stored only as a draft, which a
+person must promote.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -21,7 +24,7 @@ from stepwell.project.sections.agent import INSTRUCTIONS
 from stepwell.text import Json
 
 FEWEST_INPUTS = 4
-_MOST_SHOWN = 8  # Of failed cases, and of complaints.
+_MOST_SHOWN = 8  # The proposer sees at most this many failed cases, and this many complaints.
 _LONGEST_SHOWN = 800
 
 
@@ -41,7 +44,7 @@ class Draft:
 
 @dataclass(frozen=True)
 class Trial:
-    """A draft beside the live prompt, on the held-out cases."""
+    """A comparison of a draft with the live prompt on the held-out cases."""
 
     draft: Draft
     live: Score
@@ -49,7 +52,10 @@ class Trial:
 
     @property
     def won(self) -> int:
-        """An outage on the live side is no win, nor is a run that never read the draft."""
+        """The number of cases that failed with the live prompt and passed with the draft.
+
+        A case does not count if its live run had an error, or if its new run never used the draft.
+        """
         return sum(
             (old.status, new.status) == ("failed", "passed") and self.draft.id in new.prompts
             for old, new in self._pairs
@@ -65,7 +71,7 @@ class Trial:
 
     @property
     def chance(self) -> float:
-        """How often a draft that is no better would do this well, by the sign test."""
+        """The probability that a draft that is no better would do this well, by the sign test."""
         changed = self.won + self.lost
         return sum(comb(changed, n) for n in range(self.won, changed + 1)) / (1 << changed)
 
@@ -77,10 +83,10 @@ class Trial:
 @dataclass(frozen=True)
 class Improvement:
     studied: Score
-    failures: int  # How many failed cases the proposer was shown,
-    complaints: int  # and how many runs with a low score.
+    failures: int  # The number of failed cases that the proposer was shown.
+    complaints: int  # The number of low-rated runs that the proposer was shown.
     trial: Trial | None = None
-    why_not: str | None = None  # None if the draft is offered.
+    why_not: str | None = None  # Why the draft is not recommended, or None if it is.
 
 
 async def improve(
@@ -111,7 +117,10 @@ async def improve(
 
 
 def split(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
-    """Half to study and half to hold out, the same each time. Cases of one input stay together."""
+    """Split the cases deterministically into a half to study and a half to hold out.
+
+    Cases with the same input go in the same half.
+    """
     inputs = sorted({folded(case.input) for case in cases}, key=_shuffled)
     if len(inputs) < FEWEST_INPUTS:
         raise ProjectError(
@@ -136,12 +145,12 @@ def _failures(score: Score) -> list[Json]:
 
 
 async def _complaints(target: Target, agent: str, held_out: Sequence[Case]) -> list[Json]:
-    """The latest runs that people scored low, but for those that ask what a held-out case does."""
+    """Return the latest low-rated runs, except those whose input matches a held-out case."""
     hidden = {folded(case.input) for case in held_out}
     client = target.client.for_tenant(target.tenant)
     found = []
     async for rated in client.feedback.list(agent=agent, poor=True, limit=2 * _MOST_SHOWN):
-        with suppress(NotFound):  # It has just been erased.
+        with suppress(NotFound):  # The run may have been erased since it was listed.
             run = await client.runs.get(rated.run)
             problem = f"A user disliked it. {rated.comment}".strip()
             if folded(run.input) not in hidden:
@@ -159,15 +168,16 @@ async def _propose(target: Target, agent: str, failures: list[Json], model: str 
     run = await target.request("POST", "v1/evals/proposals", body)
     try:
         ended = await target.follow(run)
-    finally:  # It holds several users' words, where erasing one of them would not find them.
+    # Delete the session. It quotes several users, and erasing one of them would not find it.
+    finally:
         await target.request("DELETE", f"v1/sessions/{run['session']}")
-    if trouble := target.trouble(ended):
-        raise StepwellError(f"There is no proposal: {trouble}")
+    if failure_reason := target.failure_reason(ended):
+        raise StepwellError(f"There is no proposal: {failure_reason}")
     return dict(ended.run["output"])
 
 
 async def _store(target: Target, agent: str, proposal: Json) -> Draft:
-    """For this agent alone, since others may share its prompt."""
+    """Store the proposal as a draft for this agent only, because others may share its prompt."""
     name, before, after = proposal["prompt"] or INSTRUCTIONS, proposal["before"], proposal["after"]
     body = {"template": after, "draft": True}
     stored = await target.request("PUT", f"v1/prompts/{quote(name)}", body, agent=agent)

@@ -1,4 +1,4 @@
-"""What came of cases. An error is never a pass, and is told apart from a wrong answer."""
+"""The results of cases. An error never counts as a pass, and is distinct from a wrong answer."""
 
 from dataclasses import dataclass, field
 from statistics import median
@@ -12,7 +12,7 @@ Status = Literal["passed", "failed", "error"]
 
 @dataclass(frozen=True)
 class Setup:
-    """One way to run the cases. What is not given is the agent's own."""
+    """The strategy, model and prompt versions to run cases with. Unset fields use the agent's."""
 
     strategy: Json | None = None
     model: str | None = None

@@ -1,4 +1,4 @@
-"""Running cases. All that they name is checked before the first run starts."""
+"""Runs and grades cases, after checking that every name they use exists."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
@@ -15,11 +15,16 @@ from stepwell.project.schemas import schema_problems
 from stepwell.runs.validation import unknown_model
 from stepwell.text import Json
 
-# A run that ends so gave a wrong answer. Any other failure says nothing about the agent.
-_ITS_OWN_FAULT = (
-    *("step_limit", "time_limit", "budget_exceeded", "depth_limit", "limit_exceeded"),
+# These error codes count as a wrong answer. Any other failure says nothing about the agent.
+_AGENT_FAILURES = (
+    "step_limit",
+    "time_limit",
+    "budget_exceeded",
+    "depth_limit",
+    "limit_exceeded",
     "effect_limit",
-    *("invalid_output", "content_filtered"),
+    "invalid_output",
+    "content_filtered",
 )
 _REQUEST = {"input", "agent", "user", "context", "output_schema"}
 
@@ -27,7 +32,8 @@ _REQUEST = {"input", "agent", "user", "context", "output_schema"}
 @dataclass(frozen=True)
 class Evaluator:
     target: Target
-    judge: str | None = None  # A model. It is the same whichever model is under test.
+    # The model that grades answers. It stays the same whichever model is under test.
+    judge: str | None = None
     concurrency: int = 4
     repeat: int = 1
     progress: Callable[[int, int], None] = lambda done, total: None
@@ -35,7 +41,7 @@ class Evaluator:
     async def check(
         self, cases: Sequence[Case], setups: Sequence[Setup], *models: str | None
     ) -> None:
-        """Raise ProjectError unless all that is named exists."""
+        """Raise ProjectError if a case or setup names an unknown model, strategy, agent or tool."""
         known = await self.target.request("GET", "v1/evals/choices")
         problems = [
             *_unknown_models([self.judge, *models, *(it.model for it in setups)], known["models"]),
@@ -45,7 +51,7 @@ class Evaluator:
         refuse(dict.fromkeys(problems))
 
     async def evaluate(self, cases: Sequence[Case], setups: Sequence[Setup]) -> list[Score]:
-        """The setups take turns, so that a slow minute falls on all of them alike."""
+        """Run the cases with each setup. Setups alternate, so a slow period affects all equally."""
         await self.check(cases, setups)
         trials = [case for case in cases for _ in range(self.repeat)]
         scores = [Score(setup, [Result(case) for case in trials]) for setup in setups]
@@ -74,22 +80,22 @@ class Evaluator:
         try:
             await self._grade(result, await self.target.run("v1/runs", body, result.case.approve))
         except (Unavailable, Unauthorized, Forbidden):
-            raise  # Every other case would meet it too.
+            raise  # Every other case would fail in the same way, so stop the evaluation.
         except StepwellError as error:
             result.status, result.problems = "error", [error.message]
 
     async def _grade(self, result: Result, ended: Ended) -> None:
         _note(result, ended)
-        case, trouble = result.case, self.target.trouble(ended)
+        case, failure_reason = result.case, self.target.failure_reason(ended)
         problems = list(tool_problems(case, ended.tools))
         if ended.awaited:
             problems += _waiting_problems(case, ended.awaited)
-        elif not trouble:
+        elif not failure_reason:
             problems += answer_problems(case, result.output)
-        elif (ended.run["error"] or {}).get("code") in _ITS_OWN_FAULT:
-            problems = [trouble]
+        elif (ended.run["error"] or {}).get("code") in _AGENT_FAILURES:
+            problems = [failure_reason]
         else:
-            raise StepwellError(trouble)
+            raise StepwellError(failure_reason)
         if case.judge and not problems:
             problems += await self._judged(result)
         result.status, result.problems = "failed" if problems else "passed", problems
@@ -98,8 +104,8 @@ class Evaluator:
         body = {"run": result.run, "criteria": result.case.judge, "model": self.judge}
         ended = await self.target.run("v1/evals/verdicts", body)
         result.judge_usd = ended.run["usage"]["usd"]
-        if trouble := self.target.trouble(ended):
-            raise StepwellError(f"judge: no verdict: {trouble}")
+        if failure_reason := self.target.failure_reason(ended):
+            raise StepwellError(f"judge: no verdict: {failure_reason}")
         given = ended.run["output"]
         return [] if given["verdict"] == "pass" else [f"judge: {given['reason']}"]
 
@@ -114,7 +120,7 @@ def _note(result: Result, ended: Ended) -> None:
 
 
 def _waiting_problems(case: Case, tool: str) -> Iterator[str]:
-    """A case that only asks for this very call has all that it needs."""
+    """Report that the run stopped for a person, unless the case only checks for this call."""
     if case.checks_the_answer or not any(matches(wanted, [tool]) for wanted in case.tools):
         advice = " (see `approve`)" if case.approve is None else ""
         yield f"it stopped to wait for a person, at {tool}{advice}"
@@ -146,7 +152,7 @@ def _case_problems(case: Case, known: Json) -> Iterator[str]:
 
 
 def for_agent(cases: Sequence[Case], agent: str) -> list[Case]:
-    """Those that name it, and those that name none."""
+    """Return the cases that name this agent or no agent, all set to use this agent."""
     chosen = [it.model_copy(update={"agent": agent}) for it in cases if it.agent in (agent, None)]
     if not chosen:
         named = {str(case.agent) for case in cases}

@@ -1,4 +1,4 @@
-"""Cases that take a line or a row each, numbered as an editor or a spreadsheet shows them."""
+"""Reads cases from JSON Lines and CSV, numbered as an editor or a spreadsheet shows them."""
 
 import json
 import re
@@ -9,7 +9,8 @@ from stepwell.evals.cases import KEYS
 from stepwell.memory.documents.records import csv_cells, json_entries
 from stepwell.project.yaml_files import parse_strict_json
 
-Entry = tuple[str, Any]  # Where it is, and its keys and values, or else a ValueError.
+# A case's location, and either its fields or the ValueError from parsing it.
+Entry = tuple[str, Any]
 
 
 def json_lines(data: bytes) -> Iterator[Entry]:
@@ -17,7 +18,7 @@ def json_lines(data: bytes) -> Iterator[Entry]:
 
 
 def csv_rows(data: bytes) -> Iterator[Entry]:
-    """The header is the first row with `input` in it. What is above it is a title."""
+    """Yield the cases of a CSV file. The header is the first row that has an `input` cell."""
     rows = enumerate(csv_cells(data, strict=True), 1)
     headers = ([_key(cell) for cell in row] for _, row in rows)
     if not (keys := next((header for header in headers if "input" in header), None)):

@@ -1,1 +1,1 @@
-"""Help for whoever writes a project's files. It needs no host."""
+"""Checks and editor support for a project's files. None of it needs a running host."""

@@ -1,4 +1,4 @@
-"""How an editor finds a file's schema: in the project, by a comment on the file's first line."""
+"""Links a project's YAML files to their JSON Schemas, with a first-line comment for editors."""
 
 import json
 from contextlib import suppress
@@ -12,7 +12,7 @@ _BY_FOLDER = {"agents": "agent", "evals": "eval"}
 
 
 def schema_files() -> dict[str, str]:
-    """Each one's text, by its path in a project."""
+    """Return the text of each schema file, keyed by its path in the project."""
     return {
         f"{FOLDER}/{name}.json": json.dumps(schema, indent=2) + "\n"
         for name, schema in schemas().items()
@@ -29,7 +29,7 @@ def schema_for(file: str) -> str | None:
 
 
 def linked(file: str, text: str) -> str:
-    """The text with the comment, if it can have one and has none."""
+    """Add the schema comment to a file's text, if the file has a schema and lacks the comment."""
     if not (schema := schema_for(file)) or "yaml-language-server:" in text:
         return text
     body, newline = text.removeprefix("\ufeff"), "\r\n" if "\r\n" in text else "\n"
@@ -38,12 +38,12 @@ def linked(file: str, text: str) -> str:
 
 
 def unlinked(root: Path) -> dict[str, str]:
-    """The files that lack the comment, each as it would be with it."""
+    """Return the new text of each file that lacks the schema comment, keyed by its path."""
     found = {}
     for path in sorted(
         [*root.glob("stepwell.*"), *root.glob("agents/*"), *root.glob("evals/**/*")]
     ):
-        with suppress(OSError, UnicodeError):  # `stepwell check` tells of these.
+        with suppress(OSError, UnicodeError):  # `stepwell check` reports unreadable files.
             file, text = path.relative_to(root).as_posix(), path.read_bytes().decode()
             if (changed := linked(file, text)) != text:
                 found[file] = changed

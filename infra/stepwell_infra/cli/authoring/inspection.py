@@ -1,6 +1,6 @@
-"""What a deploy would refuse, found with no database, model or MCP server.
+"""Finds the mistakes that a deploy would refuse, without a database, model or MCP server.
 
-It goes on past each mistake, and tells of none that only follows from another.
+The inspection continues after each mistake, and omits those that only follow from another.
 """
 
 import tempfile
@@ -63,7 +63,7 @@ class _Findings:
 
 
 async def inspect_project(stage: str | None) -> list[Problem]:
-    """Of the project that the current folder is in, by file and line."""
+    """Return the current project's problems, sorted by file and line."""
     findings = _Findings()
     with findings.attempt():
         enter_project()
@@ -80,7 +80,7 @@ class _Inspection:
         self._settings = yaml_files(project.root, "").get("stepwell", "")
         self._files = yaml_files(project.root, "agents")
         self._agents = {
-            name: project.agents.get(name) or _sound_part(project.root, name, file)
+            name: project.agents.get(name) or _valid_part(project.root, name, file)
             for name, file in self._files.items()
         }
         self._has_settings = not findings.concern("stepwell.", "The stage", mcp_json.FILE)
@@ -132,7 +132,7 @@ class _Inspection:
                 self._findings.refuse(f"{self._files[name]}: {problem}")
 
     def _is_certain(self, problem: str) -> bool:
-        """What could not be read may well have had the thing that seems to be missing."""
+        """Return False if what seems to be missing may be in a file that failed to load."""
         return not (
             (self._tools is None and problem.startswith(_ABOUT_TOOLS))
             or (self._strategies is None and problem.startswith("strategy: "))
@@ -165,7 +165,7 @@ class _Inspection:
                 self._findings.warn(warning)
 
     def _check_bases(self) -> None:
-        """Only a warning, since a base may be filled through the API."""
+        """Warn about knowledge bases without documents. The API may still fill them."""
         folders = (it.name for it in (self._project.root / knowledge.FOLDER).glob("*/"))
         known = [*folders, *self._project.config.knowledge]
         for name, agent in self._agents.items():
@@ -177,17 +177,18 @@ class _Inspection:
         try:
             cases = evals.read_cases(self._project.root)
         except ProjectError as error:
-            if error.message.startswith(evals.FOLDER):  # To have none is no mistake.
+            if error.message.startswith(evals.FOLDER):  # A project without cases is valid.
                 self._findings.refuse(error.message)
             return
         for case in cases:
-            if case.agent and case.agent not in self._agents:  # It may be made through the API.
+            # This is only a warning, because the agent may be created through the API.
+            if case.agent and case.agent not in self._agents:
                 hint = nearest(case.agent, self._agents)
                 self._findings.warn(f"{case.place}: agent: no file has {case.agent!r}. {hint}")
 
 
-def _sound_part(root: Path, name: str, file: str) -> Agent:
-    """An agent whose file has mistakes, less the keys that have them."""
+def _valid_part(root: Path, name: str, file: str) -> Agent:
+    """Load an agent from a file that has mistakes, leaving out the invalid keys."""
     with suppress(ProjectError, ValidationError):
         data = read_yaml(root, file) | {"name": name}
         try:
@@ -202,7 +203,7 @@ def _sound_part(root: Path, name: str, file: str) -> Agent:
 
 @asynccontextmanager
 async def _toolbox_alone(root: Path) -> AsyncIterator[Host]:
-    """As much of a host as it takes to list the project's Python tools and guardrails."""
+    """Yield a minimal host, which can only list the project's Python tools and guardrails."""
     with tempfile.TemporaryDirectory(prefix="stepwell-") as folder:
         toolbox = Toolbox(root, Path(folder, "toolbox.log"))
         try:

@@ -1,4 +1,4 @@
-"""What `check` and `doctor` have to say about a project's models, from the model table."""
+"""The errors and warnings that `check` and `doctor` give about models, from the model table."""
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
@@ -40,7 +40,7 @@ def retirement_warning(name: str, today: date | None = None) -> str | None:
 
 
 def _as_written(key: str, beside: str) -> str:
-    """A key of the table, with the provider that a project's file would put before it."""
+    """Return a key of the model table with the provider prefix that a project's file would use."""
     for provider in (beside.partition("/")[0], listed(key).get("litellm_provider")):
         if "/" not in key and listed(f"{provider}/{key}"):
             return f"{provider}/{key}"

@@ -1,4 +1,4 @@
-"""A message about a project's file, taken apart and traced to the line of the key that it names."""
+"""Parses a message about a project's file, and finds the line of the key that it names."""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Problem:
     message: str
 
     def __str__(self) -> str:
-        """As compilers write it, so that editors and terminals make a link of it."""
+        """Format the problem as compilers do, so that editors and terminals link to its line."""
         place = ":".join(str(part) for part in (self.file, self.line) if part)
         return ": ".join(filter(None, [place, self.level, self.message]))
 
@@ -48,7 +48,7 @@ def _composed(file: Path) -> yaml.Node | None:
 
 
 def _case(document: yaml.Node | None, name: str) -> yaml.Node | None:
-    """An evaluation's case goes by its name, or else by its number."""
+    """Find an evaluation case's node by its name, or by its number if it has no name."""
     cases = _entries(document).get("cases", (None, document))[1]
     for index, (_, case) in _entries(
         cases if isinstance(cases, yaml.SequenceNode) else None
@@ -60,7 +60,10 @@ def _case(document: yaml.Node | None, name: str) -> yaml.Node | None:
 
 
 def _line(node: yaml.Node | None, text: str) -> int | None:
-    """Of the deepest key that is written. In a list, of the item that the message quotes."""
+    """Return the line of the deepest key on the message's path that the file contains.
+
+    If that key holds a list, return the line of the item that the message quotes.
+    """
     path, _, said = text.partition(": ")
     place = None
     for key in re.findall(r"[^.\[\]]+", path):
@@ -74,7 +77,7 @@ def _line(node: yaml.Node | None, text: str) -> int | None:
 
 
 def _entries(node: yaml.Node | None) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-    """Where each starts, and its value, by key or by index."""
+    """Map each key or index of a node to the node where its entry starts, and to its value."""
     if isinstance(node, yaml.SequenceNode):
         return {str(index): (item, item) for index, item in enumerate(node.value)}
     pairs = node.value if isinstance(node, yaml.MappingNode) else []

@@ -1,6 +1,7 @@
-"""JSON Schemas of a project's files as people write them, made from the models that read them.
+"""Generates JSON Schemas for a project's files from the pydantic models that read them.
 
-They take all that Stepwell takes. Stepwell refuses more, such as a tool that does not exist.
+The schemas accept everything that Stepwell accepts. Stepwell also refuses things that a schema
+cannot see, such as a tool that does not exist.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +18,8 @@ from stepwell.project.sections.aws import Aws
 from stepwell.project.yaml_files import read_yaml
 from stepwell.text import Json
 
-_DIALECT = "http://json-schema.org/draft-07/schema#"  # The newest that every editor knows.
+# Draft 7 is the newest dialect that every editor supports.
+_DIALECT = "http://json-schema.org/draft-07/schema#"
 _SAMPLES = {"string": "text", "integer": 1, "number": 1.5, "boolean": True, "null": None}
 
 
@@ -32,12 +34,15 @@ def schemas() -> dict[str, Json]:
 
 
 def descriptions() -> dict[str, dict[str, str]]:
-    """By model, and then by key."""
+    """Return the description of each setting, keyed by model name and then by key."""
     return read_yaml(Path(__file__).parent, "descriptions.yaml")
 
 
 def _settings() -> Json:
-    """A stage gives only parts of values, so nothing below its own keys can be required of it."""
+    """Return the schema of stepwell.yaml.
+
+    A stage overrides parts of values, so only a stage's top-level keys are validated.
+    """
     schema = _generated(Settings)
     keys = schema["properties"]
     overrides = {key: {"description": it["description"]} for key, it in keys.items()}
@@ -52,7 +57,10 @@ def _agent() -> Json:
 
 
 def _cases() -> Json:
-    """Any key may be given once, beside `cases`, so a case requires none."""
+    """Return the schema of a file of cases.
+
+    A case has no required keys, because any key may be given once beside `cases`.
+    """
     case: Json = _generated(Case) | {"required": []}
     del case["properties"]["file"]
     listed = {"type": "array", "items": {"$ref": "#/$defs/Case"}}
@@ -79,7 +87,8 @@ class _AsWritten(GenerateJsonSchema):
         mapping["additionalProperties"] = shape.model_config["extra"] == "allow"
         if mapping is not made:
             made.pop("additionalProperties", None)
-        made.pop("description", None)  # A docstring is for whoever reads the code.
+        # A model's docstring is written for maintainers, not for users.
+        made.pop("description", None)
         for key, value in (keys := mapping["properties"]).items():
             description = value.pop("description", None) or self._description(shape, key)
             taken = value if key in mapping.get("required", ()) else _or_empty(value)
@@ -87,7 +96,7 @@ class _AsWritten(GenerateJsonSchema):
         return made
 
     def function_before_schema(self, schema: Any) -> Json:
-        """A validator that runs first is how a model takes a short form, such as a bare name."""
+        """Add the short forms that a model's before-validator accepts, such as a bare name."""
         full, validator = super().function_before_schema(schema), schema["function"]
         if validator["type"] != "no-info":
             return full
@@ -100,7 +109,7 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def _short_forms(validator: Callable[[Any], Any], full: Json) -> Iterator[Json]:
-    """Each kind of value that it turns into another kind."""
+    """Yield a schema for each type of value that the validator converts to another type."""
     if "items" in full and validator("text") == ["text"]:
         yield full["items"]
         return
@@ -111,7 +120,7 @@ def _short_forms(validator: Callable[[Any], Any], full: Json) -> Iterator[Json]:
 
 
 def _or_empty(schema: Json) -> Json:
-    """A key with nothing after it has its default."""
+    """Allow null in the schema, because a YAML key with no value takes its default."""
     default = schema.pop("default", None)
     forms = schema["anyOf"] if schema.keys() == {"anyOf"} else [schema]
     shown = {"default": default} if isinstance(default, str | int | float) and default != "" else {}

@@ -1,1 +1,1 @@
-"""Sending many files, and waiting for the work on them."""
+"""Uploads many files, and waits for the work on them."""

@@ -1,4 +1,4 @@
-"""A batch's files on this machine: those that are sent, and the results that come back."""
+"""Uploads a batch's local input files, and writes its results to local files."""
 
 import asyncio
 import json
@@ -17,14 +17,18 @@ from stepwell.text import Json
 from stepwell_infra.cli import terminal
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson")
-_LITTER = ("thumbs.db", "desktop.ini")
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 _AT_ONCE = 8
-_MOST_LISTED_BYTES = 6_000_000  # A request holds 6 MB.
-_ENTRY_BYTES = 80  # What an item takes there, beside its name twice.
+_MOST_LISTED_BYTES = 6_000_000  # A request body may be at most 6 MB.
+# An item takes this many bytes of the request, plus twice the length of its name.
+_ENTRY_BYTES = 80
 
 
 def find(source: str) -> Path | str:
-    """An S3 URI, or a whole path, since the command goes on in the project's folder."""
+    """Return the source as an S3 URI or an absolute path.
+
+    The path must be absolute because the command then changes to the project's folder.
+    """
     if source.startswith("s3://"):
         return source
     if not (path := Path(source).expanduser()).exists():
@@ -39,7 +43,7 @@ def read_schema(file: Path) -> Any:
 
 
 async def send(client: AsyncClient, source: Path | str, user: str | None) -> Json:
-    """The request's `source` or `items`."""
+    """Upload any local files, and return the `source` or `items` field of the batch request."""
     if isinstance(source, str):
         table = {"table": {"name": source.rpartition("/")[2], "s3": source}}
         return {"source": table if source.lower().endswith(_TABLES) else {"s3": source}}
@@ -50,7 +54,7 @@ async def send(client: AsyncClient, source: Path | str, user: str | None) -> Jso
 
 
 async def write_results(client: AsyncClient, id: str, folder: Path) -> bool:
-    """Returns whether all were written. One that can't be holds up no other."""
+    """Write each result to a file, continuing past failures. Return whether all were written."""
     is_whole = True
     async for item in client.batches.items(id, status="succeeded"):
         try:
@@ -81,7 +85,9 @@ def _inputs(folder: Path) -> Iterator[str]:
     for parent, folders, files in os.walk(folder, onerror=_unlisted):
         folders[:] = [it for it in folders if not it.startswith(".")]
         for name in files:
-            if not (name.startswith((".", "~$")) or name.lower() in _LITTER or is_result(name)):
+            if not (
+                name.startswith((".", "~$")) or name.lower() in _SYSTEM_FILES or is_result(name)
+            ):
                 yield Path(parent, name).relative_to(folder).as_posix()
 
 
@@ -100,7 +106,8 @@ async def _item(client: AsyncClient, folder: Path, name: str, user: str | None) 
 
 def _read(file: Path, most: float = float("inf")) -> bytes:
     try:
-        if not (size := file.stat().st_size):  # So is a pipe's, which would never end.
+        # A named pipe also has size 0, and reading it could block forever.
+        if not (size := file.stat().st_size):
             raise RequestError(f"{file.name} is empty.")
         if size > most:
             raise RequestError(f"{file.name} is over {most:,} bytes.")

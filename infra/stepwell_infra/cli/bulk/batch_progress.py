@@ -1,4 +1,4 @@
-"""Following a batch. However that ends, the last lines say what to type next."""
+"""Shows a batch's progress. The last lines always say which command to run next."""
 
 import asyncio
 import shlex
@@ -22,7 +22,7 @@ _FAILURES_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Following:
+class BatchFollower:
     client: AsyncClient
     folder: Path | None
     tenant: str | None
@@ -99,8 +99,11 @@ def summary(batch: Batch) -> str:
     )
 
 
-def outlook(first: Batch, batch: Batch) -> str:
-    """The pace is that since `first`, as the host may have been stopped for hours before."""
+def progress_line(first: Batch, batch: Batch) -> str:
+    """Describe the progress so far, and estimate the time and cost that remain.
+
+    The rate is measured since `first`, because the host may have been stopped for hours before.
+    """
     failed = f"{batch.counts.failed:,} failed  " if batch.counts.failed else ""
     so_far = f"{_clock(batch.seconds)} {dollars(batch.usage.usd)} so far"
     line = f"{_done(batch):,}/{batch.counts.total:,}  {failed}{so_far}"
@@ -122,7 +125,10 @@ def _bar(first: Batch) -> Iterator[Callable[[Batch], None]]:
     task = progress.add_task("", total=None)
     with progress if sys.stderr.isatty() else nullcontext():
         yield lambda it: progress.update(
-            task, completed=_done(it), total=it.counts.total or None, description=outlook(first, it)
+            task,
+            completed=_done(it),
+            total=it.counts.total or None,
+            description=progress_line(first, it),
         )
 
 

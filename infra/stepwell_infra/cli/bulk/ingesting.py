@@ -1,4 +1,4 @@
-"""Sending documents and waiting for them to be read, with a progress bar on a terminal."""
+"""Uploads documents and waits for their ingestion, with a progress bar on a terminal."""
 
 import asyncio
 from contextlib import suppress
@@ -15,7 +15,7 @@ _POLL_SECONDS = 0.3
 
 
 async def add_all(client: AsyncClient, base: str, files: dict[str, Path]) -> list[Json]:
-    """Each document as it ended. A file that is refused holds up no other."""
+    """Upload the files and return each document's final state. A refused file stops no other."""
     try:
         check_base(base)
     except ValueError as error:
@@ -33,9 +33,9 @@ async def add_all(client: AsyncClient, base: str, files: dict[str, Path]) -> lis
 
 
 async def sync_all(client: AsyncClient, base: str | None) -> list[Json]:
-    """The documents of this base, or of all."""
+    """Sync one base, or all bases, from S3, and return their documents."""
     for name in [base] if base else [it.name async for it in client.knowledge.list()]:
-        with suppress(Conflict):  # It has no prefix.
+        with suppress(Conflict):  # A conflict means that the base has no S3 prefix.
             for warning in (await client.knowledge.sync(name)).warnings:
                 terminal.warn(warning)
     await _wait(client, "pending", base)
@@ -44,7 +44,7 @@ async def sync_all(client: AsyncClient, base: str | None) -> list[Json]:
 
 
 async def wait_for_project(client: AsyncClient) -> None:
-    """So that a project's first question is not answered from half of its documents."""
+    """Wait for a local project's documents, so that its first answer can draw on all of them."""
     if not setting("STEPWELL_URL") and (enter_project() / FOLDER).is_dir():
         await wait_for_documents(client)
 

@@ -1,1 +1,1 @@
-"""A module for each command. It imports what is heavy only once the command runs."""
+"""One module per command. Each imports its heavy dependencies only when the command runs."""

@@ -1,4 +1,4 @@
-"""`stepwell audit`: who did what."""
+"""`stepwell audit`: show or export the audit log."""
 
 from typing import Annotated, Any
 

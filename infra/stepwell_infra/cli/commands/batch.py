@@ -1,4 +1,4 @@
-"""`stepwell batch`: one agent over many items."""
+"""`stepwell batch`: run one agent over many items."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -101,8 +101,8 @@ def resume(
     as_json: options.AsJson = False,
 ) -> None:
     """Go on with a batch that is paused or cancelled."""
-    allowance: dict[str, Any] = {"budget_usd": budget, "concurrency": concurrency}
-    _follow(lambda it: it.batches.resume(id, **allowance), _folder(out), tenant, as_json, detach)
+    limits: dict[str, Any] = {"budget_usd": budget, "concurrency": concurrency}
+    _follow(lambda it: it.batches.resume(id, **limits), _folder(out), tenant, as_json, detach)
 
 
 @app.command()
@@ -116,17 +116,17 @@ def retry(
     as_json: options.AsJson = False,
 ) -> None:
     """Run its failed items again."""
-    allowance: dict[str, Any] = {"budget_usd": budget, "concurrency": concurrency}
-    _follow(lambda it: it.batches.retry(id, **allowance), _folder(out), tenant, as_json, detach)
+    limits: dict[str, Any] = {"budget_usd": budget, "concurrency": concurrency}
+    _follow(lambda it: it.batches.retry(id, **limits), _folder(out), tenant, as_json, detach)
 
 
 @app.command()
 def cancel(id: Id, tenant: options.Tenant = None, as_json: options.AsJson = False) -> None:
     """Stop a batch. It keeps its results, and can be resumed."""
-    from stepwell_infra.cli.bulk.batch_progress import Following
+    from stepwell_infra.cli.bulk.batch_progress import BatchFollower
 
     async def command(client: "AsyncClient") -> Exit:
-        await Following(client, None, tenant, as_json).follow(await client.batches.cancel(id))
+        await BatchFollower(client, None, tenant, as_json).follow(await client.batches.cancel(id))
         return Exit.SUCCEEDED
 
     with_client(command, tenant)
@@ -171,7 +171,7 @@ def _row(batch: dict[str, Any]) -> dict[str, str]:
 
 
 def _folder(path: Path | None) -> Path | None:
-    """Made now, so that a place that can't be had is known before anything is paid for."""
+    """Create the output folder at once, so that a bad path fails before anything is paid for."""
     if path is None:
         return None
     if str(path).startswith("s3:"):
@@ -190,10 +190,10 @@ def _follow(
     as_json: bool,
     detach: bool = False,
 ) -> NoReturn:
-    from stepwell_infra.cli.bulk.batch_progress import Following
+    from stepwell_infra.cli.bulk.batch_progress import BatchFollower
 
     async def command(client: "AsyncClient") -> Exit:
-        following, batch = Following(client, folder, tenant, as_json), await act(client)
-        return following.leave(batch) if detach else await following.follow(batch)
+        follower, batch = BatchFollower(client, folder, tenant, as_json), await act(client)
+        return follower.leave(batch) if detach else await follower.follow(batch)
 
     with_client(command, tenant)

@@ -1,4 +1,4 @@
-"""`stepwell chat`: turns in one session. On a terminal, no turn's failure ends the conversation."""
+"""`stepwell chat`: a conversation in one session. On a terminal, it survives a failed turn."""
 
 import secrets
 import shlex
@@ -38,7 +38,7 @@ def chat(
     async def command(client: "AsyncClient") -> Exit:
         await wait_for_project(client)
         turns = Turns(client, as_json=as_json, markdown=True)
-        return await (_recite(turns, lines, fields) if lines else _converse(turns, fields))
+        return await (_run_piped_lines(turns, lines, fields) if lines else _converse(turns, fields))
 
     with_client(command)
 
@@ -63,8 +63,11 @@ async def _converse(turns: "Turns", fields: Fields) -> Exit:
     return Exit.SUCCEEDED
 
 
-async def _recite(turns: "Turns", lines: list[str], fields: Fields) -> Exit:
-    """A later line rests on the earlier answers, so the first turn that has none is the last."""
+async def _run_piped_lines(turns: "Turns", lines: list[str], fields: Fields) -> Exit:
+    """Take one turn per piped line.
+
+    Later lines depend on earlier answers, so stop at the first turn that does not succeed.
+    """
     for line in lines:
         if code := Exit.of((await turns.take(line, **fields)).status):
             break

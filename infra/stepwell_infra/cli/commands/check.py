@@ -1,4 +1,4 @@
-"""`stepwell check`: a project's mistakes, all at once, a line each."""
+"""`stepwell check`: list all of a project's mistakes, one per line."""
 
 import sys
 from contextlib import redirect_stdout

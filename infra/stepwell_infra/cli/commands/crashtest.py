@@ -1,4 +1,4 @@
-"""`stepwell crashtest`. It always runs on this machine, on a database that it throws away."""
+"""`stepwell crashtest`: run a crash test on this machine, with a temporary database."""
 
 import tempfile
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ def crashtest(
         if as_json:
             listing.print_json(report.model_dump(mode="json") | {"passed": passed})
         else:
-            terminal.write(told(report, passed) + "\n")
+            terminal.write(format_report(report, passed) + "\n")
         return Exit.SUCCEEDED if passed else Exit.FAILED
 
     run_command(command())
@@ -78,11 +78,12 @@ async def _test(root: Path, request: "RunRequest", approve: bool | None, most: i
         return {"approve": bool(approve) and "schema" not in decision.details}
 
     def progress(done: int, total: int) -> None:
-        if not bars:  # Not before now, since the real run may ask a question.
+        # The bar starts late because the real run may need the terminal to ask a question.
+        if not bars:
             bars.append(stack.enter_context(terminal.bar("Replaying with faults")))
         bars[0](done, total)
 
-    load_project(root)  # A mistake in the files shows before anything slow is started.
+    load_project(root)  # Report mistakes in the project's files before starting anything slow.
     terminal.note("Running once for real, with the project's models and tools.")
     bars: list[Any] = []
     with ExitStack() as stack:
@@ -104,18 +105,18 @@ def _scratch_database() -> Iterator[str]:
 
 
 async def _ask(decision: "DecisionView") -> dict[str, Any]:
-    from stepwell_infra.cli.conversation.approval import put_to_person
+    from stepwell_infra.cli.conversation.approval import ask_for_decision
 
     verdict: dict[str, Any] = {}
 
     async def keep(**fields: Any) -> None:
         verdict.update(fields)
 
-    await put_to_person(decision.model_dump(mode="json"), keep)
+    await ask_for_decision(decision.model_dump(mode="json"), keep)
     return verdict
 
 
-def told(report: "Report", passed: bool) -> str:
+def format_report(report: "Report", passed: bool) -> str:
     problems = [f"✗ {it}" for it in report.findings] + [f"! {it}" for it in report.unknown_outcomes]
     parts = [_real_run(report), _faults(report), *problems, _conclusion(report, passed)]
     return "\n\n".join(filter(None, parts))

@@ -1,4 +1,4 @@
-"""`stepwell doctor`: tries a live deployment as its users would, and says how to mend it."""
+"""`stepwell doctor`: exercise a live deployment as a client would, and suggest fixes."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +12,7 @@ from stepwell_infra.cli.project import enter_project, setting
 from stepwell_infra.cli.signals import run_command
 
 if TYPE_CHECKING:
-    from stepwell_infra.cli.doctor_checks.visit import Visit
+    from stepwell_infra.cli.doctor_checks.context import CheckContext
 
 
 def doctor(
@@ -29,7 +29,7 @@ def doctor(
     ] = 180,
     as_json: options.AsJson = False,
 ) -> None:
-    from stepwell_infra.cli.doctor_checks.visit import Visit
+    from stepwell_infra.cli.doctor_checks.context import CheckContext
 
     root = enter_project()
     if stage:
@@ -43,14 +43,16 @@ def doctor(
         raise RequestError(
             "Set STEPWELL_API_KEY. The stack's ReadOwnerKey output is a command that prints it."
         )
-    run_command(_doctor(Visit(url.strip(), key, root, stage, queue_url, agent), timeout, as_json))
+    run_command(
+        _doctor(CheckContext(url.strip(), key, root, stage, queue_url, agent), timeout, as_json)
+    )
 
 
-async def _doctor(visit: "Visit", seconds: int, as_json: bool) -> Exit:
-    from stepwell_infra.cli.doctor_checks.runner import examine
+async def _doctor(context: "CheckContext", seconds: int, as_json: bool) -> Exit:
+    from stepwell_infra.cli.doctor_checks.runner import run_checks
 
     findings = []
-    async for it in examine(visit, seconds):
+    async for it in run_checks(context, seconds):
         findings.append({"check": it.check, "outcome": it.outcome.lower(), "text": it.text})
         if not as_json:
             terminal.write(f"{it.outcome:5} {it.check:10} {' '.join(it.text.split())}\n")

@@ -116,7 +116,8 @@ async def _evaluator(
 def _cases(paths: list[Path] | None) -> list["Case"]:
     from stepwell.evals.files import read_cases
 
-    typed = [path.resolve() for path in paths or []]  # Before the current folder changes.
+    # Resolve the paths before `enter_project` changes the current folder.
+    typed = [path.resolve() for path in paths or []]
     return read_cases(enter_project(), typed)
 
 

@@ -34,7 +34,7 @@ async def _feedback(run: str, given: dict[str, Any] | None, as_json: bool) -> Ex
             await client.feedback.give(run, **given)
         rating = (await client.runs.get(run))["feedback"]
     terminal.write(
-        (terminal.exact_json(rating, indent=2) if as_json else _told(run, rating)) + "\n"
+        (terminal.exact_json(rating, indent=2) if as_json else _describe(run, rating)) + "\n"
     )
     return Exit.SUCCEEDED
 
@@ -49,7 +49,7 @@ def _number(score: str) -> float:
     return number
 
 
-def _told(run: str, rating: dict[str, Any] | None) -> str:
+def _describe(run: str, rating: dict[str, Any] | None) -> str:
     if not rating:
         return f"{run} has no feedback."
     return f"{run} is rated {rating['score']:g}. {rating['comment']}".rstrip()

@@ -11,7 +11,8 @@ from stepwell_infra.cli import options, terminal
 from stepwell_infra.cli.output import listing
 
 _STARTER = Path(__file__).parents[2] / "starter"
-_RENAMED = {"gitignore": ".gitignore"}  # Under its real name, it would govern the package's build.
+# A real .gitignore in the starter would affect the build of this package.
+_RENAMED = {"gitignore": ".gitignore"}
 
 
 def init(
@@ -32,7 +33,7 @@ def init(
 
 
 def _files() -> dict[str, str]:
-    """Each one's text, by its path in a project."""
+    """Return the text of each starter file, keyed by its path in the project."""
     from stepwell_infra.cli.authoring import editors
 
     files = {}

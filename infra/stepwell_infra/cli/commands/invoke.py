@@ -1,4 +1,4 @@
-"""`stepwell invoke`: one event, handed to one function on this machine."""
+"""`stepwell invoke`: pass one event to one function on this machine."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any

@@ -1,4 +1,7 @@
-"""`stepwell keys`: list, make, rotate and revoke API keys. Only a new key itself goes to stdout."""
+"""`stepwell keys`: list, create, rotate and revoke API keys.
+
+When a key is created, stdout gets only the key, so that a script can capture it.
+"""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -74,7 +77,7 @@ def revoke(id: Id, tenant: options.Tenant = None, as_json: options.AsJson = Fals
 
 
 def _checked(id: str) -> str:
-    """The key itself, given by mistake, must reach neither a URL nor the screen."""
+    """Validate a key's id. A secret key given by mistake must not reach a URL or the screen."""
     if not re.fullmatch(r"key_[0-9a-v]+", id := id.strip()):
         raise RequestError(
             "ID starts with key_. It is not the key itself. Run `stepwell keys list`."

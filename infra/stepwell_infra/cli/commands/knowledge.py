@@ -100,7 +100,10 @@ def sync(base: AnyBase = None, as_json: options.AsJson = False) -> None:
 
 
 def _files(paths: list[Path]) -> dict[str, Path]:
-    """A file is named as it is, and one in a folder by its path from there."""
+    """Map document names to files.
+
+    A file given directly keeps its name. A file in a given folder is named by its relative path.
+    """
     from stepwell.project.sections.knowledge import documents_in
 
     files: dict[str, Path] = {}

@@ -1,4 +1,4 @@
-"""`stepwell mcp login` and `logout`. They go through the API, so no token passes this machine."""
+"""`stepwell mcp login` and `logout`. Both use the API, so this machine never sees a token."""
 
 import asyncio
 from functools import partial

@@ -1,4 +1,4 @@
-"""`stepwell mcp new`: a working server, and its entry in .mcp.json. It overwrites neither."""
+"""`stepwell mcp new`: write a server and add it to .mcp.json, without overwriting either."""
 
 import re
 from pathlib import Path
@@ -28,7 +28,8 @@ def new(
     config = load_project(root).config
     if name in (*config.mcp, *config.sources):
         raise ProjectError(f"The project already has a source of tools named {name!r}.")
-    file = f"servers/{name}_server.py"  # A plain time.py or mcp.py would hide the real module.
+    # The suffix keeps a server named `time` or `mcp` from shadowing that module.
+    file = f"servers/{name}_server.py"
     listed = mcp_json.with_server(root, name, {"command": "python", "args": [file]})
     try:
         (root / file).parent.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""`stepwell report`: how runs have gone, in tables that fit 80 columns."""
+"""`stepwell report`: show statistics about runs, in tables that fit 80 columns."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -92,7 +92,7 @@ def _errors(errors: list[Json]) -> Iterator[str]:
 
 
 def _success(it: Json) -> str:
-    """Rounded down, so that 100% means no failure."""
+    """Format the success rate, rounded down so that 100% means that nothing failed."""
     rate = it["success_rate"]
     return "-" if rate is None else f"{math.floor(round(100 * rate, 6))}%"
 

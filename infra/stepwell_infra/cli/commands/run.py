@@ -1,4 +1,4 @@
-"""`stepwell run`: one turn."""
+"""`stepwell run`: send one message to an agent, and print the answer."""
 
 from pathlib import Path
 from typing import Annotated

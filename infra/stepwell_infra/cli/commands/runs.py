@@ -1,4 +1,4 @@
-"""`stepwell runs`: see runs, stop one, and go on from one."""
+"""`stepwell runs`: list, show, follow, cancel, retry and fork runs."""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -78,8 +78,8 @@ def follow(
     async def command(client: "AsyncClient") -> Exit:
         found = await _find(client, run)
         try:
-            return Exit.of((await Turns(client, as_json=as_json).look_on(found.id)).status)
-        except Interrupted:  # At a question, where Ctrl-C is a key and not a signal.
+            return Exit.of((await Turns(client, as_json=as_json).observe(found.id)).status)
+        except Interrupted:  # At a prompt, Ctrl-C arrives as a key press instead of a signal.
             return Exit.CANCELLED
 
     with_client(command, tenant)

@@ -113,12 +113,12 @@ def _print_settings(schedule: Json) -> None:
 
     last = schedule["last_run"]
     ran = f" Its last run is {last['id']}: {last['status']}." if last else ""
-    terminal.note(_outlook(schedule) + ran)
+    terminal.note(_next_firing_text(schedule) + ran)
     terminal.write(yaml.safe_dump(_settings(schedule), sort_keys=False, allow_unicode=True))
 
 
 def _say_next(schedule: Json) -> None:
-    terminal.write(_outlook(schedule) + "\n")
+    terminal.write(_next_firing_text(schedule) + "\n")
     if schedule["next_firing"] and not setting("STEPWELL_URL"):
         terminal.note("On this machine, a schedule fires only while `stepwell dev` runs.")
 
@@ -127,7 +127,7 @@ def _say_deleted(schedule: Json) -> None:
     terminal.write(f"Deleted {schedule['name']}.\n")
 
 
-def _outlook(schedule: Json) -> str:
+def _next_firing_text(schedule: Json) -> str:
     name, next_firing = schedule["name"], schedule["next_firing"]
     if not next_firing:
         return f"{name} {'will not fire again' if schedule['enabled'] else 'is paused'}."

@@ -1,4 +1,4 @@
-"""`stepwell secrets`: a deployment's keys. A value is never an argument, and is never printed."""
+"""`stepwell secrets`: manage a deployment's secrets. Values are never arguments or printed."""
 
 import re
 import sys
@@ -89,7 +89,7 @@ def _value(name: str) -> str:
 
 
 def _piped() -> str:
-    """The line break that `echo` or an editor adds is not part of the value."""
+    """Read the value from stdin, without the trailing line break that `echo` or an editor adds."""
     value = sys.stdin.buffer.read().decode("utf-8-sig").rstrip("\r\n")
     if "\0" in value:
         raise UnicodeError

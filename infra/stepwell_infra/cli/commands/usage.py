@@ -1,4 +1,4 @@
-"""`stepwell usage`: what was used, and what it cost."""
+"""`stepwell usage`: show the tokens that were used, and their cost."""
 
 from functools import partial
 from typing import Annotated, Any

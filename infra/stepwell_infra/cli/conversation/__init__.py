@@ -1,1 +1,1 @@
-"""Taking a turn with an agent: what is shown, and what the person is asked."""
+"""Shows a run in the terminal, and asks the user for the decisions that it waits for."""

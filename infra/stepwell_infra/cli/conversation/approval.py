@@ -1,4 +1,4 @@
-"""Asking a person about a tool call. They see its arguments whole, and nothing is the default."""
+"""Asks a person to decide on a tool call. They see all of its arguments, and must choose."""
 
 import json
 import shlex
@@ -21,11 +21,11 @@ _UNKNOWN_OUTCOME = "{tool} was cut short, and may or may not have taken effect. 
 
 
 async def settle(client: AsyncClient, decision: Json) -> None:
-    await put_to_person(decision, partial(client.runs.decide, decision["run"], decision["id"]))
+    await ask_for_decision(decision, partial(client.runs.decide, decision["run"], decision["id"]))
 
 
-async def put_to_person(decision: Json, submit: Callable[..., Awaitable[object]]) -> None:
-    """Raises EOFError if the person leaves without deciding."""
+async def ask_for_decision(decision: Json, submit: Callable[..., Awaitable[object]]) -> None:
+    """Ask for a decision and submit it. Raise EOFError if the person leaves without deciding."""
     from stepwell_infra.cli.conversation.prompt import Prompt
 
     prompt = Prompt()

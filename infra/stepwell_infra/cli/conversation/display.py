@@ -1,4 +1,4 @@
-"""Shows a run's events: what the agent says on stdout, and all else on stderr."""
+"""Shows a run's events. The agent's words go to stdout, and everything else to stderr."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -16,7 +16,11 @@ TINY_MODEL = "Using a tiny local model, often wrong. Set `model` in stepwell.yam
 
 
 class Display:
-    """A pipe can't be told that a reply was taken back, so it gets each one only when whole."""
+    """Prints the events of one run.
+
+    A terminal shows text as it streams. A pipe gets each reply only when it is complete, because
+    text that was written to a pipe cannot be retracted.
+    """
 
     def __init__(self, *, answer: bool = True, markdown: bool = False) -> None:
         self._answer = answer

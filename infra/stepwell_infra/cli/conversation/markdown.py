@@ -1,7 +1,7 @@
-"""A reply drawn as Markdown while it is written. No part of it is hidden, or obeyed.
+"""Renders a streaming reply as Markdown. No text is hidden, and control codes are escaped.
 
-A block that is finished is printed for good. Only the last is drawn again and again, since a
-terminal can't redraw what has scrolled away.
+Each finished block is printed once. Only the last block is redrawn, because a terminal cannot
+redraw what has scrolled away.
 """
 
 from collections.abc import Iterator
@@ -33,11 +33,12 @@ class LiveMarkdown:
         self._open += terminal.inert(text)
         if "\n" not in text:
             return
-        whole, _, begun = self._open.rpartition("\n")  # Half a line may turn out to be anything.
+        # An incomplete line could still become any kind of block, so it is not parsed yet.
+        whole, _, begun = self._open.rpartition("\n")
         *finished, last = _blocks(whole)
         self._open = f"{last}\n{begun}"
         for block in finished:
-            self._live.refresh()  # Or the block would show twice for a moment.
+            self._live.refresh()  # Without this refresh, the block would briefly appear twice.
             self._console.print(_joined([*self._lines(block), []]))
 
     def close(self) -> None:
@@ -62,7 +63,7 @@ def _blocks(source: str) -> list[str]:
 
 
 def _parsed(source: str) -> Markdown:
-    """A link shows its address, and a line ends where its writer ended it."""
+    """Parse Markdown so that links show their addresses and line breaks are kept."""
     markdown = Markdown("", code_theme="ansi_dark", inline_code_theme="ansi_dark", hyperlinks=False)
     markdown.parsed = _PARSER.parse(source)
     for inline in (child for token in markdown.parsed for child in token.children or ()):
@@ -71,7 +72,7 @@ def _parsed(source: str) -> Markdown:
 
 
 def _tidied(line: list[Segment]) -> Iterator[Segment]:
-    """Less its padding. Parsing decodes text, so it may have made a control character."""
+    """Strip a line's trailing padding, and escape control characters that parsing decoded."""
     left = len("".join(segment.text for segment in line).rstrip())
     for text, style, _ in line:
         if left > 0:

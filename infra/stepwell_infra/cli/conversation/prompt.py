@@ -1,4 +1,4 @@
-"""Reading from the terminal, on the event loop, so that a host in this process goes on working."""
+"""Reads from the terminal without blocking the event loop, which an in-process host shares."""
 
 import sys
 import termios
@@ -11,7 +11,7 @@ from stepwell_infra.cli.signals import Interrupted
 
 
 class Prompt:
-    """Has a history of its own. Ctrl-C raises Interrupted, and Ctrl-D EOFError."""
+    """A prompt with its own history. Ctrl-C raises Interrupted, and Ctrl-D raises EOFError."""
 
     def __init__(self) -> None:
         self._session: PromptSession[str] = PromptSession(
@@ -25,6 +25,6 @@ class Prompt:
         return answer.strip()
 
     def forget_typing(self) -> None:
-        """What was typed before a question was shown is no answer to it."""
+        """Discard typed-ahead input, so that it cannot answer a question that was not yet shown."""
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
         clear_typeahead(self._session.input)

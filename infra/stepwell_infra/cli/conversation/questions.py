@@ -1,4 +1,4 @@
-"""Putting a tool's own question to a person: some text, a choice, or a form."""
+"""Asks a person a tool's question, which may want free text, a choice or a form."""
 
 import json
 from contextlib import suppress
@@ -22,7 +22,7 @@ def show_details(decision: Json) -> None:
 
 
 async def ask_for_answer(prompt: "Prompt", schema: Json) -> Json:
-    """The decision's fields. Giving nothing at all declines."""
+    """Ask the question and return the decision's fields. An empty answer declines."""
     if fields := schema.get("properties"):
         texts = {name: await prompt.ask(_label(name, field)) for name, field in fields.items()}
         answer: Any = {
@@ -36,7 +36,7 @@ async def ask_for_answer(prompt: "Prompt", schema: Json) -> Json:
 
 
 def read_answer(text: str, schema: Json) -> Any:
-    """Text stays text where the schema wants it, so 007 is not the number 7."""
+    """Convert typed text to a value. If the schema wants a string, `007` stays a string."""
     if schema.get("type") == "string" or text in schema.get("enum", ()):
         return text
     if schema.get("type") == "boolean" and text.lower() in ("y", "yes", "n", "no"):

@@ -1,4 +1,4 @@
-"""Following a run until it ends or must be left waiting. Ctrl-C cancels one's own."""
+"""Follows a run until it ends or must be left waiting. Ctrl-C cancels the command's own run."""
 
 import asyncio
 import uuid
@@ -16,11 +16,11 @@ from stepwell_infra.cli.output import listing
 from stepwell_infra.cli.signals import Interrupted, interruptible
 from stepwell_infra.local.model import DEFAULT_MODEL
 
-_RECALL_SECONDS = 3
+_CANCEL_SECONDS = 3
 
 
 class Turns:
-    """Each method returns the run as it was left."""
+    """Starts and follows runs. Each public method returns the run's last known state."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Turns:
             async with interruptible():
                 run = await self._client.runs.start(text, idempotency_key=key, **fields)
         except Interrupted:
-            return await self._recall(text, key, fields)
+            return await self._cancel_interrupted_start(text, key, fields)
         return await self.follow(run.id)
 
     async def follow(self, run_id: str, since_decision: str | None = None) -> Run:
@@ -59,7 +59,7 @@ class Turns:
             display.end_line()
         return self._report(run, display)
 
-    async def look_on(self, run_id: str) -> Run:
+    async def observe(self, run_id: str) -> Run:
         """Follow a run that someone else started. Ctrl-C ends only the command."""
         display = self._new_display()
         try:
@@ -68,10 +68,13 @@ class Turns:
             display.end_line()
         return self._report(await self._client.runs.get(run_id), display)
 
-    async def _recall(self, text: str, key: str, fields: Json) -> Run:
-        """The request may have arrived. Only repeating it can tell which run to cancel."""
+    async def _cancel_interrupted_start(self, text: str, key: str, fields: Json) -> Run:
+        """Cancel the run of a start request that was interrupted.
+
+        The request may have arrived. Repeating it with the same idempotency key gives the run's id.
+        """
         with suppress(TimeoutError):
-            async with asyncio.timeout(_RECALL_SECONDS):
+            async with asyncio.timeout(_CANCEL_SECONDS):
                 run = await self._client.runs.start(text, idempotency_key=key, **fields)
                 return self._report(await self._client.runs.cancel(run.id), Display())
         raise Unavailable("Stepwell did not answer. If the run did start, it was not cancelled.")
@@ -100,7 +103,10 @@ class Turns:
                     return
 
     async def _settled(self, run_id: str, pending: dict[str, Json]) -> bool:
-        """The wait may be long past, so nobody is asked about what has been decided since."""
+        """Ask about each decision that is still pending, and return whether all are settled.
+
+        The events may be old, so decisions that have been settled since are dropped first.
+        """
         for id in pending.keys() - {it.id for it in (await self._client.runs.get(run_id)).pending}:
             del pending[id]
         with suppress(EOFError):

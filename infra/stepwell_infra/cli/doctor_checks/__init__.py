@@ -1,1 +1,4 @@
-"""The doctor's checks. Each returns what it saw, or raises Skipped or an error with the fix."""
+"""The checks of `stepwell doctor`.
+
+A check returns a sentence about what it saw, or raises Skipped, or raises an error with a fix.
+"""

@@ -4,20 +4,20 @@ from stepwell.errors import ProjectError
 from stepwell.project.load import load_project
 from stepwell.project.models import NamedModel, agent_models, settings_models
 from stepwell_infra.cli.authoring.models import model_warnings, retirement_warning
-from stepwell_infra.cli.doctor_checks.visit import Visit
+from stepwell_infra.cli.doctor_checks.context import CheckContext
 
 
-def warnings(visit: Visit) -> list[str]:
-    named = _project_models(visit)
+def warnings(context: CheckContext) -> list[str]:
+    named = _project_models(context)
     found = [warning for it in named for warning in model_warnings(it)]
     # The API gives only a model's name, so it can't tell whether the project set a price.
-    others = visit.models - {it.model.name for it in named}
+    others = context.models - {it.model.name for it in named}
     return [*found, *filter(None, map(retirement_warning, sorted(others)))]
 
 
-def _project_models(visit: Visit) -> list[NamedModel]:
+def _project_models(context: CheckContext) -> list[NamedModel]:
     try:
-        project = load_project(visit.root, visit.stage)
+        project = load_project(context.root, context.stage)
     except ProjectError:  # The doctor also runs outside a project.
         return []
-    return [*settings_models(project, visit.stage), *agent_models(project)]
+    return [*settings_models(project, context.stage), *agent_models(project)]

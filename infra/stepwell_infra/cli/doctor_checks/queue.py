@@ -1,4 +1,4 @@
-"""A message sent to the request queue becomes a run, which is found by its unique session."""
+"""Checks that a message sent to the request queue starts a run, found by its unique session."""
 
 import asyncio
 import json
@@ -6,7 +6,7 @@ import re
 
 from stepwell.errors import StepwellError
 from stepwell_infra.cli.doctor_checks.basics import POLL_SECONDS
-from stepwell_infra.cli.doctor_checks.visit import Skipped, Visit
+from stepwell_infra.cli.doctor_checks.context import CheckContext, Skipped
 from stepwell_infra.cli.hosts.deployment import Service, find_deployment
 from stepwell_infra.cli.project import setting
 
@@ -16,23 +16,26 @@ FIX = (
 )
 
 
-async def queue(visit: Visit) -> str:
-    url = visit.queue_url or await asyncio.to_thread(_default_queue, visit)
-    request = visit.request() | {"tenant": visit.tenant}
+async def queue(context: CheckContext) -> str:
+    url = context.queue_url or await asyncio.to_thread(_default_queue, context)
+    request = context.request() | {"tenant": context.tenant}
     await asyncio.to_thread(_send, url, request)
-    while not (runs := await visit.items("v1/runs", session=request["session"])):
+    while not (runs := await context.items("v1/runs", session=request["session"])):
         await asyncio.sleep(POLL_SECONDS)
-    visit.started.append(runs[0]["id"])
+    context.started.append(runs[0]["id"])
     return f"A message started {runs[0]['id']}."
 
 
-def _default_queue(visit: Visit) -> str:
-    """Only if the stack is the one that was checked, or another deployment would get the run."""
-    url = visit.http.base_url
+def _default_queue(context: CheckContext) -> str:
+    """Return the stack's queue URL, provided that the stack is the deployment being checked.
+
+    Otherwise the message would start a run in another deployment.
+    """
+    url = context.http.base_url
     if url.host in ("localhost", "127.0.0.1", "::1", "0.0.0.0"):
         raise Skipped("A local host has no queue.")
     try:
-        deployment = find_deployment(visit.root, visit.stage)
+        deployment = find_deployment(context.root, context.stage)
     except StepwellError as error:
         raise Skipped(f"Give --stage or --queue-url. {error}") from None
     if deployment.outputs.get("Url", "").rstrip("/") != str(url).rstrip("/"):

@@ -1,4 +1,4 @@
-"""Makes the checks in order. One fault is reported once: what depends on it is skipped."""
+"""Runs the checks in order. A check is skipped if one that it depends on has failed."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -9,13 +9,13 @@ import httpx
 
 from stepwell.errors import StepwellError
 from stepwell_infra.cli.doctor_checks import basics, models, queue, streaming, tool
-from stepwell_infra.cli.doctor_checks.visit import Skipped, Visit
+from stepwell_infra.cli.doctor_checks.context import CheckContext, Skipped
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
-    make: Callable[[Visit], Awaitable[str]]
+    run: Callable[[CheckContext], Awaitable[str]]
     needs: str | None
     if_slow: str
 
@@ -37,26 +37,26 @@ CHECKS = (
 )
 
 
-async def examine(visit: Visit, seconds: int) -> AsyncIterator[Finding]:
+async def run_checks(context: CheckContext, seconds: int) -> AsyncIterator[Finding]:
     causes: dict[str | None, str] = {}
-    async with visit.client, visit.http:
+    async with context.client, context.http:
         for check in CHECKS:
             if cause := causes.get(check.needs):
                 causes[check.name] = cause
                 yield Finding(check.name, "skip", f"The {cause} check must pass first.")
                 continue
-            finding = await _make(check, visit, seconds)
+            finding = await _run_check(check, context, seconds)
             if finding.outcome == "FAIL":
                 causes[check.name] = check.name
             yield finding
-    for warning in models.warnings(visit):
+    for warning in models.warnings(context):
         yield Finding("models", "warn", warning)
 
 
-async def _make(check: Check, visit: Visit, seconds: int) -> Finding:
+async def _run_check(check: Check, context: CheckContext, seconds: int) -> Finding:
     try:
         async with asyncio.timeout(seconds):
-            return Finding(check.name, "ok", await check.make(visit))
+            return Finding(check.name, "ok", await check.run(context))
     except Skipped as reason:
         return Finding(check.name, "skip", str(reason))
     except TimeoutError:
@@ -67,5 +67,5 @@ async def _make(check: Check, visit: Visit, seconds: int) -> Finding:
     except StepwellError as error:
         problem = error.message
     finally:
-        await visit.cancel_runs()
+        await context.cancel_runs()
     return Finding(check.name, "FAIL", problem)

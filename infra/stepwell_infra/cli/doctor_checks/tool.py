@@ -1,6 +1,6 @@
-"""Asks the agent to call a tool, and only ever one that is idempotent and needs no approval.
+"""Checks tool calls, by asking the agent to call an idempotent tool that needs no approval.
 
-The API does not say which tools those are. The project's files do, so they must be at hand.
+The API does not say which tools those are, so this check needs the project's files.
 """
 
 import re
@@ -15,9 +15,9 @@ from stepwell.text import Json
 from stepwell.tools.python import load_tools
 from stepwell.tools.spec import ToolSpec
 from stepwell_infra.cli import terminal
-from stepwell_infra.cli.doctor_checks.visit import Skipped, Visit
+from stepwell_infra.cli.doctor_checks.context import CheckContext, Skipped
 
-# Errors that are not the tool's own answer: it was never reached, or it broke.
+# These match errors that the tool did not return itself: it was called wrongly, or it crashed.
 _MISCALLED = re.compile(r"Invalid arguments|The arguments for ")
 _BROKEN = re.compile(
     r"\w*(Error|Exception|Exit): |tools/|The project has no tool|There is no tool"
@@ -25,14 +25,14 @@ _BROKEN = re.compile(
 )
 
 
-async def tool(visit: Visit) -> str:
-    spec = await _choose(visit)
+async def tool(context: CheckContext) -> str:
+    spec = await _choose(context)
     prompt = (
         f"This is a health check. Call the tool {spec.name} once, with example arguments that you "
         "make up, and call no other. Then reply with the word OK."
     )
-    run = await visit.start(visit.request(prompt))
-    async with aclosing(visit.client.runs.events(run.id)) as events:
+    run = await context.start(context.request(prompt))
+    async with aclosing(context.client.runs.events(run.id)) as events:
         async for event in events:
             match event.type, event.data:
                 case "tool.result", {"tool": spec.name}:
@@ -57,24 +57,26 @@ def _judge(result: Json) -> str:
     return f"{name} ran, and refused the made-up arguments: {said}"
 
 
-async def _choose(visit: Visit) -> ToolSpec:
-    agent, specs = _read_project(visit)
+async def _choose(context: CheckContext) -> ToolSpec:
+    agent, specs = _read_project(context)
     if not (safe := [spec for spec in specs if _is_safe(spec, agent)]):
         raise Skipped(f"{agent.name} has no Python tool that is idempotent and needs no approval.")
     for spec in sorted(safe, key=lambda spec: len(spec.parameters.get("required", ()))):
-        deployed = await visit.items("v1/tools", query=spec.name, limit=1000)
+        deployed = await context.items("v1/tools", query=spec.name, limit=1000)
         if any((it["name"], it["parameters"]) == (spec.name, spec.parameters) for it in deployed):
             return spec
     raise Skipped("The tools in this folder are not the ones that are deployed.")
 
 
-def _read_project(visit: Visit) -> tuple[Agent, list[ToolSpec]]:
+def _read_project(context: CheckContext) -> tuple[Agent, list[ToolSpec]]:
     try:
-        agents = load_project(visit.root, visit.stage).agents
-        if visit.agent not in agents:
-            raise ProjectError(f"This project has no agent {visit.agent!r}.")
+        agents = load_project(context.root, context.stage).agents
+        if context.agent not in agents:
+            raise ProjectError(f"This project has no agent {context.agent!r}.")
         with redirect_stdout(StringIO()):
-            return agents[visit.agent], [found.spec for found in load_tools(visit.root).values()]
+            return agents[context.agent], [
+                found.spec for found in load_tools(context.root).values()
+            ]
     except ProjectError as error:
         raise Skipped(f"Only the project's files say which tools are safe. {error}") from None
 

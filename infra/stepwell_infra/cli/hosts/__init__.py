@@ -1,1 +1,1 @@
-"""Whom a command talks to: a host on this machine, or a deployment."""
+"""Connects a command to a host on this machine, or to a deployment."""

@@ -1,4 +1,4 @@
-"""The shapes of a command that talks to a host: any work with a client, or one call of it."""
+"""Runs a command that needs an API client, either for arbitrary work or for a single call."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -26,7 +26,7 @@ def with_client(work: Work, tenant: str | None = None) -> NoReturn:
 
 
 def ask(call: Call, say: Say, *, as_json: bool, tenant: str | None = None) -> NoReturn:
-    """`say` is given the reply as the API sent it."""
+    """Make one API call and exit. Print the reply as JSON, or pass that JSON to `say`."""
     run_command(asking(call, listing.print_json if as_json else say, tenant))
 
 

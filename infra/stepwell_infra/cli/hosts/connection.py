@@ -1,4 +1,4 @@
-"""Finds whom a command talks to: a deployment, the project's running host, or a host of its own."""
+"""Connects to a deployment, to the project's running host, or to a newly started host."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -12,7 +12,7 @@ from stepwell.errors import ProjectError, Unavailable
 from stepwell_infra.cli.hosts.hosting import Address, Hosted, hosting, published_address
 from stepwell_infra.cli.project import enter_project, setting
 
-_PATIENCE_SECONDS = 120
+_WAIT_SECONDS = 120
 _POLL_SECONDS = 0.1
 
 
@@ -32,7 +32,10 @@ async def connect(tenant: str | None = None) -> AsyncIterator[AsyncClient]:
 
 @asynccontextmanager
 async def connect_locally() -> AsyncIterator[tuple[AsyncClient, httpx.AsyncClient]]:
-    """The project's host, whatever STEPWELL_URL says, and plain HTTP for its own routes."""
+    """Connect to the project's local host, ignoring STEPWELL_URL.
+
+    Yield an API client, and a plain HTTP client for the routes that only the local host has.
+    """
     async with AsyncExitStack() as stack:
         transport = _hosted_on(stack, enter_project())
         address = await transport.address()
@@ -46,20 +49,24 @@ def _deployment_key() -> str:
     raise ProjectError("STEPWELL_URL is set, so STEPWELL_API_KEY must be too.")
 
 
-def _hosted_on(stack: AsyncExitStack, root: Path) -> "ToProjectHost":
+def _hosted_on(stack: AsyncExitStack, root: Path) -> "ProjectTransport":
     async def start() -> Address:
         return (await stack.enter_async_context(hosting(root)))[1]
 
-    return ToProjectHost(root, start)
+    return ProjectTransport(root, start)
 
 
-class ToProjectHost(httpx.AsyncHTTPTransport):
-    """Looks for the host anew at each request, to take over when the hosting command ends."""
+class ProjectTransport(httpx.AsyncHTTPTransport):
+    """A transport that sends requests to the project's local host.
+
+    It looks the host up for each request, so that this process can take over as the host when the
+    command that was hosting ends.
+    """
 
     def __init__(
         self, root: Path, start: Callable[[], Awaitable[Address]], key: str | None = None
     ) -> None:
-        """`start` hosts the project or raises Hosted. Without a `key`, requests are an owner's."""
+        """`start` hosts the project or raises Hosted. Without a `key`, an owner's key is used."""
         super().__init__()
         self._root, self._host, self._key = root, start, key
         self._own: Address | None = None
@@ -72,7 +79,7 @@ class ToProjectHost(httpx.AsyncHTTPTransport):
         return await super().handle_async_request(request)
 
     async def address(self) -> Address:
-        for _ in range(int(_PATIENCE_SECONDS / _POLL_SECONDS)):
+        for _ in range(int(_WAIT_SECONDS / _POLL_SECONDS)):
             if address := self._own or await self._host_or_join():
                 return address
             await asyncio.sleep(_POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""A stage's deployment, found through its stack. What AWS refuses is explained here, once."""
+"""Finds a stage's deployment from its CloudFormation stack, and translates AWS's errors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,8 +16,12 @@ from stepwell_infra.cli.project import setting
 
 _SIGN_IN = "Sign in with `aws sso login` or `aws configure`, or set AWS_PROFILE."
 _BAD_CREDENTIALS = (
-    *("ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId"),
-    *("SignatureDoesNotMatch", "InvalidSignatureException", "UnrecognizedClientException"),
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "InvalidClientTokenId",
+    "SignatureDoesNotMatch",
+    "InvalidSignatureException",
+    "UnrecognizedClientException",
 )
 _NO_CREDENTIALS = (
     exceptions.NoCredentialsError,
@@ -30,7 +34,7 @@ _NO_CREDENTIALS = (
 
 
 class Refused(StepwellError):
-    """`code` is AWS's own."""
+    """AWS refused a request. `code` is AWS's error code."""
 
 
 @dataclass(frozen=True)

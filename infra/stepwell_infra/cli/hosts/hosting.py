@@ -1,7 +1,7 @@
-"""One command at a time hosts a project, and leaves its address for the others.
+"""Lets one process at a time host a project, and publishes its address for other commands.
 
-The address counts only while its lock is held. The system frees a lock however its holder ends,
-so a file that `kill -9` left behind is never believed.
+The address file is valid only while the lock is held. The operating system releases the lock
+however its holder ends, so a file left behind by `kill -9` is never trusted.
 """
 
 import json
@@ -33,11 +33,14 @@ class Hosted(Conflict):
 @dataclass(frozen=True)
 class Address:
     url: str
-    key: str  # An owner's, good only for as long as this host runs.
+    key: str  # An owner's key, valid only while this host runs.
 
 
 def published_address(root: Path) -> Address | None:
-    """Call it only after Hosted. None means that the host is starting or stopping."""
+    """Return the running host's address, or None if the host is starting or stopping.
+
+    Call this only after Hosted was raised, because the file may otherwise be stale.
+    """
     try:
         return Address(**json.loads((root / _ADDRESS).read_bytes()))
     except FileNotFoundError:
@@ -68,7 +71,7 @@ def _claim(root: Path) -> Iterator[None]:
     if not (root / DATA).exists():
         from stepwell.project.load import load_project
 
-        load_project(root)  # A folder that is no project is left as it was.
+        load_project(root)  # Fail before creating anything in a folder that is not a project.
     lock = FileLock(root / _LOCK, thread_local=False)
     try:
         lock.acquire(timeout=0)
@@ -87,7 +90,10 @@ def _claim(root: Path) -> Iterator[None]:
 
 @contextmanager
 def _publishing(file: Path, address: Address) -> Iterator[None]:
-    """A temporary file is its owner's alone from the start, and a rename shows it whole."""
+    """Publish the address while the block runs.
+
+    The file holds a key, so it is created as a private temporary file and renamed atomically.
+    """
     with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
         json.dump(asdict(address), draft)
     Path(draft.name).replace(file)

@@ -1,4 +1,4 @@
-"""Watches the files that define a project. What its tools or its host write is none of them."""
+"""Watches the files that define a project, and ignores files that its tools or host write."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -22,7 +22,7 @@ _FOREIGN = {"__pycache__", "node_modules", "site-packages"}
 
 @asynccontextmanager
 async def watching(root: Path) -> AsyncIterator[asyncio.Queue[list[str]]]:
-    """Gives the names of sources as they change, a batch for each save."""
+    """Yield a queue that receives the names of the changed source files after each save."""
     changes: asyncio.Queue[list[str]] = asyncio.Queue()
     stop = asyncio.Event()
     watcher = asyncio.create_task(_watch(root, changes, stop))
@@ -53,7 +53,8 @@ async def _watch(root: Path, changes: asyncio.Queue[list[str]], stop: asyncio.Ev
         root,
         watch_filter=lambda _, path: is_source(root, Path(path)),
         stop_event=stop,
-        debounce=400,  # Postgres writes here too, so a busy host never leaves a quiet moment.
+        # Postgres also writes under this folder, so a busy host's changes never pause.
+        debounce=400,
         ignore_permission_denied=True,
     ):
         changes.put_nowait(sorted({str(Path(path).relative_to(root)) for _, path in batch}))

@@ -1,7 +1,7 @@
-"""A deployment's secrets, which are one JSON object. Two edits at once never lose either.
+"""Edits a deployment's secrets, which are one JSON object, without losing concurrent edits.
 
-An edit is stored beside the current version, and then takes the label AWSCURRENT from the version
-that it was made from. AWS refuses that if the label has moved, and the edit is made again.
+An edit is stored as a new version. The label AWSCURRENT is then moved to it from the version that
+was edited. AWS refuses the move if the label is elsewhere, and the edit is then retried.
 """
 
 import json
@@ -18,7 +18,7 @@ Secrets = dict[str, str]
 
 MAX_BYTES = 65_536
 ATTEMPTS = 8
-_DRAFT = "STEPWELL_DRAFT"  # A version needs some label, and would otherwise take AWSCURRENT.
+_DRAFT = "STEPWELL_DRAFT"  # A version stored without a label would get AWSCURRENT at once.
 
 
 class Vault:
@@ -61,9 +61,11 @@ class Vault:
                 RemoveFromVersionId=version,
             )
         except Refused:
-            if (current := self._read()[0]) == version:  # So it was not for a race.
+            # The label has not moved, so a concurrent edit did not cause the refusal.
+            if (current := self._read()[0]) == version:
                 raise
-            return current == draft  # A request that was sent twice is refused the second time.
+            # If boto3 retried a request that had succeeded, the draft is already current.
+            return current == draft
         return True
 
     def _draft(self, secrets: Secrets) -> str:

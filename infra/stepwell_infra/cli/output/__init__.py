@@ -1,1 +1,1 @@
-"""How results are laid out. All of it is written through `terminal`."""
+"""Formats the results of commands as tables, trees and exports."""

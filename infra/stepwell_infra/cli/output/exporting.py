@@ -20,7 +20,7 @@ def one_format(**flags: bool) -> str | None:
 
 
 async def write(pieces: AsyncIterator[bytes]) -> None:
-    """A file or a pipe gets the very bytes. A terminal gets nothing that it would obey."""
+    """Write an export unchanged to a file or pipe. For a terminal, escape control codes."""
     if sys.stdout.isatty():
         text = b"".join([piece async for piece in pieces]).decode("utf-8-sig")
         terminal.write(terminal.inert(text.replace("\r\n", "\n")))

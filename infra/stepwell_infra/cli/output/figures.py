@@ -1,16 +1,16 @@
-"""Money and time, as one run's are shown."""
+"""Formats a run's cost and duration."""
 
 from datetime import UTC, datetime, timedelta
 
 
 def dollars(usd: float) -> str:
-    """Cents, and below a dollar up to four more digits."""
+    """Format dollars with two decimals, or with up to six for amounts below a dollar."""
     exact = f"${usd:.6f}"
     return f"${usd:,.2f}" if usd >= 1 else exact[:-4] + exact[-4:].rstrip("0")
 
 
 def elapsed(start: str, end: str | None) -> str:
-    """With no `end`, up to now."""
+    """Format the time from `start` to `end`, or to the present if `end` is None."""
     until = datetime.fromisoformat(end) if end else datetime.now(UTC)
     seconds = max((until - datetime.fromisoformat(start)).total_seconds(), 0)
     if seconds < 60:

@@ -1,4 +1,4 @@
-"""Tables and JSON. A table has a line for each item, and cuts nothing that one might copy."""
+"""Prints tables and JSON. A table has one line per item, and never truncates ids or names."""
 
 import shutil
 import sys
@@ -11,13 +11,16 @@ from stepwell_infra.cli import terminal
 
 Row = Callable[[Json], dict[str, str]]
 
-_LEAST_PROSE = 20  # Columns.
+_LEAST_PROSE = 20  # The minimum width of a column of prose, in characters.
 
 
 def table(
     row: Row, *, right: Collection[str] = (), prose: bool = False, empty: str = "There are none."
 ) -> Callable[[list[Json]], None]:
-    """Prints each item's `row`. A last column of `prose` is cut to fit a terminal."""
+    """Return a function that prints items as a table, using `row` to make each item's cells.
+
+    With `prose`, the last column is truncated to fit the terminal.
+    """
 
     def show(items: list[Json]) -> None:
         if not (rows := [row(item) for item in items]):
@@ -39,7 +42,7 @@ def cell(text: str) -> str:
 
 
 def lay_out(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> Iterator[str]:
-    """In columns, of which those numbered in `right` end flush. An empty row is a blank line."""
+    """Align rows in columns, right-aligning those indexed in `right`. An empty row stays blank."""
     from rich.cells import cell_len
 
     widths = [max(map(cell_len, column)) for column in zip(*filter(None, rows), strict=True)]

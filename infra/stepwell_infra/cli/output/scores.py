@@ -109,7 +109,7 @@ def _failures(score: Score) -> Iterator[str]:
 
 
 def _table(names: dict[str, list[str]], scores: Sequence[Score]) -> None:
-    """In a narrow terminal a name folds, and a figure stays whole."""
+    """Print the scores. In a narrow terminal, names wrap and figures do not."""
     from rich.console import Console
     from rich.table import Column, Table
 
@@ -127,7 +127,7 @@ def _table(names: dict[str, list[str]], scores: Sequence[Score]) -> None:
 def _figures(score: Score) -> list[str]:
     passed, total = score.count("passed"), len(score.results)
     times = [f"{of(score.seconds):.1f} s" if score.seconds else "-" for of in (median, max)]
-    percent = passed * 100 // total  # Down, so that 100% means all.
+    percent = passed * 100 // total  # Round down, so that 100% means that every case passed.
     errors = str(score.count("error"))
     return [f"{passed}/{total}", f"{percent}%", errors, f"${score.usd:.4f}", *times]
 

@@ -1,4 +1,4 @@
-"""A run as a tree of its spans. A branch's tokens and cost are those of all the calls below it."""
+"""Draws a run as a tree of spans. A span's tokens and cost include those of its descendants."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _SPENT_IN_ALL = ("stepwell.run.input_tokens", "stepwell.run.output_tokens", "ste
 
 
 def draw(spans: list[Json]) -> Iterator[tuple[str, str]]:
-    """Each line, with its style. The run's own span comes first."""
+    """Return each line of the tree with its style. `spans` must start with the run's own span."""
     drawn = list(_Tree(spans).rows(spans[0]))
     lines = listing.lay_out([_HEADER, *(row for row, _ in drawn)], right=range(1, 6))
     return zip(lines, ["bold", *(_style(span) for _, span in drawn)], strict=True)
@@ -40,7 +40,8 @@ class _Tree:
         return [f"{read:,}", f"{written:,}", dollars(usd)] if any(spent) else ["", "", ""]
 
     def _spent(self, span: Json) -> list[float]:
-        if span["type"] == "run":  # With routing, and model calls inside tools, which have no span.
+        # A run's totals include routing and model calls inside tools, which have no spans.
+        if span["type"] == "run":
             return [span["attributes"].get(name, 0) for name in _SPENT_IN_ALL]
         own = [span["attributes"].get(name, 0) for name in _SPENT]
         below = map(self._spent, self._children[span["id"]])

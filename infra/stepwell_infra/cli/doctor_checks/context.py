@@ -1,4 +1,4 @@
-"""What the checks share. Every run that they start is remembered, so that none is left going."""
+"""The state that the checks share. It tracks every run they start, so that all get cancelled."""
 
 import asyncio
 import uuid
@@ -18,10 +18,10 @@ _CANCEL_SECONDS = 10
 
 
 class Skipped(Exception):
-    """The check can't be made, for the reason given."""
+    """The check cannot run. The message says why."""
 
 
-class Visit:
+class CheckContext:
     def __init__(
         self,
         url: str,
@@ -38,9 +38,10 @@ class Visit:
             headers={"authorization": f"Bearer {key}"},
             timeout=httpx.Timeout(None, connect=10),
         )
-        self.tenant = ""  # The key's, known once a run has started.
+        self.tenant = ""  # The API key's tenant, which is known once a run has started.
         self.started: list[str] = []
-        self.models: set[str] = set()  # Those of the deployed agents, once the key is accepted.
+        # The deployed agents' models, which are known once the key is accepted.
+        self.models: set[str] = set()
 
     def request(self, input: str = PROMPT, session: str | None = None) -> Json:
         body = {"input": input, "user": USER, "session": session or new_session()}
