@@ -27,7 +27,9 @@ export function start() {
   enter();
 }
 
-/** #/?key=SECRET signs in. A fragment is sent to no server, and this takes it off the address. */
+/**
+ * Signs in with #/?key=SECRET, and removes the key from the address. Servers never see a fragment.
+ */
 function takeLinkedKey() {
   const { name, args, query } = here();
   const { key, ...rest } = query;
@@ -86,7 +88,8 @@ async function openPage(moveFocus) {
   const { signal } = leavePage();
   const { main, mark } = shell;
   mark(here().name);
-  if (moveFocus) main.focus(); // Before the page is drawn, so that it may pass the focus on.
+  // Focus moves before the page is drawn, so that the page can move it further.
+  if (moveFocus) main.focus();
   await draw(main, signal);
 }
 

@@ -1,4 +1,5 @@
-// The public API, as JSON. Paths are under v1/, and a query's null and "" are left out.
+// A JSON client for the public API. Paths are relative to v1/. Null and ""
+// query values are omitted.
 
 import { asData, h } from "./dom.js";
 import { ApiError, announce, failure, reach, received, request } from "./http.js";
@@ -8,12 +9,13 @@ export { can, confined, me } from "./session.js";
 
 const INLINE_BYTES = 200_000; // Twenty such files fit in one request, in base64.
 
-/** path`runs/${id}` escapes each value. */
+/** A template tag that URL-escapes each value, as in path`runs/${id}`. */
 export function path(strings, ...values) {
   return String.raw({ raw: strings }, ...values.map(segment));
 }
 
-// A browser resolves these however they are escaped, so the request would go to another route.
+// A browser resolves "." and ".." even when they are escaped, so the request
+// would reach another route.
 function segment(value) {
   if (value !== "." && value !== "..") return encodeURIComponent(value);
   const detail = `A browser can't ask for something that is named "${value}".`;
@@ -28,7 +30,7 @@ export const api = {
   patch: (path, body, query, options) => call("PATCH", path, body, query, options),
 };
 
-/** For `.catch`: gives null for what is not there. */
+/** A `.catch` handler that returns null for a 404, and rethrows any other error. */
 export function unlessMissing(error) {
   if (error.status !== 404) throw error;
   return null;
@@ -38,7 +40,9 @@ export async function agentNames(signal) {
   return (await api.get("agents", {}, { signal })).items.map(({ name }) => name);
 }
 
-/** An integer too big for a number keeps its digits, in an object that JSON.stringify restores. */
+/**
+ * Parses JSON. An integer too big for a Number becomes a raw JSON object, which keeps its digits.
+ */
 export function parseJson(text) {
   return JSON.parse(text, (_, value, context) => {
     const rounded = Number.isInteger(value) && !Number.isSafeInteger(value);
@@ -46,16 +50,16 @@ export function parseJson(text) {
   });
 }
 
-/** Saves what a route gives as a file. */
+/** Downloads the response of a route as a file. */
 export async function download(path, name, query) {
   const bytes = await received((await request("GET", path, { query })).blob());
-  // Whatever it holds, a browser must not take it for a page of this origin.
+  // The binary type stops the browser from ever showing the content as a page of this origin.
   const href = URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
   h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** Gives {name, data} for a small file, and otherwise uploads it and gives {name, upload}. */
+/** Returns {name, data} for a small file. Uploads a larger one, and returns {name, upload}. */
 export async function upload(file, { user, signal, inline = true } = {}) {
   const { name, size } = file;
   if (!size) throw new ApiError(422, { code: "invalid_request", detail: `${name} is empty.` });
@@ -78,12 +82,13 @@ async function call(method, path, value, query, { signal, headers } = {}) {
   return text ? parseJson(text) : null;
 }
 
-/** Unlike crypto.randomUUID, this also works on plain HTTP. */
+/** Returns a random name. Unlike crypto.randomUUID, this also works on plain HTTP. */
 export function randomName() {
   return [...crypto.getRandomValues(new Uint32Array(3))].map((n) => n.toString(36)).join("");
 }
 
-// The local host takes uploads itself, but may not know the name by which this page reached it.
+// The local host receives uploads itself, but may not know the host name that this page used, so
+// its upload URLs are made relative.
 function nearest(url) {
   const { pathname, search } = new URL(url);
   return pathname.endsWith("/uploads") ? `uploads${search}` : url;

@@ -1,4 +1,4 @@
-// What people press and fill in. An action runs once at a time, and its failure is always shown.
+// Buttons, fields and forms. An action cannot start while it is running, and its errors are shown.
 
 import { fill, h, newId } from "./dom.js";
 import { isAbort } from "./http.js";
@@ -90,7 +90,7 @@ function moveAmong(buttons, event) {
   next.click();
 }
 
-// It is not disabled, since that would take the keyboard's focus from it.
+// Runs the action with the node marked busy. Disabling the node would take away its keyboard focus.
 async function busily(node, action, report) {
   if (node.ariaBusy) return;
   node.ariaBusy = "true";

@@ -31,13 +31,13 @@ export function style(url) {
 let ids = 0;
 export const newId = () => `id-${++ids}`;
 
-/** An object from outside is never taken for attributes, though it stands where text should. */
+/** Marks an object from outside as data, so that `h` never mistakes it for attributes. */
 export function asData(value) {
   if (value instanceof Object) data.add(value);
   return value;
 }
 
-/** Parts an optional first argument of options from the children that follow it. */
+/** Splits arguments into an optional leading options object and the children that follow it. */
 export function optionsAndChildren(rest) {
   const [first, ...others] = rest;
   const isPlain = first != null && Object.getPrototypeOf(first) === Object.prototype;
@@ -52,7 +52,7 @@ function asChild(child) {
   return data.has(child) ? JSON.stringify(child) : withDigits(child);
 }
 
-// See parseJson.
+// Returns the digits of a large integer that parseJson kept as raw JSON.
 function withDigits(value) {
   return JSON.isRawJSON?.(value) ? value.rawJSON : value;
 }
@@ -60,7 +60,7 @@ function withDigits(value) {
 function furnish(element, classes, rest) {
   const [attributes, children] = optionsAndChildren(rest);
   if (classes.length) element.classList.add(...classes);
-  fill(element, children); // First, since a select's value needs its options.
+  fill(element, children); // The children go in first, because a select's value needs its options.
   for (const [name, value] of Object.entries(attributes)) {
     if (value != null) assign(element, name, withDigits(value));
   }
@@ -76,7 +76,7 @@ function assign(element, name, value) {
   else if (value !== false) element.setAttribute(name, value === true ? "" : value);
 }
 
-// The content security policy refuses a style attribute, but allows this.
+// The content security policy forbids a style attribute, but allows setting style properties.
 function setStyles(element, styles) {
   for (const [name, value] of Object.entries(styles)) {
     if (name.includes("-")) element.style.setProperty(name, value);

@@ -1,4 +1,4 @@
-// A run's events, each once and in order, however often the stream is cut.
+// Streams a run's events, each once and in order, and reconnects when the stream is cut.
 
 import { parseJson, path } from "./api.js";
 import { announce, isAbort, mayPass, pause, received, request } from "./http.js";
@@ -25,7 +25,7 @@ export async function* follow(runId, { after = 0, signal } = {}) {
       } catch (error) {
         if (isAbort(error)) return;
         if (!mayPass(error)) throw error;
-        setLost(tries > 0); // One cut is mended before anyone could read of it.
+        setLost(tries > 0); // The first reconnection is too quick to be worth announcing.
       }
     }
   } finally {
@@ -41,7 +41,8 @@ function lossTeller() {
   };
 }
 
-// A stream that brought nothing is of a run that is parked, or of a server that is away.
+// Backs off after a stream with no events, which means that the run is waiting
+// or the server is down.
 async function rest(tries, signal) {
   await pause(Math.min(250 * (2 ** tries - 1), LONGEST_PAUSE_MS), signal);
   if (tries > 1) await attended(signal);
@@ -68,11 +69,12 @@ async function* frames(body) {
       yield* whole;
     }
   } finally {
-    reader.cancel().catch(() => {}); // It rejects if the stream broke, which the caller knows.
+    // Cancelling rejects if the stream broke, which the caller already knows.
+    reader.cancel().catch(() => {});
   }
 }
 
-// Not by a pattern's ^ and $, which also take U+2028 for the end of a line.
+// Splits on "\n", because a pattern's ^ and $ would also treat U+2028 as the end of a line.
 function fieldsOf(frame) {
   return Object.fromEntries(frame.split("\n").map((line) => line.split(/: (.*)/s)));
 }

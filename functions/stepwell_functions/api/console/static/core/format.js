@@ -1,4 +1,4 @@
-// Numbers and times as people read them. What is unknown is a dash.
+// Formats numbers and times for people. An unknown value is shown as a dash.
 
 import { h } from "./dom.js";
 
@@ -24,7 +24,7 @@ export const when = known((moment) =>
   h("time", { datetime: new Date(moment).toISOString(), title: dateTime(moment) }, ago(moment)),
 );
 
-/** Of milliseconds. */
+/** Formats a duration that is given in milliseconds. */
 export const duration = known((ms) => {
   if (ms < 999.5) return `${Math.round(ms)} ms`;
   if (ms < 59_950) return `${(ms / 1000).toFixed(1)} s`;

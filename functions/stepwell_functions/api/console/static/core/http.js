@@ -1,12 +1,12 @@
-// One request to the public API. Every failure but an abort becomes an ApiError.
+// Makes one request to the public API. Every failure except an abort becomes an ApiError.
 
 import { namedTenant, secret } from "./session.js";
 
 const PATIENCE_MS = 90_000; // A database that has been paused for long takes a while to resume.
 
 /**
- * Tells the frame of "refused" (a 401), "waking" and "awake" (the database), "lost" and "found"
- * (a stream), and "decisions" (they have changed).
+ * Events for the frame: "refused" (a 401), "waking" and "awake" (the database), "lost" and "found"
+ * (a stream), and "decisions" (the pending decisions have changed).
  */
 export const news = new EventTarget();
 export const announce = (type) => news.dispatchEvent(new Event(type));
@@ -21,7 +21,7 @@ export class ApiError extends Error {
 export const isAbort = (error) => error?.name === "AbortError";
 export const mayPass = ({ status }) => status === 0 || status === 429 || status >= 500;
 
-/** Gives the Response. What is safe to repeat is repeated while the database wakes. */
+/** Returns the Response. A request that is safe to repeat is retried while the database resumes. */
 export async function request(method, path, { query, body, headers, signal } = {}) {
   const init = { method, signal, body, cache: "no-store", headers: signed(headers) };
   const url = address(path, { tenant: namedTenant(), ...withoutBlanks(query) });
@@ -35,7 +35,7 @@ export async function request(method, path, { query, body, headers, signal } = {
 
 export const reach = (url, init) => received(fetch(url, init));
 
-/** Awaits a reply or its body, since a connection may break at any point. */
+/** Awaits a response or its body, and turns a broken connection into an ApiError. */
 export async function received(coming) {
   try {
     return await coming;
@@ -46,7 +46,9 @@ export async function received(coming) {
   }
 }
 
-/** A gateway in front of Stepwell fails in its own words, which need not be JSON. */
+/**
+ * Builds the ApiError for a failed response. A gateway in front of Stepwell may not answer in JSON.
+ */
 export async function failure(response) {
   const { status } = response;
   const problem = await response.json().catch(() => null);

@@ -1,4 +1,4 @@
-// Line icons on a grid of 24. They are decoration: what holds one has the label.
+// Line icons on a 24-unit grid. They are decorative, so the element that holds one needs the label.
 
 import { svg } from "./dom.js";
 

@@ -1,4 +1,4 @@
-// What shows data: pages, cards, tables and their small parts.
+// Components that display data: pages, cards, tables and their parts.
 
 import { copyButton } from "./controls.js";
 import { h, optionsAndChildren } from "./dom.js";
@@ -42,13 +42,13 @@ export function table(columns, rows, { href, label } = {}) {
   return h("div.table", grid);
 }
 
-/** The tone (good, bad, warn, busy or plain) follows from a known status. */
+/** A status badge. The tone (good, bad, warn, busy or plain) defaults to that of a known status. */
 export function badge(status, tone) {
   tone ??= Object.keys(TONES).find((name) => TONES[name].split(" ").includes(status));
   return h("span.badge", { class: tone }, String(status).replaceAll("_", " "));
 }
 
-/** A string as it is, and anything else as JSON. */
+/** A code block that shows a string as it is, and any other value as JSON. */
 export function code(value) {
   const text = asText(value, 2);
   return h("div.code", h("pre", { tabindex: 0 }, text), copyButton(text));

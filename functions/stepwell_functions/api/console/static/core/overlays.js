@@ -1,4 +1,4 @@
-// What appears over the page: dialogs and toasts.
+// Dialogs and toasts, which appear over the page.
 
 import { h, newId, optionsAndChildren } from "./dom.js";
 import { icon } from "./icons.js";
@@ -10,14 +10,14 @@ export function toast(what) {
   const bad = what instanceof Error;
   const role = bad ? "alert" : "status";
   const node = h("div.toast", { role }, icon(bad ? "alert" : "check"), bad ? what.message : what);
-  // Only a popover that is shown last, and inside it, is above an open dialog.
+  // A popover appears above an open dialog only if it is inside the dialog and is shown after it.
   (document.querySelector("dialog[open]") ?? document.body).append(toasts);
   toasts.append(node);
   toasts.showPopover();
   setTimeout(() => node.remove(), bad ? 9000 : 3500);
 }
 
-/** Opens a modal <dialog> and gives it: call .close(). Options: {wide, onclose}. */
+/** Opens a modal <dialog> and returns it. Close it with .close(). Options: {wide, onclose}. */
 export function dialog(title, ...rest) {
   const [{ wide, onclose }, children] = optionsAndChildren(rest);
   const id = newId();
@@ -27,7 +27,8 @@ export function dialog(title, ...rest) {
     { class: wide && "wide", "aria-labelledby": id, onclose },
     h("h2", { id }, title),
     h("div.stack", children),
-    h("button.ghost.square.dialog-close", shut, icon("close")), // Last, so a field gets the focus.
+    // The close button comes last, so that a field gets the initial focus.
+    h("button.ghost.square.dialog-close", shut, icon("close")),
   );
   node.addEventListener("close", () => dismiss(node));
   document.body.append(node);

@@ -1,4 +1,5 @@
-// Whether anyone is there. A forgotten tab must not keep a function and the database awake.
+// Tracks whether the user is active. A forgotten tab must not keep a function
+// and the database awake.
 
 const PRESENT_MS = 10 * 60_000;
 const signs = new EventTarget();
@@ -12,7 +13,7 @@ export function isAttended() {
   return !document.hidden && Date.now() - seenAt < PRESENT_MS;
 }
 
-/** Waits until someone is there. If `signal` aborts first, it never ends. */
+/** Waits until the user is active. If `signal` aborts first, the promise never resolves. */
 export async function attended(signal) {
   while (!isAttended()) {
     await new Promise((go) => signs.addEventListener("seen", go, { once: true, signal }));

@@ -1,4 +1,4 @@
-// The address after the #: a page, its arguments and a query.
+// Client-side routes. The URL's fragment holds a page's name, its arguments and a query.
 
 import { searchOf } from "./http.js";
 
@@ -15,7 +15,9 @@ export function go(...parts) {
   if (location.href === before) dispatchEvent(new HashChangeEvent("hashchange"));
 }
 
-/** Changes the address, for a reload or a link, and leaves the page as it is. */
+/**
+ * Updates the address without redrawing the page, so that a reload or a link restores its state.
+ */
 export function remember(...parts) {
   history.replaceState(null, "", href(...parts));
 }
@@ -30,6 +32,6 @@ function decoded(part) {
   try {
     return decodeURIComponent(part);
   } catch {
-    return part; // Typed by hand, with a bare %.
+    return part; // The address was typed by hand, and has a bare %.
   }
 }

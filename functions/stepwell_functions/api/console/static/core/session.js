@@ -1,4 +1,4 @@
-// Who is signed in. Stages can share an origin, so each keeps its secret under its own path.
+// The signed-in caller. Stages can share an origin, so each stores its secret under its own path.
 
 const ROLES = ["viewer", "member", "admin", "owner"];
 const SECRET = `stepwell.secret ${location.pathname}`;
@@ -8,7 +8,7 @@ let caller = null;
 /** The reply of GET /v1/me: {id, kind, tenant, role, user, agents, expires_at}. */
 export const me = () => caller;
 export const can = (role) => ROLES.indexOf(caller?.role) >= ROLES.indexOf(role);
-/** An end user, or a key that is limited to agents. Most routes refuse them. */
+/** Whether the caller is an end user or a key limited to some agents. Most routes refuse those. */
 export const confined = () => caller.user != null || caller.agents != null;
 
 export const secret = () => sessionStorage.getItem(SECRET) ?? localStorage.getItem(SECRET);

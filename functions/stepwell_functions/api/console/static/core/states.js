@@ -1,4 +1,4 @@
-// What stands in for content while it loads, when there is none, and when it fails.
+// Placeholders for content that is loading, is empty, or failed to load.
 
 import { api } from "./api.js";
 import { button } from "./controls.js";
@@ -11,7 +11,9 @@ export function spinner() {
   return h("div.loading", { role: "status", "aria-label": "Loading" }, h("span.spinner"));
 }
 
-/** The hint says how to get something here. Any more arguments, such as a button, go under it. */
+/**
+ * An empty state. `hint` says how to add content. Further arguments, such as a button, go below.
+ */
 export function empty(title, hint, ...more) {
   return h("div.empty", h("h2", title), hint && h("p.muted", hint), more);
 }
@@ -29,7 +31,10 @@ export function failed(error, retry) {
   );
 }
 
-/** A spinner, then what `draw` gives. `.reload()` keeps the old content until the new has come. */
+/**
+ * Shows a spinner, then the result of `draw`. `.reload()` keeps the old content
+ * until the new is ready.
+ */
 export function load(draw) {
   const node = h("div.stack", spinner());
   let latest = 0;
@@ -38,7 +43,7 @@ export function load(draw) {
     const content = await drawn(draw, node.reload);
     if (turn === latest) keepingFocus(node, () => fill(node, content));
   };
-  queueMicrotask(node.reload); // So that `draw` may refer to the node.
+  queueMicrotask(node.reload); // The load is deferred so that `draw` can refer to the node.
   return node;
 }
 

@@ -1,4 +1,4 @@
-// Who is signed in and in which tenant, at the foot of the menu.
+// Shows who is signed in, and in which tenant, at the foot of the menu.
 
 import { api } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -23,7 +23,7 @@ function chooseTenant(ontenant) {
   const input = h("input", { name: "name", value: namedTenant() ?? "", autocomplete: "off" });
   const hint = "With none, you work in the tenant default, and see every tenant's runs.";
   const change = async ({ name }) => {
-    await api.get("me", { tenant: name.trim() }); // It refuses what can't be a tenant's name.
+    await api.get("me", { tenant: name.trim() }); // The API rejects an invalid tenant name.
     nameTenant(name.trim());
     remember(here().name);
     ontenant();

@@ -1,4 +1,4 @@
-// What surrounds every page: a menu beside it, which on a phone folds into a bar above it.
+// The frame around every page: a side menu, which becomes a top bar on a phone.
 
 import { h } from "../core/dom.js";
 import { href } from "../core/route.js";
@@ -26,7 +26,7 @@ export function frame(handlers) {
   return { node, main, mark, close: () => life.abort() };
 }
 
-/** For a page that needs no key. */
+/** The frame for a page that needs no key. */
 export function publicFrame() {
   const main = h("main", { tabindex: -1 });
   const signIn = h("a.button", { href: href() }, "Sign in");

@@ -1,18 +1,20 @@
-// How many decisions wait. It never polls, which would keep a paused database awake.
+// Shows the number of pending decisions. It never polls, because that would
+// keep the database awake.
 
 import { api } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { news } from "../core/http.js";
 
 const MOST = 99;
-const SETTLE_MS = 150; // A run that is replayed announces many changes at once.
+// Changes are debounced, because replaying a run's events announces many at once.
+const SETTLE_MS = 150;
 
 export function inboxCount(signal) {
   const node = h("span.nav-count", { hidden: true });
   let [timer, latest] = [null, 0];
   const recount = async () => {
     const turn = ++latest;
-    // If this fails then so does the page's own request, which says why.
+    // Errors are ignored here, because the page's own request fails too and shows the reason.
     const page = await api.get("decisions", { limit: MOST }, { signal }).catch(() => null);
     if (page && turn === latest) show(node, page);
   };

@@ -1,4 +1,5 @@
-// Every page: its file, its place in the menu, and who may open it. The API is what enforces that.
+// Lists every page with its file, its place in the menu and who may open it.
+// The API enforces access.
 
 import { can, confined } from "../core/session.js";
 
@@ -19,7 +20,7 @@ export const PAGES = {
   reference: { label: "API reference", file: "reference.js", group: "Access", public: true },
 };
 
-/** Why whoever is signed in may not open a page, or null if they may. */
+/** Returns the reason why the signed-in caller may not open a page, or null if they may. */
 export function refusal(page) {
   if (page.public) return null;
   if (page.role && !can(page.role)) return `It needs the role ${page.role}.`;

@@ -1,4 +1,4 @@
-// Light or dark. It follows the system, until someone chooses the other.
+// The light or dark theme. It follows the system's setting until the user chooses the other one.
 
 import { iconButton } from "../core/ui.js";
 

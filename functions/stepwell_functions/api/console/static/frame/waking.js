@@ -1,4 +1,4 @@
-// Says why nothing is happening, while requests wait for a paused database or a lost server.
+// Explains the delay while requests wait for a paused database or an unreachable server.
 
 import { fill, h } from "../core/dom.js";
 import { news } from "../core/http.js";

@@ -38,7 +38,7 @@ function controls() {
   ];
 }
 
-// The fields are in the viewer's time zone, and the API takes a bare time for UTC.
+// Adds time zones, because the fields are in local time and the API reads a bare time as UTC.
 function withOffsets({ since, until, ...rest }) {
   const exact = (local) => local && new Date(local).toISOString();
   return { ...rest, since: exact(since), until: exact(until) };
@@ -78,7 +78,7 @@ function only(name, value, label) {
   return value && h("a.prewrap", link, label || shortened(value));
 }
 
-// Ids begin with the time, so it is their ends that tell them apart.
+// Ids begin with a timestamp, so the shortened form keeps the end, which tells them apart.
 const shortened = (text) => text.replace(/^([a-z]+_)[0-9a-v]{16}([0-9a-v]{8})$/, "$1…$2");
 
 function open(entry) {

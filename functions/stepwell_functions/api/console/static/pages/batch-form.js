@@ -10,7 +10,8 @@ const TEMPLATE = "Over a row's columns. Leave it blank if the table has a column
 
 export async function newBatch() {
   const picker = h("input", { type: "file", accept: ".csv,.tsv,.jsonl,.ndjson", required: true });
-  const headers = { "Idempotency-Key": randomName() }; // Pressing again makes no second batch.
+  // One key serves the whole dialog, so that submitting twice creates only one batch.
+  const headers = { "Idempotency-Key": randomName() };
   const start = async (values) => {
     const { agent, input } = filledIn(values);
     const source = { table: await upload(picker.files[0]) };

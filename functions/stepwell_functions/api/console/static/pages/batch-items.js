@@ -26,7 +26,7 @@ export function itemList(id, query, signal) {
   const asked = () => ((pages = 0), form.values());
   const none = () => empty(`No ${status.value} items`);
   const list = paged(path`batches/${id}/items`, draw, { query: asked, signal, empty: none });
-  // Until the batch is at rest, someone who is reading further down is not disturbed.
+  // Until the batch ends, the list is not reloaded while the user has paged or has focus in it.
   const isInUse = () => pages > 1 || list.contains(document.activeElement);
   const refresh = (batch) => (batch.finished_at || !isInUse()) && list.reload();
   return { node: h("div.stack", form, list), filter: form.values, refresh };
@@ -34,7 +34,7 @@ export function itemList(id, query, signal) {
 
 const start = (text, size) => (text.length > size ? `${text.slice(0, size)}…` : text);
 
-// An item that was given no name has its batch's id and its number.
+// An unnamed item has a generated name (batch id and number), so its input is shown instead.
 function nameOf({ n, name, input }) {
   if (name && !/^bat_\w+\.\d+$/.test(name)) return name;
   return [h("span.muted", `${n}. `), input != null && start(asText(input), 60)];

@@ -1,4 +1,4 @@
-// One batch: its progress as it happens, what can be done to it, and its items.
+// One batch: its live progress, its actions and its items.
 
 import { api, can, path } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
@@ -15,7 +15,10 @@ const whole = (number) => number.toLocaleString("en");
 
 export const titleOf = (batch) => batch.source ?? batch.id;
 
-/** To the API, a batch has succeeded once every item has ended, even if all of them failed. */
+/**
+ * The batch's badge. The API says "succeeded" once every item has ended, even
+ * if all of them failed.
+ */
 export function stateOf({ status, counts }) {
   return status === "succeeded" && counts.failed ? badge("finished", "warn") : badge(status);
 }
@@ -30,7 +33,8 @@ export async function batchPage(id, query, signal) {
   const route = path`batches/${id}`;
   const [summary, controls] = [h("div.stack"), h("div.row")];
   let batch = await api.get(route, {}, { signal });
-  const items = itemList(id, query, signal); // After the batch, so that they are never older.
+  // The items are read after the batch, so that they are never older than its counts.
+  const items = itemList(id, query, signal);
   let actions = 0;
 
   function show(now, before = batch) {
@@ -44,7 +48,7 @@ export async function batchPage(id, query, signal) {
   const watch = poller(async () => {
     const asked = actions;
     const now = await api.get(route, {}, { signal });
-    if (asked === actions) show(now); // Or else it may be from before the action.
+    if (asked === actions) show(now); // Skip a reply that was requested before the latest action.
   }, signal);
 
   async function act(verb, body) {
@@ -84,7 +88,7 @@ function overview(batch) {
   ];
 }
 
-// By those that succeeded, since a malformed item fails in no time and for nothing.
+// Estimates from the items that succeeded, because a malformed item fails instantly and for free.
 function estimate({ counts, usage, seconds }) {
   if (!counts.succeeded) return null;
   const ratio = (counts.pending + counts.running) / counts.succeeded;

@@ -1,4 +1,4 @@
-// The list of batches. Those at work are brought up to date in place, so the focus stays.
+// The list of batches. Running batches are updated in place, so that the focus is kept.
 
 import { api, can, path } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
@@ -27,7 +27,7 @@ export default function ({ args: [id], query, signal }) {
 }
 
 function liveTable(signal) {
-  const working = new Map(); // By id, the functions that draw its cells again.
+  const working = new Map(); // Maps a running batch's id to the functions that redraw its cells.
   const watch = poller(async () => {
     for (const [id, cells] of [...working]) {
       const batch = await api.get(path`batches/${id}`, {}, { signal });

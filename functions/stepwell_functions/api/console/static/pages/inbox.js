@@ -1,4 +1,4 @@
-// Every pending decision. A refresh leaves a card alone while it is pending, with what is typed.
+// Lists every pending decision. A refresh keeps the existing cards, and what was typed in them.
 
 import { api, path } from "../core/api.js";
 import { fill, h, style } from "../core/dom.js";
@@ -27,8 +27,9 @@ export default async function ({ query, signal }) {
 
 class Inbox {
   #entries = new Map();
-  #reading = Promise.resolve(); // One run at a time, or a long inbox starts as many functions.
-  #decided = new Set(); // A reply that was on its way may still list these.
+  // Runs are read one at a time, so that a long inbox causes no burst of Lambda calls.
+  #reading = Promise.resolve();
+  #decided = new Set(); // Settled decisions, which a response that was in flight may still list.
   #pages = 1;
   #list = h("div.stack.inbox-list", { tabindex: -1 });
   #trouble = h("div", { hidden: true });
@@ -76,7 +77,7 @@ class Inbox {
     return { items, next };
   }
 
-  // What is new goes last, so that no button moves from under a pointer.
+  // New decisions go last, so that no button moves from under the pointer.
   #show(decisions) {
     const pending = new Set(decisions.map(({ id }) => id));
     for (const id of this.#entries.keys()) if (!pending.has(id)) this.#remove(id);
@@ -104,7 +105,7 @@ class Inbox {
     return h("article.stack.tight", about, decisionCard(decision.run, decision, onDecided));
   }
 
-  // If this fails, the link to the run is still there.
+  // Shows where the decision came from. If the run can't be read, the link to it is still shown.
   async #describe(about, decision) {
     const reading = api.get(path`runs/${decision.run}`, {}, { signal: this.#signal });
     fill(about, origin(decision, await reading.catch(() => null)));

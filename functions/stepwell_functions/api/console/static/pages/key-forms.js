@@ -65,7 +65,8 @@ export function rotateKey(key, ondone) {
   const node = dialog(`Rotate ${nameOf(key)}`, form("Rotate", save, words, overlap));
 }
 
-// The list waits, since reading it with a key that has just ended would sign its holder out.
+// Shows the new key. The list reloads only after the dialog closes, because a request with a key
+// that was just rotated out would sign the user out.
 function reveal({ key }, asking, onclose) {
   asking.close();
   const node = dialog(

@@ -1,4 +1,4 @@
-// Takes files by picker or drop. Each fails alone, and leaves this list once the base has it.
+// Uploads picked or dropped files. Each can fail separately, and is unlisted once it is stored.
 
 import { api, path, upload } from "../core/api.js";
 import { fill, h } from "../core/dom.js";

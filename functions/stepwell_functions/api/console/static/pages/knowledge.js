@@ -78,7 +78,7 @@ function basePage(name, query, signal) {
     return words ? passages(name, words, signal) : documents(name, reload, signal);
   });
 
-  // What becomes of a file is told in the list of documents, which a search would hide.
+  // Clears any search, because it would hide the document list that shows the upload's status.
   const onsent = () => {
     if (!search.values().query) return reload();
     box.value = "";

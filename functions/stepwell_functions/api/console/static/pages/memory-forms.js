@@ -9,7 +9,7 @@ import { filledIn } from "../parts/filters.js";
 
 export const SCOPES = [["user", "One user"], ["agent", "One agent"], ["tenant", "Everyone"]];
 
-/** It starts from whoever the list is narrowed to. */
+/** Opens the dialog with the user or agent that the list is filtered by. */
 export async function addMemory(shown, ondone) {
   const save = async (values) => {
     const { days, ...fields } = filledIn(values);

@@ -1,4 +1,4 @@
-// Long-term memory: what agents keep about users, and what they all are told.
+// Long-term memory: what agents remember about users, and what is shared with all agents.
 
 import { api, can, me, path } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -48,7 +48,7 @@ function results(query, reload, signal) {
   return paged("memories", draw, { query, signal, empty: none });
 }
 
-// The API searches one place at a time, so the page says which.
+// The API searches one scope at a time, so the page says which scope was searched.
 async function search(query, draw, signal) {
   const { user = me().user, agent, scope = user ? "user" : agent ? "agent" : "tenant" } = query;
   const owner = { user, agent, tenant: "everyone" }[scope];

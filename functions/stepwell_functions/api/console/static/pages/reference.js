@@ -52,7 +52,7 @@ function route(operation, spec) {
   return folded([line, h("span.muted.ref-summary", summary)], () => details(operation, spec));
 }
 
-/** Schemas refer to each other in circles, so each is drawn only once it is opened. */
+/** A collapsed section that is drawn only when opened, because schemas can refer to each other. */
 function folded(summary, draw) {
   const node = h("details.ref", h("summary", summary));
   node.addEventListener("toggle", () => node.append(h("div.stack", draw())), { once: true });
@@ -108,7 +108,7 @@ function about(schema, spec) {
   return [prose(description), preset != null && [" Default: ", h("code", JSON.stringify(preset))]];
 }
 
-/** The objects that some schemas name, each folded. */
+/** Returns a collapsed section for each object schema that these schemas refer to. */
 function nested(schemas, spec) {
   const references = JSON.stringify(schemas).match(/#\/components\/schemas\/[^"]+/g);
   const named = [...new Set(references)].map(($ref) => ({ $ref }));
@@ -125,7 +125,7 @@ function typeOf(schema = {}, spec) {
   if (properties && schema.$ref) return nameOf(schema);
   const values = "const" in rest ? [rest.const] : rest.enum;
   if (values) return values.map((value) => JSON.stringify(value)).join(" | ");
-  // A union with a name is not spelt out, since it may hold itself.
+  // A named union is not expanded, because it may contain itself.
   if ((anyOf ?? oneOf) && schema.$ref) return nameOf(schema);
   if (anyOf ?? oneOf) return (anyOf ?? oneOf).map((one) => typeOf(one, spec)).join(" | ");
   return items ? `list of ${typeOf(items, spec)}` : (format ?? type ?? "any");

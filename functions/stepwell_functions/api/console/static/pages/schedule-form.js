@@ -1,4 +1,4 @@
-// The dialogs that make and change a schedule. What they don't show of one is kept as it is.
+// The dialogs that create and edit a schedule. Settings that they do not show are preserved.
 
 import { agentNames, api, path, unlessMissing } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
@@ -39,7 +39,7 @@ export async function editSchedule(schedule, ondone) {
   const node = dialog(`Edit ${schedule.name}`, { wide: true }, form("Save", save, all));
 }
 
-/** A PUT replaces all of it, so it is read afresh. */
+/** Applies changes to a freshly read schedule, because a PUT replaces the whole schedule. */
 export async function change(name, changes) {
   const route = path`schedules/${name}`;
   const stored = await api.get(route);

@@ -1,10 +1,10 @@
-// A choice of one agent or all, for a page that can be narrowed.
+// A filter that selects one agent or all agents.
 
 import { agentNames } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { select } from "../core/ui.js";
 
-/** It offers `chosen` at once, even if that agent is gone, and the others when they have loaded. */
+/** Offers `chosen` at once, even if that agent no longer exists, and the others once they load. */
 export function agentFilter(chosen, signal) {
   const options = [["", "All agents"], ...(chosen ? [chosen] : [])];
   const node = select(options, { name: "agent", "aria-label": "Agent", value: chosen ?? "" });
@@ -12,6 +12,7 @@ export function agentFilter(chosen, signal) {
     const others = names.filter((name) => name !== chosen);
     node.append(...others.map((name) => h("option", { value: name }, name)));
   };
-  agentNames(signal).then(offer, () => {}); // The page's own request says why.
+  // Errors are ignored here, because the page's own request shows them.
+  agentNames(signal).then(offer, () => {});
   return node;
 }

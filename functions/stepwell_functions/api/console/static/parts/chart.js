@@ -44,7 +44,7 @@ function ticks(peak, whole) {
   return Array.from({ length }, (_, index) => Number((index * step).toPrecision(12)));
 }
 
-/** At most four of the labels, counted back from the last, each under its own values. */
+/** Draws at most four axis labels, counted back from the last, each under its own values. */
 function landmarks(labels) {
   const every = Math.ceil(labels.length / 4);
   return labels.map((label, at) => {

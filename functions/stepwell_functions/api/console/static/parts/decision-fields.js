@@ -1,4 +1,4 @@
-// What a person fills in to settle a decision. Each gives {node, read}: `read` is for the request.
+// The fields that settle a decision. Each returns {node, read}, and `read()` gives request fields.
 
 import { parseJson } from "../core/api.js";
 import { h, newId } from "../core/dom.js";
@@ -13,7 +13,7 @@ export function argumentsField(given) {
   return { node: field("Arguments", area), read: () => ({ arguments: objectIn(area.value) }) };
 }
 
-/** Words that may be left out, sent as `name`. */
+/** An optional text field, whose value is sent as `name`. */
 export function wordsField(name, label, hint) {
   const input = h("input", { autocomplete: "off" });
   const read = () => (input.value.trim() ? { [name]: input.value } : {});

@@ -1,4 +1,4 @@
-// A pending decision of any kind, settled in place. An unknown kind is an approval.
+// A card that shows and settles a pending decision. An unknown kind is treated as an approval.
 
 import { api, can, me, path } from "../core/api.js";
 import { fill, h, style } from "../core/dom.js";
@@ -41,7 +41,7 @@ const KINDS = {
   new_tool: { title: "New tool", hidesArguments: true },
 };
 
-/** `onDecided()` is called once it is settled, here or, as it turns out, elsewhere. */
+/** `onDecided()` is called when the decision is settled here, or is found to be settled already. */
 export function decisionCard(runId, decision, onDecided) {
   const kind = { ...APPROVAL, ...KINDS[decision.kind] };
   const settle = (verdict) => send(runId, { id: decision.id, ...verdict }).then(onDecided);
@@ -55,7 +55,8 @@ export function decisionCard(runId, decision, onDecided) {
   );
 }
 
-// A settled card goes, so a double click's second half may land on the Approve of the next.
+// Ignores the second click of a double click. A settled card disappears, so that click could land
+// on the next card's Approve button.
 function refuseRepeat(event) {
   if (event.detail > 1 && event.target.closest("[type=submit]")) event.preventDefault();
 }
@@ -81,7 +82,7 @@ function subject({ details, arguments: given }, kind) {
   ];
 }
 
-// Whoever asks may be a stranger, so the link says where it leads.
+// The link shows its host, because the URL may come from an untrusted server.
 function destination(url) {
   const link = webLink(url);
   link?.classList.add("button");
@@ -107,7 +108,7 @@ function verdictForm(settle, label, approve, fields) {
   return form(label, () => settle({ approve, ...fields?.read() }), fields?.node);
 }
 
-// The first step is only hidden, so that Cancel finds it as it was left.
+// Shows a second step. The first step is only hidden, so that Cancel restores it as it was.
 function unfold(first, second, step) {
   const opener = document.activeElement;
   const cancel = button("Cancel", () => {

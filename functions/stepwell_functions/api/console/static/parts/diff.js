@@ -5,7 +5,8 @@ import { h, style } from "../core/dom.js";
 await style(import.meta.resolve("./diff.css"));
 
 const CONTEXT = 3; // Unchanged lines that are shown beside a change.
-const MOST_CELLS = 4_000_000; // Past that, the middle is shown as replaced whole.
+// If the comparison table would be larger, the differing part is shown as wholly replaced.
+const MOST_CELLS = 4_000_000;
 const TAGS = { same: "span", removed: "del", added: "ins" };
 
 export function diff(before, after) {
@@ -18,7 +19,10 @@ export function diff(before, after) {
   return h("div.diff.mono", { role: "group", "aria-label": "Changes" }, blocks);
 }
 
-/** Runs of {same} and of {removed, added}, in turn, that keep as many items as can be kept. */
+/**
+ * Returns alternating runs of {same} and {removed, added}, with as many items
+ * in `same` as possible.
+ */
 export function changes(before, after) {
   const runs = [];
   for (const [kind, item] of edits(before, after)) {

@@ -7,18 +7,19 @@ import { diff } from "./diff.js";
 import { editor } from "./editor.js";
 import { keepUnsaved, unsaved } from "./unsaved.js";
 
-const PAUSE_MS = 450; // In typing, before a check.
+const PAUSE_MS = 450; // A check starts after this long a pause in typing.
 const PLACED = /^(?:The body|\S+), line (\d+): (.*)/;
 const MISTAKES = ["invalid_agent", "invalid_prompt", "invalid_request", "not_offered", "too_large"];
 
 /**
- * `saves` maps a button's label to (text) => …, and the last is Ctrl-S. `onsaved` follows one.
- * `check(text, signal)` throws the API's refusal. `onchecked` gets its reply, or else null.
+ * `saves` maps each save button's label to a function of the text, and Ctrl-S runs the last one.
+ * `onsaved` is called after a save. `check(text, signal)` throws if the API rejects the text.
+ * `onchecked` gets the check's reply, or null if it failed.
  */
 export function editing({ address, title, syntax, saved, saves, signal, ...hooks }) {
   const kept = unsaved(address);
   const box = editor({ label: title, text: saved, syntax, oninput: edited });
-  const base = box.area.value; // A textarea has its own line breaks.
+  const base = box.area.value; // Read the text back, because a textarea normalizes line breaks.
   const [status, problems] = [h("div.row.grow", { role: "status" }), h("div.editing-problems")];
   const restored = kept && kept.text !== base ? restoredNotice(kept.base !== base) : null;
   const ifEdited = [button("Discard", discard, { kind: "ghost" }), button("Review", review)];

@@ -1,4 +1,4 @@
-// A textarea over a copy of its text, which has the line numbers, the colours and the mistakes.
+// A code editor: a textarea over a copy of its text that shows line numbers, colours and errors.
 
 import { fill, h, style } from "../core/dom.js";
 
@@ -46,11 +46,11 @@ function tint(line, syntax) {
   return [pieces, line.slice(end)];
 }
 
-// Tab is left alone, since it is the keyboard's way out.
+// Keeps the indentation on Enter. Tab is not captured, because keyboard users need it to leave.
 function indent(event) {
   const { key, target, isComposing, ctrlKey, metaKey } = event;
   if (key !== "Enter" || isComposing || ctrlKey || metaKey) return;
   const [spaces] = target.value.slice(0, target.selectionStart).split("\n").at(-1).match(/^ */);
-  // Nothing else changes a textarea and keeps its history for undo.
+  // execCommand is the only way to change a textarea that preserves its undo history.
   if (spaces && document.execCommand("insertText", false, `\n${spaces}`)) event.preventDefault();
 }

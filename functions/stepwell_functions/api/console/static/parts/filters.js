@@ -11,10 +11,12 @@ export function filters(route, query, onchange, ...controls) {
     if (control.name in query) control.value = query[control.name];
   }
   form.values = () => filledIn(Object.fromEntries(new FormData(form)));
-  let applied = searchOf(form.values()); // Enter is both a change and a submission.
+  // Remember the applied filters, because Enter fires both a change and a submit.
+  let applied = searchOf(form.values());
   form.onchange = form.onsubmit = (event) => {
     event.preventDefault();
-    if (!isOpen(route)) return; // Going back takes the focus from a field, which is a change.
+    // Navigating back blurs a field, which fires a change on the page being left.
+    if (!isOpen(route)) return;
     if (applied === searchOf(form.values())) return;
     applied = searchOf(form.values());
     remember(...route, form.values());

@@ -4,14 +4,16 @@ const BOX = { width: 168, height: 64 };
 const GAP = { x: 16, y: 36 };
 const SWEEPS = 8;
 
-/** Takes any nodes, as an editor gives them: edges that dangle or close a cycle are left out. */
+/**
+ * Accepts any nodes, even from an unfinished edit. Dangling edges and cycles' edges are dropped.
+ */
 export function layOut(nodes) {
   const boxes = ranked(nodes);
   const rows = [];
   for (const box of boxes) (rows[box.rank] ??= []).push(box);
   const routes = boxes.flatMap((box) => box.parents.map((parent) => route(parent, box, rows)));
   const width = place(untangled(rows));
-  boxes.sort((a, b) => a.rank - b.rank || a.x - b.x); // As they are read.
+  boxes.sort((a, b) => a.rank - b.rank || a.x - b.x); // Sort the boxes into reading order.
   return {
     width,
     height: rows.length * (BOX.height + GAP.y) - GAP.y,
@@ -30,7 +32,7 @@ function ranked(nodes) {
   );
   const rank = (box) => {
     if (box.parents) return box.rank;
-    box.parents = []; // Marks it as entered, so a cycle that comes back finds it with no rank.
+    box.parents = []; // This marks the box as visited, so that a cycle finds it without a rank.
     const named = [...new Set(box.node.after)].map((id) => boxes.get(id));
     box.parents = named.filter((parent) => parent && rank(parent) !== undefined);
     box.rank = Math.max(-1, ...box.parents.map((parent) => parent.rank)) + 1;
@@ -53,17 +55,17 @@ function route(from, to, rows) {
   return stops;
 }
 
-/** Visits the rows downwards and upwards by turns, with the side that was just visited. */
+/** Visits the rows downwards or upwards, by `turn`, passing the side that has just been visited. */
 function sweep(rows, turn, visit) {
   for (const row of turn % 2 ? rows.toReversed() : rows) visit(row, turn % 2 ? "below" : "above");
 }
 
-/** Where a slot's neighbours on one side are, on average. */
+/** Returns the mean position of a slot's neighbours on one side. */
 function pull(slot, side) {
   return slot[side].length ? mean(slot[side].map((other) => other.x)) : slot.x;
 }
 
-/** Sorts each row by its neighbours, again and again, and keeps the best order seen. */
+/** Repeatedly sorts each row by its neighbours, and keeps the order with the fewest crossings. */
 function untangled(rows) {
   const number = (row) => row.forEach((slot, index) => (slot.x = (index + 0.5) / row.length));
   let best = { count: Infinity };
@@ -93,7 +95,7 @@ function place(rows) {
   return width;
 }
 
-/** As near to the wishes as can be without overlap: slots that would collide move as a block. */
+/** Places slots as near to `wishes` as possible. Slots that would overlap move as one block. */
 function pack(row, wishes, slack) {
   const blocks = [];
   let used = 0;

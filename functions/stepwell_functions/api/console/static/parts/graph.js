@@ -5,7 +5,7 @@ import { layOut } from "./graph-layout.js";
 
 await style(import.meta.resolve("./graph.css"));
 
-const NARROWEST = 0.52; // Of its full width. Below that, it scrolls.
+const NARROWEST = 0.52; // The graph shrinks to this fraction of its full width, and then scrolls.
 
 /** Nodes are {id, label, after, state?, score?, note?, detail?}. `.update(nodes)` redraws. */
 export function graph(nodes, title = "Graph") {

@@ -1,11 +1,12 @@
-// The wait between two looks at decisions. With nobody there it lasts, so the database may pause.
+// The pause between two polls for decisions. It lasts while the user is away,
+// so that the database can pause.
 
 import { news } from "../core/http.js";
 import { isAttended } from "../core/presence.js";
 
 const EVERY_MS = 4000;
 
-/** It also ends when this tab changes a decision, and when `signal` aborts. */
+/** Resolves after the pause, or earlier if this tab changes a decision or `signal` aborts. */
 export function lull(signal) {
   return new Promise((resolve) => {
     const timer = setInterval(() => isAttended() && end(), EVERY_MS);

@@ -27,7 +27,7 @@ const BLOCKS = [
   { starts: startsTable, read: table },
 ];
 
-// `next` is that of the piece before these lines. `options` are those of `inline`.
+// `next` comes from the piece before these lines. `options` are passed to `inline`.
 export function* pieces(lines, options, next = null) {
   for (let at = 0; at < lines.length; ) {
     const piece = next?.(lines, at, options) ?? first(lines, at, options);
@@ -74,13 +74,13 @@ function paragraph(lines, start, options) {
   const end = endOf(lines, start, (at) => isProse(lines, at) && !UNDERLINE.test(lines[at]));
   const text = lines.slice(start, end).map((line) => line.trim());
   const words = inline(text.join("\n"), upTo(end, lines, options));
-  // Under several lines, a model means a rule.
+  // Dashes under one line make it a heading. Under several lines, a model means a horizontal rule.
   const underline = text.length === 1 && UNDERLINE.exec(lines[end] ?? "");
   if (!underline) return { node: h("p", { dir: "auto" }, words), end };
   return { node: h(underline[1] ? "h3" : "h4", { dir: "auto" }, words), end: end + 1 };
 }
 
-// The page has its own h1 and h2.
+// Headings start at h3, because the page has its own h1 and h2.
 function heading(lines, at, options) {
   const [marks, { length }] = HEADING.exec(lines[at]);
   const text = lines[at].slice(marks.length).trim().replace(/ #+$/, "");

@@ -1,4 +1,5 @@
-// Markdown within a line, as nodes. HTML stays text, a link is to the web or mail, nothing loads.
+// Renders inline Markdown as nodes. HTML stays text, links go only to the web
+// or mail, and no image is loaded.
 
 import { h } from "../core/dom.js";
 
@@ -83,7 +84,7 @@ function link({ image, label, target }, { linked }) {
   return (!linked && webLink(target, words)) || h("span", {}, words);
 }
 
-// Nodes in a row, among which stand marks of emphasis that wait for their pair.
+// A line's nodes, including emphasis marks that have not yet found their closing mark.
 class Line {
   nodes = [];
   #open = [];

@@ -1,4 +1,4 @@
-// Markdown as nodes, whole or as it arrives. What later text can't change is drawn once.
+// Renders Markdown as nodes, whole or streamed. Parts that later text cannot change are drawn once.
 
 import { h, style } from "../core/dom.js";
 import { pieces, place } from "./markdown-blocks.js";
@@ -18,8 +18,8 @@ export class MarkdownStream {
   text = "";
   #cite;
   #rest = ""; // The text from the first piece that may yet change.
-  #next = null; // What reads on in the block that the rest begins in.
-  #drafts = []; // The nodes that stand for the rest.
+  #next = null; // The reader that continues the block in which `#rest` begins.
+  #drafts = []; // The provisional nodes that show `#rest`.
   #frame = null;
 
   constructor({ cite } = {}) {

@@ -1,4 +1,4 @@
-// Asks again while work is under way. With nobody there it waits, so a database can sleep.
+// Polls while work is under way. It waits while the user is away, so that the database can pause.
 
 import { isAbort, mayPass, pause } from "../core/api.js";
 import { attended } from "../core/presence.js";
@@ -7,7 +7,9 @@ import { toast } from "../core/ui.js";
 const FIRST_MS = 400;
 const LONGEST_MS = 3000;
 
-/** Gives a function that starts the asking, unless it has begun. `ask` gives whether to go on. */
+/**
+ * Returns a function that starts polling, unless it has started. `ask` returns whether to continue.
+ */
 export function poller(ask, signal) {
   let asking = false;
   let wanted = false;

@@ -1,4 +1,4 @@
-// A form for a JSON Schema. What has no control of its own is typed as JSON, so all can be given.
+// A form for a JSON Schema. A value that has no suitable control is typed as JSON.
 
 import { parseJson } from "../core/api.js";
 import { fill, h, style } from "../core/dom.js";
@@ -7,7 +7,7 @@ import { choicesOf, plain } from "./schema.js";
 
 await style(import.meta.resolve("./schema-form.css"));
 
-const DEEPEST = 6; // A schema may hold itself.
+const DEEPEST = 6; // Nesting is limited because a schema may be recursive.
 const INPUT_TYPES = new Map([["date", "date"], ["email", "email"], ["uri", "url"]]);
 
 /** Gives {node, value()}. `value` throws an Error that names a field that is missing or wrong. */
@@ -18,7 +18,8 @@ export function schemaForm(schema, value) {
   return { node: h("div.schema-form", form.node), value: form.value };
 }
 
-// Every control is made from a place, and gives {node, value()}. A blank one's value is undefined.
+// Describes one field. Each control is built from such a description and returns {node, value()}. A
+// blank control's value is undefined.
 function place(written, { label, value, ...rest }) {
   const schema = plain(written, rest.root);
   value = (value === undefined ? schema.default : value) ?? undefined;

@@ -1,8 +1,10 @@
-// Reads a JSON Schema as far as a form needs to. Whether a value fits is for the server to say.
+// Reads as much of a JSON Schema as a form needs. The server does the validation.
 
 const MOST_HOPS = 10; // References may go round in a circle.
 
-/** With its $ref followed, and "this or null" turned into this with `nullable`. */
+/**
+ * Returns the schema with its $ref resolved, and with "X or null" turned into X with `nullable`.
+ */
 export function plain(schema, root, hops = 0) {
   if (schema?.constructor !== Object || hops > MOST_HOPS) return {};
   const { $ref, ...own } = schema;
@@ -16,7 +18,7 @@ export function plain(schema, root, hops = 0) {
   return { ...form, ...rest, type: form.type ?? rest.type, nullable };
 }
 
-/** [{value, label}] if it allows only certain values. */
+/** Returns [{value, label}] if the schema allows only certain values, and otherwise null. */
 export function choicesOf(schema) {
   const listed = schema.enum?.map((value, n) => ({ const: value, title: schema.enumNames?.[n] }));
   const forms = listed ?? schema.oneOf ?? schema.anyOf ?? [schema];

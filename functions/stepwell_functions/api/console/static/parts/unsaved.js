@@ -1,4 +1,4 @@
-// Text that is not saved yet outlasts leaving its page and reloading. Closing the tab asks first.
+// Keeps unsaved text across navigation and reloads, and asks before the tab is closed.
 
 import { me } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -12,15 +12,15 @@ addEventListener("beforeunload", (event) => {
   if (Object.keys(all()).length) event.preventDefault();
 });
 
-/** By the address of its page: {title, text, base}, where `base` is the text that was edited. */
+/** Returns a page's unsaved edit as {title, text, base}. `base` is the text before the edit. */
 export const unsaved = (address) => all()[address];
 
-/** With no `edit`, it is forgotten. */
+/** Stores a page's unsaved edit, or forgets it if `edit` is undefined. */
 export function keepUnsaved(address, edit) {
   sessionStorage.setItem(key(), JSON.stringify({ ...all(), [address]: edit }));
 }
 
-/** Links to those whose addresses start so. */
+/** A notice that links to the pages with unsaved edits whose addresses begin with `start`. */
 export function unsavedNotice(start) {
   const edits = Object.entries(all()).filter(([address]) => address.startsWith(start));
   const links = edits.map(([href, { title }], n) => [n > 0 && ", ", h("a", { href }, title)]);

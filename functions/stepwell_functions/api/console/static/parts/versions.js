@@ -10,7 +10,7 @@ const ORIGINS = { tenant: "Custom", project: "Project file", builtin: "Built in"
 export const originBadge = (origin) =>
   badge(ORIGINS[origin] ?? origin, origin === "tenant" ? "accent" : "plain");
 
-/** Each origin counts its own versions, so a number alone names none. */
+/** Each origin numbers its versions separately, so the name includes the origin. */
 export const versionName = ({ origin, version }) => `${ORIGINS[origin] ?? origin} v${version}`;
 
 /** Versions are {origin, version, created_at, text, live, draft?}, newest first. */

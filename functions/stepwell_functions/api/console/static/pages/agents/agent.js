@@ -1,4 +1,4 @@
-// One agent, as YAML. The API reads the text, and says what is wrong or what it amounts to.
+// Edits one agent as YAML. The API parses the text, and returns its errors or the resulting agent.
 
 import { api, path, unlessMissing } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
@@ -68,7 +68,7 @@ function definitionPanel(name, saved, signal) {
   return h("div.editing-split", node, outline.node);
 }
 
-/** While the text has a mistake, it goes on showing the last that had none. */
+/** The agent's outline. While the text has an error, the panel shows the last valid version. */
 function outlinePanel() {
   const [picture, summary] = [graph([], "Workflow"), h("div.stack")];
   const stale = h("small.muted", { hidden: true }, "This is brought up to date once it is valid.");

@@ -1,4 +1,4 @@
-// The agents. Only an admin may see what one is made of.
+// The list of agents. Only an admin may see an agent's definition.
 
 import { can } from "../../core/api.js";
 import { h } from "../../core/dom.js";

@@ -1,10 +1,10 @@
-// The box to write in. What could not be sent stays in it.
+// The message box. A message that could not be sent stays in the box.
 
 import { fill, h } from "../../core/dom.js";
 import { iconButton, notice } from "../../core/ui.js";
 import { Tray, uploaded } from "./files.js";
 
-// There, Enter is the only way to a new line, and a focus would bring up the keyboard.
+// On a touch screen, Enter is the only way to add a line, and taking focus would open the keyboard.
 const onTouch = () => matchMedia("(pointer: coarse)").matches;
 
 export class Composer {
@@ -56,7 +56,7 @@ export class Composer {
   #chooser() {
     const onchange = () => {
       this.#tray.add(input.files);
-      input.value = ""; // Or the same file could not be chosen again.
+      input.value = ""; // Clear the input, so that the same file can be chosen again.
     };
     const input = h("input", { type: "file", multiple: true, hidden: true, onchange });
     return [input, iconButton("attach", "Attach files", () => input.click())];
@@ -68,7 +68,7 @@ export class Composer {
     this.#send.click();
   }
 
-  // A spreadsheet copies its cells as text and as a picture too. Then the text is what is meant.
+  // A spreadsheet copies cells both as text and as a picture. In that case, paste the text.
   #onpaste(event) {
     const { files, types } = event.clipboardData;
     if (!files.length || (types.includes("text/html") && types.includes("text/plain"))) return;

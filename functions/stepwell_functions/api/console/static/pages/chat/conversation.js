@@ -1,4 +1,4 @@
-// A session's turns, oldest first. It keeps to the end unless the reader has scrolled away.
+// Shows a session's turns, oldest first. It scrolls to the end unless the user has scrolled away.
 
 import { api } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
@@ -16,7 +16,10 @@ export class Conversation {
   #options;
   node = h("div.chat-scroll", { tabindex: 0 }, h("div.chat-column", this.#before, this.#log));
 
-  /** Options: {signal, opening: what stands in for no session, onbusy(busy), onagent(name)}. */
+  /**
+   * Options: {signal, opening: the content for when there is no session,
+   * onbusy(busy), onagent(name)}.
+   */
   constructor(session, options) {
     this.#options = options;
     fill(this.#before, session ? load(() => this.#earlier(session)) : options.opening);
@@ -33,7 +36,7 @@ export class Conversation {
     turn.follow();
   }
 
-  // The last first, or stopping one would start the next.
+  // Cancels the newest turn first, because cancelling an earlier one would start the next.
   async stop() {
     for (const turn of this.#turns.toReversed()) if (!turn.isOver) await turn.cancel();
   }
@@ -57,7 +60,8 @@ export class Conversation {
     this.node.scrollTop = this.node.scrollHeight - fromEnd;
     this.#tell();
     for (const turn of newestFirst.filter((it) => !it.isOver)) turn.follow();
-    // Their answers show already. One at a time, or their details start as many functions.
+    // The answers are already shown. Details load one turn at a time, to avoid
+    // a burst of Lambda calls.
     for (const turn of newestFirst.filter((it) => it.isOver)) await turn.follow();
   }
 

@@ -1,4 +1,4 @@
-// Attachments: those that wait to be sent, and those of a run.
+// Shows attachments, both those that are waiting to be sent and those of a run.
 
 import { download, path, request, upload } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
@@ -36,7 +36,7 @@ export class Tray {
   }
 }
 
-/** As a run's request takes them. */
+/** Uploads the files, and returns them as the `attachments` of a run request. */
 export function uploaded(files, user) {
   const one = async (file) => ({ ...(await upload(file, { user })), media_type: typeOf(file) });
   return Promise.all(files.map(one));
@@ -46,7 +46,8 @@ export function attachmentsOf(run, origin) {
   return run.attachments.filter((file) => file.origin === origin).map((it) => stored(run.id, it));
 }
 
-// Otherwise the name and the bytes say more than a browser's guess does.
+// Only audio and plain text use the browser's media type. For other files, the server's detection
+// from the name and the bytes is more reliable.
 function typeOf({ type }) {
   return /^(audio\/|text\/plain$)/.test(type) ? type : undefined;
 }
@@ -66,7 +67,7 @@ function stored(runId, file) {
   const route = path`runs/${runId}/attachments/${file.id}`;
   const options = { kind: "chat-chip", icon: "file", title: `Download ${file.name}` };
   const node = button(caption(file), () => download(route, file.name), options);
-  // If the picture can't be had, its name still stands there.
+  // If the picture fails to load, the file's name is still shown.
   if (file.size && PICTURES.includes(file.media_type)) picture(node, route, file).catch(() => {});
   return node;
 }

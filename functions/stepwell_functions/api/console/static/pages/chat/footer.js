@@ -1,4 +1,4 @@
-// What stands under a reply: copy, feedback, retry, and the way to its run.
+// The actions under a reply: copy, feedback, retry, and a link to its run.
 
 import { api, path } from "../../core/api.js";
 import { h, svg } from "../../core/dom.js";

@@ -21,7 +21,7 @@ export default async function ({ args, query, signal }) {
   return new Chat(session, choices, signal).node;
 }
 
-// The list stays in reach when a link names a session that has gone.
+// Returns a 404 instead of throwing it, so the list still shows if a link names a deleted session.
 function missing(error) {
   if (error.status !== 404) throw error;
   return error;

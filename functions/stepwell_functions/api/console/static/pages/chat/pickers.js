@@ -1,4 +1,5 @@
-// Which agent and strategy the next message goes to. Blank leaves it to the project.
+// Picks the agent and strategy for the next message. If one is blank, the
+// project's default applies.
 
 import { h } from "../../core/dom.js";
 import { select } from "../../core/ui.js";
@@ -9,7 +10,7 @@ export class Pickers {
   #touched;
 
   constructor({ agents, strategies, query }, onchange) {
-    // Nothing here could give a strategy the parameters that it can't do without.
+    // Strategies with required parameters are left out, because the chat has no way to supply them.
     const plain = strategies.filter(({ parameters }) => !parameters.required?.length);
     const only = agents.length === 1 ? agents[0].name : null;
     this.#agent = picker("Agent", "Any agent", agents, query.agent ?? only);
@@ -24,7 +25,7 @@ export class Pickers {
     return { agent: this.#agent.value || undefined, strategy: this.#strategy.value || undefined };
   }
 
-  /** A session goes on with the agent that it was last sent to, unless another has been picked. */
+  /** Selects the agent that the session last used, unless the user has picked one. */
   suggest(agent) {
     if (!this.#touched) choose(this.#agent, agent);
   }

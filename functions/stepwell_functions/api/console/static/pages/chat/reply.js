@@ -19,7 +19,7 @@ const THOUGHTS = {
     state === "done" && [label, output].filter(Boolean).join("\n"),
   "strategy.chosen": ({ strategy, reason }) => `Chose ${strategy}: ${reason}`,
 };
-// What the run is at, until its next event.
+// The status line that each event type shows until the next event.
 const DOINGS = {
   "model.retrying": ({ reason }) => `Trying the model again: ${reason}`,
   "run.deferred": ({ until }) => `Queued again. It goes on ${ago(until)}.`,
@@ -32,7 +32,7 @@ export class Reply {
   #flow = h("div.chat-flow");
   #doing = h("p.chat-doing.muted", "Queued…");
   #draft = null;
-  #spoken = null; // The last text that stands.
+  #spoken = null; // The last text that was completed and not retracted.
   #thoughts = null;
   #sources = new Sources();
   #calls = new Map();
@@ -62,7 +62,7 @@ export class Reply {
     this.#runId = runId;
   }
 
-  /** The bare answer, which needs no events. */
+  /** Builds a reply that shows only a finished run's answer, without reading its events. */
   static ofEnded(run) {
     const reply = new Reply(run.id);
     reply.#finish(run);
@@ -144,7 +144,8 @@ export class Reply {
     this.node.ariaBusy = "false";
   }
 
-  // Text has been streamed, unless the events have expired. JSON reads better laid out.
+  // Shows the final output, unless it is text that was already streamed. JSON replaces the streamed
+  // text with a formatted block.
   #answer(output) {
     if (output == null || (typeof output === "string" && this.#spoken)) return;
     this.#spoken?.node.remove();
@@ -152,12 +153,12 @@ export class Reply {
   }
 }
 
-// A strategy names its own events, and might call one "constructor".
+// Looks at own properties only, because a strategy could name an event "constructor".
 function entry(table, type) {
   return Object.hasOwn(table, type) ? table[type] : null;
 }
 
-// An agent starts and ends in the same branch of the run.
+// Identifies an agent's branch of the run, which its start and end events share.
 function placeOf({ agent, key = "" }) {
   return `${key.replace(/\d+$/, "")} ${agent}`;
 }

@@ -1,4 +1,4 @@
-// What an agent does on the way to its answer, each folded to one line.
+// Shows the steps that an agent takes before its answer, each collapsed to one line.
 
 import { fill, h } from "../../core/dom.js";
 import { ago, asText, inSeconds, percent, plural } from "../../core/format.js";
@@ -15,7 +15,7 @@ class Fold {
     this.node = h("details.chat-step", summary, this.body);
   }
 
-  /** With no icon, it is at work. */
+  /** Shows the step's icon and state. Without an icon name, it shows a spinner. */
   show(name, state) {
     fill(this.mark, name ? icon(name) : h("span.spinner")).dataset.icon = name ?? "";
     fill(this.state, state);
@@ -98,7 +98,7 @@ export class Thoughts extends Fold {
 }
 
 export class Sources extends Fold {
-  #passages = new Map(); // A set of texts, by their citation.
+  #passages = new Map(); // Maps each citation to the set of its passages' texts.
 
   constructor() {
     super("Sources");
@@ -113,7 +113,7 @@ export class Sources extends Fold {
     fill(this.body, h("div.row", [...this.#passages.keys()].map((it) => this.cite(it))));
   }
 
-  /** Only what the model was really given becomes a citation. */
+  /** Returns a citation button, but only for a label whose passages the model was really given. */
   cite(label) {
     const texts = this.#passages.get(label);
     const quotes = () => [...texts].map((text) => h("blockquote.chat-passage.prewrap", text));

@@ -1,4 +1,4 @@
-// One run as a turn. Its reply is built from its events, from the first, so a reload loses nothing.
+// Shows one run as a turn. The reply is rebuilt from all of the run's events after a page reload.
 
 import { api, path } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
@@ -54,7 +54,7 @@ export class Turn {
     }
   }
 
-  // A browser has few connections to spare, so none is held while a person decides.
+  // Follows events until the run waits for a person, then frees the connection. A browser has few.
   async #untilParked() {
     const { signal } = this.#options;
     for await (const event of follow(this.id, { after: this.#after, signal })) {
@@ -68,7 +68,8 @@ export class Turn {
 
   async #whileParked() {
     for (let rest; ; await rest) {
-      rest = lull(this.#options.signal); // First, to hear of a decision made during the reading.
+      // The wait starts first, so that it notices a decision that is made during the read.
+      rest = lull(this.#options.signal);
       try {
         if (!this.#isAsShown(await this.#read())) return;
       } catch (error) {

@@ -1,4 +1,4 @@
-// How the runs of a period went. The period and the agent are in the address.
+// Statistics about the runs of a period. The period and the agent are kept in the address.
 
 import { api, can, me } from "../../core/api.js";
 import { h, style } from "../../core/dom.js";
@@ -41,7 +41,10 @@ async function overview({ days, agent }, signal) {
   return [headlines(report.total), charts(report.days, usage), tables];
 }
 
-/** The tenant is named, since an owner would otherwise get them all, unlike in the report. */
+/**
+ * Names the tenant, because an owner would otherwise get every tenant's usage,
+ * unlike in the report.
+ */
 async function usageOf(days, agent, signal) {
   const [since, until] = [days[0].date, days.at(-1).date];
   const query = { by: "day", since, until, agent, tenant: namedTenant() ?? me().tenant };

@@ -1,4 +1,4 @@
-// One prompt, for everything or for one agent or strategy. It opens with the text in force there.
+// Edits one prompt, globally or for one agent or strategy, starting from its live text.
 
 import { api, parseJson, path, unlessMissing } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
@@ -54,7 +54,9 @@ function templatePanel(at, saved, signal) {
   return h("div.editing-split", node, preview.node);
 }
 
-/** A variable keeps what was typed for it, though the template loses it for a while. */
+/**
+ * The preview. A variable keeps its typed value even if it briefly disappears from the template.
+ */
 function previewPanel({ route, place }, template) {
   const [fields, list, output] = [new Map(), h("div.stack"), h("div", { "aria-live": "polite" })];
   let shown = null;
@@ -78,7 +80,8 @@ function previewPanel({ route, place }, template) {
 function asValue(typed) {
   try {
     const value = parseJson(typed);
-    return typeof value === "number" && String(value) !== typed.trim() ? typed : value; // As 1.10.
+    // A number that parsing would change, such as 1.10, stays text.
+    return typeof value === "number" && String(value) !== typed.trim() ? typed : value;
   } catch {
     return typed;
   }

@@ -33,7 +33,8 @@ async function cancel(id) {
 }
 
 function repeat(question, detail, label, route, body) {
-  const headers = { "Idempotency-Key": randomName() }; // Pressing again makes no second run.
+  // One key serves the whole dialog, so that submitting twice creates only one run.
+  const headers = { "Idempotency-Key": randomName() };
   const latest = field(
     "Use today's definitions",
     h("input", { type: "checkbox", name: "latest", value: "true" }),

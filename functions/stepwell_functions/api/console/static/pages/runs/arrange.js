@@ -1,6 +1,8 @@
 // Keeps an element's children in step with a list, and leaves alone those that have not changed.
 
-/** `make(item)` gives a node, once for each id. Its `.update(item)`, if any, hears of changes. */
+/**
+ * `make(item)` creates the node for each new id. The node's optional `.update(item)` gets changes.
+ */
 export function arrange(parent, items, make) {
   const wanted = new Set(items.map((item) => item.id));
   const nodes = new Map([...parent.children].map((node) => [node.item.id, node]));

@@ -1,4 +1,4 @@
-// What a row of the waterfall opens to. Events give a tool's words; only an admin gets a model's.
+// The details of a waterfall row. Tool content comes from events. Only an admin sees model content.
 
 import { api, can, confined, parseJson, path } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
@@ -6,7 +6,7 @@ import { count, dateTime, duration, usd } from "../../core/format.js";
 import { code, facts, load, notice } from "../../core/ui.js";
 import { forkButton } from "./actions.js";
 
-/** The trace with all that was said. It is large, so it is read only when a row is opened. */
+/** The trace with its message contents. It is large, so it is read only when a row is opened. */
 export class Contents {
   #read;
   #trace = null;
@@ -30,7 +30,7 @@ export class Contents {
   }
 }
 
-/** `.show(span)` draws it again, all but the button, which someone may be pressing. */
+/** `.show(span)` redraws everything except the button, which the user may be pressing. */
 export function details(runId, contents) {
   const [figures, said] = [h("div.grow"), h("div.stack")];
   const head = h("div.row", figures);

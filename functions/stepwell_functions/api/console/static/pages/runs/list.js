@@ -1,4 +1,4 @@
-// The list of runs. It keeps up by itself while any that it shows is queued or running.
+// The list of runs. It refreshes itself while any listed run is queued or running.
 
 import { api, can, confined, me } from "../../core/api.js";
 import { h } from "../../core/dom.js";
@@ -36,7 +36,7 @@ export default function ({ query, signal }) {
 function liveList(chosen, signal) {
   const query = () => ({ ...chosen(), limit: PAGE });
   let shown = [];
-  // Someone who has asked for more is reading, and a reload would take them back to the top.
+  // Refreshing stops once more pages are loaded, because a reload would jump back to the top.
   const isLive = () => shown.length <= PAGE && shown.some(isUnderWay);
   const watch = poller(async () => {
     const { items } = await api.get("runs", query(), { signal });

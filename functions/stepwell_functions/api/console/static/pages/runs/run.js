@@ -1,4 +1,4 @@
-// One run, as it goes. A part is drawn again only when it changes, so focus and typing survive.
+// One run, updated live. A part is redrawn only when it changes, so focus and typing survive.
 
 import { fill, h } from "../../core/dom.js";
 import { href } from "../../core/route.js";
@@ -13,7 +13,7 @@ import { cost, failure, input, lateResults, output, summary } from "./summary.js
 import { Watch, read } from "./watch.js";
 import { Waterfall } from "./waterfall.js";
 
-const RETELL_MS = 150; // Events that come within this are drawn together.
+const RETELL_MS = 150; // Events that arrive within this time are drawn together.
 const GRAPHS = { dag: "Workflow", plan: "Plan", subproblems: "Subproblems", tree: "Thoughts" };
 
 export default function ({ id, signal }) {
@@ -70,7 +70,7 @@ function redraw(node, basis, draw) {
   if (node.basis !== key) fill(node, draw()).basis = key;
 }
 
-/** The text mostly grows, but a model call that is tried again takes its part back. */
+/** Updates the streamed text. It usually grows, but a retried model call retracts its part. */
 function write(node, text) {
   if (!node.stream || !text.startsWith(node.stream.text)) {
     node.stream = new MarkdownStream();

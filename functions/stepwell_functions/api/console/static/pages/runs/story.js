@@ -1,8 +1,9 @@
-// What a run's events tell that its trace does not: its graphs, and what is going on just now.
+// Collects what a run's events say and its trace does not: its graphs and its current activity.
 
 import { asText } from "../../core/format.js";
 
-const OVER = ["tool.called", "text.done", "run.finished"]; // The model call has ended.
+// These events mean that the model call has ended.
+const OVER = ["tool.called", "text.done", "run.finished"];
 
 export class Story {
   graphs = new Map(); // Each is a map of its nodes by id.
@@ -40,7 +41,7 @@ export class Story {
     this.graphs.get(graph).set(id, node);
   }
 
-  /** No event tells of the nodes that a cancel or a limit cuts short. */
+  /** Marks running nodes as stopped, because a cancellation or a limit sends no event for them. */
   #stopNodes() {
     for (const nodes of this.graphs.values()) {
       for (const [id, node] of nodes) {

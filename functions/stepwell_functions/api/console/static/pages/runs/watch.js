@@ -1,11 +1,12 @@
-// Keeps a run and its trace fresh. Events say when to read them again, one reading at a time.
+// Keeps a run and its trace up to date. Events trigger the reads, which never overlap.
 
 import { api, isAbort, mayPass, path, pause } from "../../core/api.js";
 import { follow } from "../../core/events.js";
 import { attended } from "../../core/presence.js";
 
 const LEAST_REST_MS = 400;
-const SILENCE_MS = 2000; // A model call that is not heard aloud ends without an event.
+// Poll this often, because a model call that does not stream ends without an event.
+const SILENCE_MS = 2000;
 
 /** The run is read first, so one that has ended comes with its whole trace. */
 export async function read(id, signal) {
@@ -55,7 +56,7 @@ export class Watch {
     }
   }
 
-  /** Nothing is read for a run that is parked, nor for a tab that nobody is looking at. */
+  /** Waits for a change. Nothing is read while the run is waiting or the user is away. */
   async #change(maybeSilent, signal) {
     await new Promise((wake) => {
       this.#wake = wake;

@@ -1,4 +1,4 @@
-// A run's calls against time. Bars are placed by CSS from --total, so time passing redraws no row.
+// A timeline of a run's calls. CSS places the bars from --total, so passing time redraws no row.
 
 import { fill, h } from "../../core/dom.js";
 import { count, duration, plural, usd } from "../../core/format.js";
@@ -43,7 +43,7 @@ export class Waterfall {
     this.#tick();
   }
 
-  /** Draws again, with what the story has heard since. */
+  /** Redraws with the events that have arrived since the last draw. */
   retell() {
     const { run, spans } = this.#reading;
     arrange(this.#rows, placed(spans, this.#story), () => row(run.id, this.#contents));
@@ -85,7 +85,7 @@ function tally(spans) {
   return `${of("model")}, ${of("tool")}`;
 }
 
-/** A model call has no span until it ends, so this line stands for it. */
+/** Describes the current activity, because a model call has no span until it ends. */
 function happening(run, spans, { retrying }) {
   if (run.status === "running") {
     const again = retrying && `Trying ${retrying.model} again: ${retrying.reason}`;
@@ -95,7 +95,7 @@ function happening(run, spans, { retrying }) {
   return run.finished_at && spans.length === 1 ? "It made no calls." : null;
 }
 
-/** Its details are drawn only while it is open. */
+/** One row of the waterfall. Its details are drawn only while it is open. */
 function row(runId, contents) {
   const [line, more] = [h("summary"), details(runId, contents)];
   const reveal = (span) => node.open && more.show(span);

@@ -7,7 +7,7 @@ import { href, remember } from "../../core/route.js";
 import { badge, empty, load, page, paged, select, table, tabs } from "../../core/ui.js";
 import { sourcesPanel } from "./sources.js";
 
-const PAUSE_MS = 250; // In typing, before a search.
+const PAUSE_MS = 250; // A search starts after this long a pause in typing.
 const USAGE = [
   { label: "Tool", cell: (it) => it.tool },
   { label: "Calls", class: "number", cell: (it) => count(it.calls) },

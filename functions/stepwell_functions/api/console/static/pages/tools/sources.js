@@ -34,7 +34,7 @@ function sourceCard(source, reload, signal) {
   return card(name, { actions }, facts(known), error && notice("bad", error));
 }
 
-// The default tenant's login may serve every other tenant.
+// Signing in for the default tenant needs an owner, because other tenants may use that login.
 function maySignIn() {
   return can((namedTenant() ?? me().tenant) === "default" ? "owner" : "admin");
 }

@@ -1,4 +1,4 @@
-// One tool, and a form to try it. A try is a run like any other, so it waits for approval too.
+// One tool, and a form to call it. The call is an ordinary run, so it may wait for approval.
 
 import { ApiError, api, can, isAbort, path, randomName } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
@@ -64,7 +64,7 @@ function trial(tool, runId, signal) {
   return h("div.grid", { style: { alignItems: "start" } }, card("Try it", entry), result.node);
 }
 
-/** Shows the run that it was last told to watch. */
+/** A panel that shows the run that it was most recently asked to watch. */
 function resultPanel(signal) {
   const body = h("div.stack", { "aria-live": "polite" }, h("p.muted", "Nothing called yet."));
   let watching = new AbortController();
@@ -82,7 +82,8 @@ async function showChanges(id, body, signal) {
   const refresh = async () => {
     const run = await api.get(path`runs/${id}`, {}, { signal });
     const state = run.pending.map((it) => it.id).join() || run.status;
-    if (state !== shown) fill(body, outcome(run)); // Or it would wipe an answer in the making.
+    // Redraw only on a change, to keep an answer that is being typed.
+    if (state !== shown) fill(body, outcome(run));
     shown = state;
   };
   await refresh();
