@@ -190,5 +190,12 @@ def test_step_may_subscribe_only_for_another_vendors_model_and_only_through_bedr
     assert not marketplace(variant("default"))
 
 
+def test_tool_may_call_bedrock_only_if_a_server_may_sample():
+    action = "bedrock:InvokeModelWithResponseStream"
+    sampling = "mcp: {notes: {url: 'https://notes.example/mcp', sampling: true}}"
+    assert action in allowed(synthesize(project(sampling)), "tool")
+    assert action not in allowed(variant("default"), "tool")
+
+
 def test_a_project_can_give_its_tools_more():
     assert allowed(variant("everything"), "toolbox")["s3:GetObject"] == {'"arn:aws:s3:::orders/*"'}

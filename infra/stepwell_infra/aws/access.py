@@ -95,7 +95,13 @@ class Rights:
             | self._call_bedrock()
             | self._invoke_toolbox()
             | self._guard(),
-            "tool": login | embed | tools | self._guard() | functions | self._enqueue(),
+            "tool": login
+            | embed
+            | tools
+            | self._guard()
+            | functions
+            | self._enqueue()
+            | self._sample(),
             "toolbox": secrets,
             "sandbox": Access(),
             "trigger": runs | tokens | self._know_requests(),
@@ -244,6 +250,11 @@ class Rights:
         ]
         calls = allow(["bedrock:InvokeModel", "bedrock:InvokeModelWithResponseStream"], models)
         return calls | self._subscribe_to_models()
+
+    def _sample(self) -> Access:
+        """Allow `tool` to call Bedrock if an MCP server may ask it for a model's reply."""
+        is_needed = any(server.sampling for server in self._project.config.mcp.values())
+        return self._call_bedrock() if is_needed else Access()
 
     def _subscribe_to_models(self) -> Access:
         """Allow the Marketplace subscription that a first call to a third party's model makes."""

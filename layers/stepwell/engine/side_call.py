@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stepwell.errors import ModelError, RunError
+from stepwell.errors import RunError
 from stepwell.limits.budget import worst_case
 from stepwell.limits.caps import strictest
 from stepwell.limits.reservations import LockedRun, Prepayment
@@ -37,9 +37,6 @@ async def complete_for_run(
     try:
         request = replace(request, model=platform.swap_model(request.model))
         return await complete(request, meter, platform.host, can_return=can_return)
-    except ModuleNotFoundError as error:
-        why = f"On AWS, a tool can use only a model on OpenAI's protocol: {error}."
-        raise ModelError(why) from None
     finally:
         await meter.correct()
 

@@ -44,7 +44,8 @@ def load_litellm() -> Any:
         raise Failure(
             Cause.NOT_FOUND,
             "it needs litellm, which this deployment does not carry, because none of the models in"
-            " the project's files does. Set `aws.litellm: true` in stepwell.yaml, and deploy",
+            " the project's files does. Set `aws.litellm: true` in stepwell.yaml, and deploy."
+            " MCP sampling can't use litellm on AWS, and needs a Bedrock or OpenAI model",
             free=True,
         )
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
