@@ -32,3 +32,11 @@ show()
 
 def test_no_function_imports_a_heavy_package_to_start():
     assert subprocess.check_output([sys.executable, "-c", STARTS], text=True) == "[]\n" * 3
+
+
+def test_listing_the_built_in_tools_needs_no_library_that_migrate_lacks():
+    code = (
+        "import sys, stepwell.tools.builtin as builtin; assert builtin.specs();"
+        "print(sorted({'bs4', 'markdownify', 'pypdf', 'litellm'} & sys.modules.keys()))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

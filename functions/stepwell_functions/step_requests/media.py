@@ -1,7 +1,7 @@
 """The `media` request, which draws an image or transcribes audio for a built-in tool."""
 
 from stepwell.text import Json
-from stepwell.tools.builtin.media_jobs import make_media
+from stepwell.tools.builtin.backends.media_jobs import make_media
 from stepwell_functions.runtime import Runtime
 
 

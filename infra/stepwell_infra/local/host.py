@@ -33,7 +33,7 @@ from stepwell.store.database import SHARED, Database
 from stepwell.store.ownership import DatabaseInUse
 from stepwell.text import Json
 from stepwell.timetable import Timetable
-from stepwell.tools.builtin.media_jobs import make_media
+from stepwell.tools.builtin.backends.media_jobs import make_media
 from stepwell.tools.mcp.servers import close_servers
 from stepwell.tools.toolbox import python_tools
 from stepwell_functions import migrate, trigger

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from stepwell.tools.builtin import web_search
+from stepwell.tools.builtin.backends import web_search
 from stepwell.tools.http import exchange, guard
 from stepwell.tools.rest import adapter
 

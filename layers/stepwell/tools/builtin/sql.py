@@ -17,7 +17,7 @@ async def sql(
         query: One SELECT statement. Write $1, $2… in place of values.
         parameters: The values of $1, $2…
     """
-    from stepwell.tools.builtin import sql_queries
+    from stepwell.tools.builtin.backends import sql_queries
 
     if not (settings := call.revision.config.sql):
         raise ToolError("sql has no database. Set sql.secret in stepwell.yaml.")

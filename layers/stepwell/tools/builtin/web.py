@@ -24,7 +24,7 @@ async def fetch_url(url: str, call: Invocation) -> str:
     """
     import httpx
 
-    from stepwell.tools.builtin.web_pages import page_text
+    from stepwell.tools.builtin.backends.web_pages import page_text
     from stepwell.tools.http.exchange import exchange, guarded
 
     try:
@@ -57,7 +57,7 @@ async def web_search(
         query: What to search for.
         count: How many results to give.
     """
-    from stepwell.tools.builtin.web_search import search
+    from stepwell.tools.builtin.backends.web_search import search
 
     if not (settings := call.revision.config.web_search):
         raise ToolError("web_search has no provider. Set web_search.provider in stepwell.yaml.")
