@@ -49,6 +49,9 @@ class IsolatedHost:
     async def secret(self, name: str) -> str | None:
         return await self._real.secret(name)
 
+    async def token_key(self) -> str:
+        return await self._real.token_key()
+
     def __getattr__(self, name: str) -> Any:
         if self.sealed:
             raise Unrecorded(Request(name, "", ""))
