@@ -101,10 +101,10 @@ async def test_an_end_user_reaches_only_their_own_run(stepwell, api):
 
 
 async def test_a_strategys_events_set_the_state_or_are_custom():
-    narration = EventEncoder(RunAgentInput(**body()), Segment(None, "run_1"))
-    [state] = narration.tell(RunEvent(1, "state.snapshot", {"snapshot": {"step": 2}}))
+    encoder = EventEncoder(RunAgentInput(**body()), Segment(None, "run_1"))
+    [state] = encoder.encode(RunEvent(1, "state.snapshot", {"snapshot": {"step": 2}}))
     assert state == {"type": "STATE_SNAPSHOT", "snapshot": {"step": 2}}
-    [handoff] = narration.tell(RunEvent(2, "agent.handoff", {"agent": "sales"}))
+    [handoff] = encoder.encode(RunEvent(2, "agent.handoff", {"agent": "sales"}))
     assert handoff == {"type": "CUSTOM", "name": "agent.handoff", "value": {"agent": "sales"}}
 
 
