@@ -104,4 +104,4 @@ def forget():
     """What a warm function keeps."""
     services._client.cache_clear()
     toolbox._client.cache_clear()
-    secrets._provider.cache_clear()
+    secrets._cache.clear()

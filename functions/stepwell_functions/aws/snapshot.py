@@ -15,10 +15,11 @@ from pkgutil import walk_packages
 
 from stepwell import models, strategies
 from stepwell.models.providers.litellm import load_litellm
+from stepwell.models.table import listed
 from stepwell_functions.aws.services import read_description
 
 _OURS = ("stepwell.engine.step", "stepwell.features.order", "stepwell_functions.aws.host")
-_IN_A_FIRST_CALL = ("boto3", "httpcore", "anyio._backends._asyncio")
+_IN_A_FIRST_CALL = ("boto3", "nacl.secret", "httpcore", "anyio._backends._asyncio")
 
 
 def prepare() -> None:
@@ -32,6 +33,8 @@ def prepare() -> None:
     ]
     for module in (*_OURS, *built_in, *_IN_A_FIRST_CALL):
         import_module(module)
+    for provider in ("bedrock", "openai", "anthropic"):
+        listed(f"{provider}/any")  # This parses the provider's part of the model table.
     for service in ("secretsmanager", "sqs"):
         read_description(service)
     # Otherwise a full garbage collection would touch, and so fetch, every page of the snapshot.
