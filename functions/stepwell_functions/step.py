@@ -13,23 +13,21 @@ from stepwell.routing.semantic import finish_routing
 from stepwell.runs import lifecycle
 from stepwell.runs.lifecycle import unless_deleted
 from stepwell.text import Json
+from stepwell_functions import step_requests
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged, logger, ticket_in
-from stepwell_functions.step_requests import embedding, media, untyped
 
 EVENTS_PER_STEP = 15
 EVENTS_PER_CALL = 12
 # Further calls wait for the next step, so that one step cannot fill the execution's history.
 MAX_CALLS_PER_STEP = 200
 
-_REQUESTS = {"embed": embedding.answer, "media": media.answer}
-
 
 @logged
 async def handle(runtime: Runtime, event: Json, context: Context) -> Json:
     if "request" in event:
-        return await _REQUESTS[event["request"]](runtime, event)
+        return await step_requests.BY_TYPE[event["request"]](runtime, event)
     if "epoch" not in event:  # Every ticket has an epoch.
-        return await untyped.answer(runtime, event)
+        return await step_requests.untyped(runtime, event)
     async with unless_deleted(runtime, event["tenant"], event["run"]):
         return await _step(runtime, event, context)
     return {**ticket_in(event), "next": "stop", "calls": [], "history": 0}
