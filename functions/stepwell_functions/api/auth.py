@@ -14,6 +14,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect
 
 from stepwell.access.callers import Caller
 from stepwell.access.keyring import Keyring
@@ -79,6 +80,30 @@ class KeyedRoute(APIRoute):
             return f"{field}: is required."
         message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
         return f"{field}: {message.rstrip('.')}."
+
+
+class ProtocolRoute(KeyedRoute):
+    """A route that reports its errors in another protocol's format, instead of as problem+json."""
+
+    def check(self, request: Request) -> None:
+        """Raise an error to refuse the request before its caller is identified."""
+
+    def failure(self, error: Exception, request: Request) -> Response:
+        raise NotImplementedError
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def translated(request: Request) -> Response:
+            try:
+                self.check(request)
+                return await handle(request)
+            except ClientDisconnect:
+                raise
+            except Exception as error:
+                return self.failure(error, request)
+
+        return translated
 
 
 class _Parsed(Request):

@@ -2,37 +2,25 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Coroutine
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from starlette.requests import ClientDisconnect
 
 from stepwell.errors import RequestError
-from stepwell_functions.api.auth import KeyedRoute
+from stepwell_functions.api.auth import ProtocolRoute
 from stepwell_functions.api.dependencies import AnyViewer
 from stepwell_functions.api.protocols.a2a.errors import Code, RpcError, failure_response
 
 _CARD = "/.well-known/agent-card.json"
 
 
-class _RpcRoute(KeyedRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def checked(request: Request) -> Response:
-            try:
-                return await handle(request)
-            except ClientDisconnect:
-                raise
-            except Exception as error:
-                if type(error) is RequestError:  # The request failed before it reached a method.
-                    return failure_response(None, RpcError(Code.INVALID_REQUEST, error.message))
-                return failure_response(None, error)
-
-        return checked
+class _RpcRoute(ProtocolRoute):
+    def failure(self, error: Exception, request: Request) -> Response:
+        if type(error) is RequestError:  # The request failed before it reached a method.
+            return failure_response(None, RpcError(Code.INVALID_REQUEST, error.message))
+        return failure_response(None, error)
 
 
 router = APIRouter(route_class=_RpcRoute, include_in_schema=False)

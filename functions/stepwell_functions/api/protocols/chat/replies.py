@@ -6,12 +6,11 @@ are reported in the protocol's own format.
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
-from typing import Any, Protocol
+from typing import Protocol
 
 from fastapi import Request, Response
-from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
@@ -20,7 +19,7 @@ from stepwell.runs.events import Event
 from stepwell.runs.views import RunView
 from stepwell.service.segments import Segment
 from stepwell.text import Json
-from stepwell_functions.api.auth import KeyedRoute
+from stepwell_functions.api.auth import ProtocolRoute
 from stepwell_functions.api.dependencies import Services
 from stepwell_functions.api.problems import Problem, problem_of
 from stepwell_functions.api.streams import while_wanted
@@ -53,26 +52,16 @@ class SegmentEncoder(Protocol):
     def failure(self, problem: Problem) -> Frame: ...
 
 
-class ProtocolRoute(KeyedRoute):
+class ChatRoute(ProtocolRoute):
     """A route whose errors are formatted by `refusal`, instead of as problem+json."""
 
     def refusal(self, problem: Problem, headers: dict[str, str]) -> Response:
         raise NotImplementedError
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def translated(request: Request) -> Response:
-            try:
-                return await handle(request)
-            except ClientDisconnect:
-                raise
-            except Exception as error:
-                problem = problem_of(error)
-                usual = problem.response().headers.items()
-                return self.refusal(problem, {k: v for k, v in usual if "content-" not in k})
-
-        return translated
+    def failure(self, error: Exception, request: Request) -> Response:
+        problem = problem_of(error)
+        usual = problem.response().headers.items()
+        return self.refusal(problem, {k: v for k, v in usual if "content-" not in k})
 
 
 class SegmentStream(StreamingResponse):

@@ -2,16 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
-from starlette.requests import ClientDisconnect
 
 from stepwell.errors import Forbidden
-from stepwell_functions.api.auth import KeyedRoute, load_within_limits, read_body
+from stepwell_functions.api.auth import ProtocolRoute, load_within_limits, read_body
 from stepwell_functions.api.problems import Problem, problem_of
 from stepwell_functions.api.protocols.mcp.caller import WAIT_SECONDS, McpCaller
 
@@ -19,20 +17,12 @@ _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 _INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603
 
 
-class _Route(KeyedRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+class _Route(ProtocolRoute):
+    def check(self, request: Request) -> None:
+        _check_origin(request.headers.get("origin"))
 
-        async def checked(request: Request) -> Response:
-            try:
-                _check_origin(request.headers.get("origin"))
-                return await handle(request)
-            except ClientDisconnect:
-                raise
-            except Exception as error:
-                return _refusal(problem_of(error), request)
-
-        return checked
+    def failure(self, error: Exception, request: Request) -> Response:
+        return _refusal(problem_of(error), request)
 
 
 router = APIRouter(route_class=_Route, include_in_schema=False)

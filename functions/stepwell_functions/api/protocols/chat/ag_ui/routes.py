@@ -7,10 +7,10 @@ from fastapi.responses import JSONResponse
 
 from stepwell_functions.api.dependencies import AnyMember
 from stepwell_functions.api.problems import Problem
-from stepwell_functions.api.protocols.chat.replies import ProtocolRoute
+from stepwell_functions.api.protocols.chat.replies import ChatRoute
 
 
-class _Route(ProtocolRoute):
+class _Route(ChatRoute):
     def refusal(self, problem: Problem, headers: dict[str, str]) -> Response:
         event = {"type": "RUN_ERROR", "message": problem.detail, "code": problem.code}
         return JSONResponse(event, problem.status, headers)

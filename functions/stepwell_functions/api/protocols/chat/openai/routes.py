@@ -20,12 +20,12 @@ from stepwell_functions.api.problems import Problem
 from stepwell_functions.api.protocols.chat.conversation import Conversation
 from stepwell_functions.api.protocols.chat.openai.completion import NOTICE, Completion, error_of
 from stepwell_functions.api.protocols.chat.openai.request import ChatRequest
-from stepwell_functions.api.protocols.chat.replies import ProtocolRoute, SegmentStream, wait_for_end
+from stepwell_functions.api.protocols.chat.replies import ChatRoute, SegmentStream, wait_for_end
 
 _MOST_NOTICES = 10
 
 
-class _Route(ProtocolRoute):
+class _Route(ChatRoute):
     def refusal(self, problem: Problem, headers: dict[str, str]) -> Response:
         status = 404 if problem.code == "unknown_agent" else problem.status
         retry = {"X-Should-Retry": "true" if status in (429, 503) else "false"}
