@@ -1,10 +1,10 @@
 """Reads plain text, Markdown and HTML. Text and Markdown are read one line at a time."""
 
 import io
-import json
 import re
 from collections.abc import Iterable, Iterator
 
+from stepwell.memory.documents.decoding import lines
 from stepwell.memory.documents.sections import SECTION_CHARACTERS, Outline, Section, Unreadable
 
 MAX_HTML_BYTES = 10_000_000  # A page is parsed whole.
@@ -15,14 +15,6 @@ _HEADING = re.compile(r" {0,3}(#{1,6})[ \t\xa0]+(.*)")
 _UNDERLINE = re.compile(r" {0,3}(=+|--+)\s*")
 _FENCE = re.compile(r"\s*+(`{3,}+(?!.*`)|~{3,})")
 _UNSEEN = ["script", "style", "noscript", "template", "svg", "nav", "head"]
-
-
-def lines(data: bytes) -> Iterator[str]:
-    """Yield the decoded lines, without a byte order mark and with line feeds as line ends."""
-    for line in io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)):
-        if "\x00" in line:
-            raise Unreadable("corrupt", "holds binary data, not text.")
-        yield line
 
 
 def plain(data: bytes) -> Iterator[Section]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, repeat
 from typing import Any
 
-from stepwell.memory.documents.prose import lines
+from stepwell.memory.documents.decoding import lines
 from stepwell.memory.documents.sections import Section, Unreadable
 
 MAX_JSON_BYTES = 20_000_000  # A JSON file is parsed whole.
