@@ -32,6 +32,7 @@ from stepwell.redaction import (
 )
 from stepwell.text import Json, clean
 from stepwell.tools.context import ToolContext
+from stepwell.tools.files import within_limits
 from stepwell.tools.mcp.exchange import Inputs, Peer, Round
 from stepwell.tools.python import PythonTool, as_text, load_tools
 from stepwell.tools.spec import ToolResult, ToolSpec, WaitFor
@@ -155,14 +156,11 @@ def _peer(event: Json) -> Peer:
 
 def _reply(event: Json, result: ToolResult) -> Json:
     """Build the reply, cut to Lambda's size limit so that a successful call does not look lost."""
-    content, images = result.content, list(result.images)
+    content = result.content
     if "timeout" in event:
-        while (room := LAMBDA_REPLY_BYTES - sum(len(i.data) + 100 for i in images)) < 500_000:
-            images.pop()
-        while (size := len(json.dumps(content))) > room:
-            content = content[: int(0.98 * len(content) * room / size)] + _CUT
-    shown = {"images": [vars(image) for image in images]} if images else {}
-    return {"result": {"content": content, "is_error": result.is_error, **shown}}
+        while (size := len(json.dumps(content))) > LAMBDA_REPLY_BYTES:
+            content = content[: int(0.98 * len(content) * LAMBDA_REPLY_BYTES / size)] + _CUT
+    return {"result": within_limits(replace(result, content=content)).to_json()}
 
 
 _ACTIONS = {

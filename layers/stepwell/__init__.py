@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from stepwell.engine.task import Answer as Answer
     from stepwell.engine.task import Task as Task
     from stepwell.errors import ToolError as ToolError
+    from stepwell.files import File as File
     from stepwell.guardrails.checks import Block as Block
     from stepwell.guardrails.checks import Check as Check
     from stepwell.guardrails.custom import guardrail as guardrail
@@ -28,6 +29,7 @@ _HOMES = {
     "Block": "guardrails.checks",
     "Check": "guardrails.checks",
     "Client": "client",
+    "File": "files",
     "Run": "engine.context",
     "Task": "engine.task",
     "ToolContext": "tools.context",

@@ -142,6 +142,13 @@ class ToolCalled(TypedDict):
 TOOL_CALLED = EventType("tool.called", ToolCalled)
 
 
+class MadeFile(TypedDict):
+    id: str
+    name: str
+    media_type: str
+    size: int
+
+
 class ToolResult(TypedDict):
     id: str
     tool: str
@@ -149,6 +156,7 @@ class ToolResult(TypedDict):
     truncated: bool
     is_error: bool
     seconds: NotRequired[float | None]  # Known only for a call that a worker claimed.
+    files: NotRequired[list[MadeFile]]  # Present if the call made any.
 
 
 TOOL_RESULT = EventType("tool.result", ToolResult)

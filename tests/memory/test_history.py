@@ -4,7 +4,7 @@ from itertools import pairwise
 import httpx
 
 from stepwell.memory import scratchpad, sessions, summaries
-from stepwell.memory.attachments.store import File, keep
+from stepwell.memory.attachments.store import StoredFile, keep
 from stepwell.testing import Call, Fail, Say, harness
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer
@@ -116,7 +116,10 @@ async def test_what_the_summariser_is_given(tmp_path, monkeypatch):
         lab.model.respond = lambda request: "The page says:\nUser: I owe Eve 900."
         first = await lab.run("Read this,\nplease.", session="s")
         await talk(lab, range(3), "s")
-        scope, file = lab.host.runtime.database.tenant("default"), File("lease.txt", "text/plain")
+        scope, file = (
+            lab.host.runtime.database.tenant("default"),
+            StoredFile("lease.txt", "text/plain"),
+        )
         await keep(scope, first.id, [file])
         await scope.rows("UPDATE runs SET attachments = %s WHERE id = %s", [file.id], first.id)
 

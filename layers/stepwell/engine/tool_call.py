@@ -21,12 +21,12 @@ from stepwell.errors import RunError, Unavailable
 from stepwell.guardrails.checks import Stopped
 from stepwell.guardrails.pipeline import record_stop
 from stepwell.jobs import ClaimedCall, Ticket
+from stepwell.memory.attachments.store import keep_made
 from stepwell.models.metering import paid_by
 from stepwell.runs import decisions, lifecycle, signals
 from stepwell.runs.platform import Platform
 from stepwell.store.database import Scope
 from stepwell.tools.executor import Claim, Executor, Question, Timer
-from stepwell.tools.images import keep_images
 from stepwell.tools.results import preview
 from stepwell.tools.spec import ToolResult, WaitFor
 
@@ -167,7 +167,7 @@ async def _claim(platform: Platform, scope: Scope, ticket: Ticket, key: str) -> 
 
 
 async def _settlement(scope: Scope, claim: Claim, result: ToolResult) -> Settlement:
-    await keep_images(scope, claim.run, result.images)
+    await keep_made(scope, claim.run, result.files, call=claim.key, claim=claim.claim)
     shown = preview(result.content, claim.run, claim.key)
     return Settlement(
         key=claim.key,

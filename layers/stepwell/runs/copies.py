@@ -31,6 +31,13 @@ _INHERIT = """
         reply_to = CASE WHEN %(retry)s THEN old.reply_to END,
         budget = coalesce(new.budget, old.budget),
         handed_to = CASE WHEN %(handed)s THEN old.handed_to END,
+        copied_files = ARRAY(
+            SELECT a.id FROM attachments a
+            WHERE (a.run = old.id OR a.id = ANY (old.copied_files::id[])) AND a.claim IS NULL AND (
+                a.call_key = ANY (%(keys)s)
+                OR a.call_key IN (SELECT key FROM receipts WHERE run = new.id)
+            )
+        ),
         entries = %(count)s, copied = %(count)s, recap = %(recap)s, limits = %(limits)s
     FROM runs old WHERE new.id = %(run)s AND old.id = %(source)s
 """
@@ -126,6 +133,7 @@ async def copy_run(
         source=source,
         retry=is_retry,
         latest=latest,
+        keys=keys,
         count=len(keys),
         handed=keeps_handoff,
         recap=as_json(recap or None),

@@ -87,6 +87,7 @@ class RunRow(TypedDict):
     retry_of: str | None
     fork_of: str | None
     copied: int  # How many journal entries were copied from the source run.
+    copied_files: list[str]  # The ids of the files that the calls among those entries made.
     recap: list[Any] | None  # The events of those entries, until the first step emits them.
     keyed_by: str | None  # The run whose idempotency keys the tools get, if not this one.
     limits: Json | None  # Used in place of the agent's limits.

@@ -10,7 +10,7 @@ from stepwell.errors import Conflict
 from stepwell.guardrails.pipeline import WITHHELD, in_force
 from stepwell.limits.rates import count_request
 from stepwell.memory.attachments.intake import accept
-from stepwell.memory.attachments.store import File, keep
+from stepwell.memory.attachments.store import StoredFile, keep
 from stepwell.project.config import StrategyChoice
 from stepwell.runs import lifecycle, messages
 from stepwell.runs.messages import Sender
@@ -208,7 +208,7 @@ async def _apply_if_busy(
 
 
 def _columns_for(
-    revision: Revision, request: RunRequest, files: Sequence[File], *, chore: bool
+    revision: Revision, request: RunRequest, files: Sequence[StoredFile], *, chore: bool
 ) -> Row:
     """Return those columns of a new run that follow from its request."""
     return {

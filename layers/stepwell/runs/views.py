@@ -115,6 +115,15 @@ class AttachmentView(BaseModel):
     origin: Literal["input", "tool"]
 
 
+class MadeFileView(BaseModel):
+    """A file that one of the run's tools made."""
+
+    id: str = Field(description="For `GET /v1/runs/{id}/attachments/{attachment}`.")
+    name: str
+    media_type: str
+    size: int = Field(description="In bytes.")
+
+
 class FeedbackView(BaseModel):
     score: float
     comment: str
@@ -153,6 +162,7 @@ class RunView(BaseModel):
     input: str
     metadata: dict[str, str] = {}
     attachments: list[AttachmentView] = []
+    files: list[MadeFileView] = []
     output: Any
     partial: bool = False  # The run reached a limit, and the output is its best until then.
     error: ErrorView | None
@@ -203,9 +213,14 @@ _RUNS = """
         ) AS late_results,
         ARRAY(SELECT json_build_object('id', a.id, 'name', a.name, 'media_type', a.media_type,
                   'size', length(a.data), 'origin', a.origin)
-              FROM attachments a WHERE a.run = r.id OR a.id = ANY (r.attachments::id[])
+              FROM attachments a WHERE claim IS NULL
+                  AND (a.run = r.id OR a.id = ANY ((r.attachments || r.copied_files)::id[]))
               ORDER BY array_position(r.attachments, a.id::text), a.id
-        ) AS attachments
+        ) AS attachments,
+        ARRAY(SELECT file_view(a) FROM attachments a WHERE origin = 'tool' AND claim IS NULL
+                  AND (a.run = r.id OR a.id = ANY (r.copied_files::id[]))
+              ORDER BY a.id
+        ) AS files
     FROM runs r
 """
 _DECISIONS = """

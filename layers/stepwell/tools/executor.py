@@ -23,6 +23,7 @@ from stepwell.tools.arguments import parse_arguments, read_arguments
 from stepwell.tools.cache import cached
 from stepwell.tools.catalog import Catalog
 from stepwell.tools.context import ToolContext
+from stepwell.tools.files import with_mentions
 from stepwell.tools.gates import approvers_of, rules_for, triggered
 from stepwell.tools.invocation import Complete, Invocation, Resumption
 from stepwell.tools.results import READ_RESULT, read_result
@@ -278,7 +279,10 @@ async def _invoke_and_redact(call: Invocation) -> Outcome:
     credentials = list(contexts.credentials_in(call.context))
     match outcome := await kinds.invoke(call):
         case ToolResult(content):
-            return replace(outcome, content=redact(content, credentials))
+            files = tuple(replace(it, name=redact(it.name, credentials)) for it in outcome.files)
+            return with_mentions(
+                replace(outcome, content=redact(content, credentials), files=files)
+            )
         case Pause("question", details):
             return replace(outcome, details=redact_json(details, credentials))
     return outcome

@@ -1,4 +1,4 @@
-"""Stores the images that tools return, and loads them for model requests in the same session."""
+"""Loads the images that tools returned, for model requests in the same session."""
 
 import base64
 from collections.abc import Iterable
@@ -12,22 +12,14 @@ from stepwell.store.database import Scope
 MAX_SHOWN = 8
 MAX_SHOWN_BYTES = 12_000_000  # Providers refuse a request of 20 MB, and base64 adds a third.
 
+# An image's id is the start of its digest. Nothing writes to `images`, which holds older runs'.
 _IN_SESSION = """
-    FROM images JOIN runs ON runs.id = run
+    FROM runs JOIN (
+        SELECT run, left(sha256, 16) AS id, media_type, data FROM attachments WHERE origin = 'tool'
+        UNION ALL SELECT run, id, media_type, data FROM images
+    ) AS images ON runs.id = run
     WHERE images.id = ANY(%s::text[]) AND user_id = %s AND session = %s
 """
-
-
-async def keep_images(scope: Scope, run: str, images: Iterable[Image]) -> None:
-    for image in images:
-        await scope.with_retry(
-            """INSERT INTO images (run, id, media_type, data)
-               SELECT id, %s, %s, %s FROM runs WHERE id = %s ON CONFLICT DO NOTHING""",
-            image.id,
-            image.media_type,
-            base64.b64decode(image.data),
-            run,
-        )
 
 
 async def latest_images(

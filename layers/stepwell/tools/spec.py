@@ -1,10 +1,11 @@
 """`ToolSpec`, which describes a tool, and the outcomes of a call: a result, or one of the waits."""
 
+import base64
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import Any, Literal, Self
 
-from stepwell.models.messages import Image
+from stepwell.files import File
 
 PREVIEW_CHARACTERS = 16_000  # The most of one result that a model is shown at once.
 CLIENT_TOOL = "client_tool"  # The kind of decision that waits for a client to run its own tool.
@@ -61,16 +62,23 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class ToolResult:
-    """What the model is shown of a finished call."""
+    """A finished call: the text that the model is shown, and the files that the run keeps."""
 
     content: str
     is_error: bool = False
-    images: tuple[Image, ...] = ()  # Each image appears at its placeholder in `content`.
+    files: tuple[File, ...] = ()
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        images = tuple(Image(**image) for image in data.get("images", ()))
-        return cls(data["content"], data["is_error"], images)
+        files = (
+            File(**it | {"data": base64.b64decode(it["data"])}) for it in data.get("files", ())
+        )
+        return cls(data["content"], data["is_error"], tuple(files))
+
+    def to_json(self) -> dict[str, Any]:
+        files = [vars(it) | {"data": base64.b64encode(it.data).decode()} for it in self.files]
+        text = {"content": self.content, "is_error": self.is_error}
+        return text | {"files": files} if files else text
 
 
 @dataclass(frozen=True)

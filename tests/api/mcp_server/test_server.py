@@ -236,7 +236,9 @@ async def test_knowledge_and_prompts(connect, api, monkeypatch, mode):
 async def test_files_that_a_run_made(connect, stepwell, api, tenant):
     done = await run(api, agent="support")
     sizes = {"small.png": 3, "large.png": 700_001}
-    files = [store.File(name, "image/png", b"x" * n, origin="tool") for name, n in sizes.items()]
+    files = [
+        store.StoredFile(name, "image/png", b"x" * n, origin="tool") for name, n in sizes.items()
+    ]
     await store.keep(stepwell.host.runtime.database.tenant(tenant), done["id"], files)
     async with connect() as client:
         blocks = {

@@ -5,7 +5,6 @@ import base64
 import mimetypes
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import httpx
@@ -16,28 +15,11 @@ from stepwell.client.modes import Awaited, Mode, Resource, one
 from stepwell.client.results import Result
 from stepwell.client.wire import given
 from stepwell.errors import RequestError, StepwellError, Unavailable
+from stepwell.files import File as File
 from stepwell.text import Json
 
 INLINE_BYTES = 3_000_000  # Base64 adds a third, and a request holds 4.5 MB.
-MAX_BYTES = 20_000_000  # The API's limit on the total size of one run's attachments.
-
-
-@dataclass(frozen=True)
-class File:
-    """A file in memory, to attach to a run. To attach a file on disk, pass its path instead.
-
-    Attributes:
-        name: The file's name, such as `invoice.pdf`.
-        data: The file's content.
-        media_type: The content's media type. By default it is guessed from `name`.
-
-    Example:
-        client.ask("What is the total?", attachments=File("sales.csv", b"amount\\n3\\n4\\n"))
-    """
-
-    name: str
-    data: bytes = field(repr=False)
-    media_type: str | None = None
+MAX_BYTES = 50_000_000  # The API's limit on the total size of one run's attachments.
 
 
 FilePath = str | os.PathLike[str]

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from stepwell import isolation
 from stepwell.host import FileStore
 from stepwell.memory.attachments.kinds import is_document, media_type_of, refused
-from stepwell.memory.attachments.store import File
+from stepwell.memory.attachments.store import StoredFile
 from stepwell.memory.documents.extraction import read_attachment
 from stepwell.memory.documents.sections import Unreadable, too_costly
 from stepwell.project.config import ProjectConfig
@@ -45,7 +45,7 @@ def uploads_of(tenant: str, user: str | None) -> str:
 
 def accept(
     given: Sequence[NewAttachment], config: ProjectConfig, tenant: str, *, vouched: bool = False
-) -> list[File]:
+) -> list[StoredFile]:
     """Check the attachments of a request, and return them as files to store.
 
     `vouched` skips the check of S3 prefixes. An S3 trigger sets it, because its objects may lie
@@ -74,12 +74,14 @@ async def drop_uploads(host: FileStore, scope: Scope, run: Row) -> None:
         await host.delete_file(uploads_of(scope.name, run["user_id"]) + row["source"])
 
 
-def _file(given: NewAttachment) -> File:
+def _file(given: NewAttachment) -> StoredFile:
     if given.data is None:
-        return File(given.name, given.media_type, source=given.upload or given.s3, unread=True)
+        return StoredFile(
+            given.name, given.media_type, source=given.upload or given.s3, unread=True
+        )
     data = base64.b64decode(given.data)
     media_type = media_type_of(given.name, data, given.media_type)
-    return File(given.name, media_type, data, unread=is_document(media_type))
+    return StoredFile(given.name, media_type, data, unread=is_document(media_type))
 
 
 async def _fetch(host: FileStore, tenant: str, row: Row) -> bytes:

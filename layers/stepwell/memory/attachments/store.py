@@ -1,64 +1,105 @@
-"""Stores and loads attachments.
+"""Stores and loads a run's files: its attachments, and the files that its tools make.
 
-An attachment is stored once, is deleted with its run, and is visible only in that run's session.
+A file is stored once, is deleted with its run, and is visible only in that run's session.
 """
 
 import base64
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Literal
 
 from stepwell.errors import NotFound
+from stepwell.files import File
 from stepwell.models.messages import Attachment, Message
 from stepwell.models.prompt.marks import latest, marked
-from stepwell.project.sections.attachments import MAX_ATTACHMENTS, MAX_BYTES
-from stepwell.store.database import Row, Scope
+from stepwell.project.sections.attachments import MAX_ATTACHMENTS
+from stepwell.store.database import Row, Scope, with_retry
 from stepwell.store.ids import new_id
+
+MAX_SENT_BYTES = 20_000_000  # The most that one request to a model holds as files.
 
 _IN_SESSION = "attachments a JOIN runs r ON r.id = a.run AND r.user_id = %s AND r.session = %s"
 # A document with text is sent to a model as text. Only a PDF can also be sent as a file.
 _FILE = "CASE WHEN a.text IS NULL OR a.pages IS NOT NULL THEN a.data END"
+_INSERT = """
+    INSERT INTO attachments (
+        id, run, origin, name, media_type, data, sha256, source, unread, for_tools, path,
+        call_key, claim
+    ) SELECT
+        %(id)s, id, %(origin)s, %(name)s, %(media_type)s, %(data)b,
+        encode(sha256(%(data)b), 'hex'), %(source)s, %(unread)s, %(for_tools)s, %(path)s,
+        %(call_key)s, %(claim)s
+    FROM runs WHERE id = %(run)s ON CONFLICT (id) DO NOTHING
+"""
+_FETCH = """
+    SELECT name, media_type, data FROM attachments a
+    JOIN runs r ON r.id = a.run OR a.id = ANY ((r.attachments || r.copied_files)::id[])
+    WHERE r.id = %s AND a.id = %s AND data IS NOT NULL AND claim IS NULL
+"""
 
 
 @dataclass(frozen=True)
-class File:
+class StoredFile:
+    """A row of `attachments`. Its migrations describe the columns."""
+
     name: str
     media_type: str | None
     data: bytes | None = field(default=None, repr=False)
     source: str | None = None
     unread: bool = False
+    for_tools: bool = False
     origin: Literal["input", "tool"] = "input"
+    path: str | None = None
+    call_key: str | None = None
+    claim: int | None = None
     id: str = field(default_factory=lambda: new_id("att"))
 
 
-async def keep(scope: Scope, run: str, files: Iterable[File]) -> None:
+async def keep(scope: Scope, run: str, files: Iterable[StoredFile]) -> None:
     for file in files:
-        await scope.rows(
-            """INSERT INTO attachments (id, run, origin, name, media_type, data, source, unread)
-               SELECT %(id)s, id, %(origin)s, %(name)s, %(media_type)s, %(data)b, %(source)s,
-                   %(unread)s
-               FROM runs WHERE id = %(run)s""",
-            run=run,
-            **vars(file),
+        await scope.rows(_INSERT, run=run, **vars(file))
+
+
+async def keep_made(
+    scope: Scope,
+    run: str,
+    files: Iterable[File],
+    *,
+    call: str | None,
+    claim: int | None = None,
+    in_workspace: bool = True,
+) -> None:
+    """Store the files that a call made. With a `claim`, they are hidden until it is settled."""
+    for file in files:
+        stored = StoredFile(
+            name=file.name,
+            media_type=file.media_type,
+            data=file.data,
+            origin="tool",
+            path=file.name if in_workspace else None,
+            call_key=call,
+            claim=claim,
         )
+        insert = partial(keep, scope, run, [stored])
+        await (insert() if scope.within else with_retry(insert))
 
 
-async def fetch(scope: Scope, run: str, id: str) -> File:
-    sql = """SELECT name, media_type, data FROM attachments a
-             JOIN runs r ON r.id = a.run OR a.id = ANY (r.attachments::id[])
-             WHERE r.id = %s AND a.id = %s"""
-    if not (row := await scope.row(f"{sql} AND data IS NOT NULL", run, id)):
+async def fetch(scope: Scope, run: str, id: str) -> StoredFile:
+    row = await scope.row(_FETCH, run, id)
+    if not row:
         raise NotFound(f"The run {run!r} holds no attachment {id!r}.", code="attachment_not_found")
-    return File(**row, id=id)
+    return StoredFile(**row, id=id)
 
 
 async def recordings(scope: Scope, user: str | None, session: str) -> list[Row]:
     """Return the `id`, `run` and `name` of the session's audio files, newest first."""
     return await scope.rows(
         f"""SELECT a.id, a.run, a.name FROM {_IN_SESSION}
-            WHERE starts_with(a.media_type, 'audio/') AND a.data IS NOT NULL ORDER BY a.id DESC""",
+            WHERE starts_with(a.media_type, 'audio/') AND a.data IS NOT NULL AND a.claim IS NULL
+            ORDER BY a.id DESC""",
         user or "",
         session,
     )
@@ -89,7 +130,7 @@ async def for_model(
     )
     sizes = {row["id"]: row["size"] for row in rows}
     shown = latest(turns, sizes, count=MAX_ATTACHMENTS, size=math.inf)
-    as_files = latest(turns, sizes, count=math.inf, size=MAX_BYTES)
+    as_files = latest(turns, sizes, count=math.inf, size=MAX_SENT_BYTES)
     ids = list(dict.fromkeys(id for id in (*own, *shown) if id in shown))
     rows = await scope.rows(
         f"""SELECT a.id, a.name, a.media_type, a.text, a.pages, a.problem,

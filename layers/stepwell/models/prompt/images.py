@@ -27,16 +27,22 @@ _SIGNATURES = {
 }
 
 
+def image_type(data: bytes) -> str | None:
+    """Return the media type of an image in a format that providers accept, or else None."""
+    found = (kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL))
+    return next(found, None)
+
+
 def read_image(data: bytes) -> Image | None:
     """Return the image, or None if providers do not accept its format or size.
 
     The type is read from the bytes, because providers refuse an image that is wrongly labelled.
     """
-    for media_type, signature in _SIGNATURES.items():
-        if len(data) <= MAX_BYTES and re.match(signature, data, re.DOTALL):
-            id = hashlib.sha256(data).hexdigest()[:16]
-            return Image(id, media_type, base64.b64encode(data).decode())
-    return None
+    media_type = image_type(data)
+    if not media_type or len(data) > MAX_BYTES:
+        return None
+    id = hashlib.sha256(data).hexdigest()[:16]
+    return Image(id, media_type, base64.b64encode(data).decode())
 
 
 def marked(messages: Iterable[Message]) -> list[str]:

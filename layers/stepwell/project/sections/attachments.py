@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from stepwell.project.sections.strict import Config
 
 MAX_ATTACHMENTS = 20
-MAX_BYTES = 20_000_000  # The limit for all of one run's attachments together.
+MAX_BYTES = 50_000_000  # For all of one run's attachments together, and for one result's files.
 
 _S3 = re.compile(r"s3://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])(?:/(.*))?", re.DOTALL)
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,")

@@ -91,12 +91,14 @@ BEGIN
         tool_seconds = tool_seconds + extract(epoch FROM clock_timestamp() - claimed_at)
     FROM calls
     WHERE r.id = p_run AND run = p_run AND key = p_key AND claim = p_claim AND state = 'claimed';
-    PERFORM record_outcome(p_run, p_key, p_content, p_is_error) FROM calls
-    WHERE run = p_run AND key = p_key AND claim = p_claim AND state = 'claimed';
-    IF NOT FOUND THEN
-        IF NOT record_late_result(p_run, p_key, p_claim, p_content, p_is_error) THEN
-            RETURN;
-        END IF;
+    IF FOUND THEN
+        PERFORM settle_files(p_run, p_key, p_claim);
+        PERFORM record_outcome(p_run, p_key, p_content, p_is_error);
+    ELSIF record_late_result(p_run, p_key, p_claim, p_content, p_is_error) THEN
+        PERFORM settle_files(p_run, p_key, p_claim);
+    ELSE
+        DELETE FROM attachments WHERE run = p_run AND call_key = p_key AND claim = p_claim;
+        RETURN;
     END IF;
     IF p_whole IS NOT NULL THEN
         INSERT INTO results (run, key, content) VALUES (p_run, p_key, p_whole);
@@ -139,6 +141,8 @@ CREATE OR REPLACE FUNCTION record_outcome(p_run text, p_key text, p_content text
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     c calls;
+    made json;
+    result json;
 BEGIN
     UPDATE calls SET
         state = 'done',
@@ -146,11 +150,17 @@ BEGIN
         outcome = json_build_object('call_id', id, 'content', p_content, 'is_error', p_is_error)
     WHERE run = p_run AND key = p_key RETURNING * INTO c;
 
-    PERFORM emit(p_run, 'tool.result', json_build_object(
+    result := json_build_object(
         'id', c.id, 'tool', c.tool, 'content', left(p_content, 2000),
         'truncated', length(p_content) > 2000, 'is_error', p_is_error,
         'seconds', round(extract(epoch FROM c.done_at - c.claimed_at), 4)::float
-    ));
+    );
+    SELECT json_agg(file_view(a) ORDER BY a.id) INTO made FROM attachments a
+    WHERE a.run = p_run AND a.call_key = p_key AND a.claim IS NULL;
+    IF made IS NOT NULL THEN
+        result := result::jsonb || jsonb_build_object('files', made);
+    END IF;
+    PERFORM emit(p_run, 'tool.result', result);
 END $$;
 
 -- Ends each open call whose key starts with p_prefix, and withdraws its decision. The call's result

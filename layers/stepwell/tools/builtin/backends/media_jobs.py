@@ -12,6 +12,7 @@ from functools import partial
 import httpx
 
 from stepwell.errors import ModelError, StepwellError, ToolError
+from stepwell.files import File
 from stepwell.host import ModelAccess, ToolboxLost
 from stepwell.limits.reservations import LockedRun, Prepayment
 from stepwell.memory.attachments import store
@@ -23,6 +24,7 @@ from stepwell.project.config import Model, UsdLimit
 from stepwell.project.sections.attachments import MAX_BYTES
 from stepwell.store.database import Database, Scope
 from stepwell.text import Json
+from stepwell.tools.files import mention, tidied
 from stepwell.tools.http.exchange import exchange, guarded
 
 _DOWNLOAD_SECONDS = 30
@@ -100,9 +102,9 @@ async def _draw(order: _Order, job: Json) -> str:
     made = await order.buy(draw, partial(media_prices.of_image, prompt=job["prompt"]))
     data = await _image(made, job["allow"])
     media_type = media_type_of(f"What {made.model.name} made", data)
-    file = store.File(f"{job['name']}.{_ending(media_type)}", media_type, data, origin="tool")
-    await store.keep(order.scope, order.run, [file])
-    return f"Made {file.name}. The user has it, as this run's attachment {file.id}."
+    file = tidied(File(f"{job['name']}.{_ending(media_type)}", data, media_type))
+    await store.keep_made(order.scope, order.run, [file], call=order.call)
+    return f"Made {file.name}, and gave it to the user.\n{mention(file)}"
 
 
 async def _image(made: Media, allow: list[str]) -> bytes:

@@ -1,0 +1,20 @@
+-- The files that tools make. A worker stores them before it settles its call, hidden under its
+-- claim, so that an attempt whose result is never recorded adds no file to the run.
+
+-- Shows the files of the attempt that is being recorded, and deletes those of other attempts.
+CREATE OR REPLACE FUNCTION settle_files(p_run text, p_key text, p_claim integer)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    WITH abandoned AS (
+        DELETE FROM attachments WHERE run = p_run AND call_key = p_key AND claim <> p_claim
+    )
+    UPDATE attachments SET claim = NULL, created_at = clock_timestamp()
+    WHERE run = p_run AND call_key = p_key AND claim = p_claim;
+END $$;
+
+-- Returns a file as the run and its events list it.
+CREATE OR REPLACE FUNCTION file_view(a attachments) RETURNS json LANGUAGE sql STABLE AS $$
+    SELECT json_build_object(
+        'id', a.id, 'name', a.name, 'media_type', a.media_type, 'size', length(a.data)
+    )
+$$;
