@@ -34,8 +34,9 @@ from stepwell.text import Json, clean
 from stepwell.tools.context import ToolContext
 from stepwell.tools.files import within_limits
 from stepwell.tools.mcp.exchange import Inputs, Peer, Round
-from stepwell.tools.python import PythonTool, as_text, load_tools
+from stepwell.tools.python import PythonTool, load_tools
 from stepwell.tools.spec import ToolResult, ToolSpec, WaitFor
+from stepwell.tools.values import to_result
 from stepwell_functions import resume_garbage_collection
 from stepwell_functions.aws.keepalive import keep_connections_alive
 from stepwell_functions.aws.secrets import ProjectSecrets
@@ -104,7 +105,8 @@ def _call(event: Json) -> Json:
         returned = _finish(tool.call(event["arguments"], _caller(event)))
         if isinstance(returned, WaitFor):
             return {"wait_for": returned.to_json()}
-        result = ToolResult(as_text(returned))
+        text, files = to_result(returned)
+        result = ToolResult(text, files=tuple(replace(it, name=redact(it.name)) for it in files))
     except ToolError as error:
         result = ToolResult(clean(str(error)), is_error=True)
     except BaseException as error:  # Even sys.exit() and CancelledError are the tool's own failure.

@@ -1,4 +1,4 @@
-"""`File`, which users attach to runs and which tools read and return, and the rules for its name."""
+"""`File`, which users attach to runs and tools read and return, and the rules for its name."""
 
 import mimetypes
 import re

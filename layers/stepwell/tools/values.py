@@ -8,7 +8,6 @@ import dataclasses
 import io
 import json
 import math
-import mimetypes
 import os
 import sys
 from collections import UserString
@@ -25,8 +24,8 @@ from typing import Any
 from pydantic import PlainSerializer, RootModel, WrapSerializer
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from stepwell.client.resources.attachments import File
 from stepwell.errors import ToolError
+from stepwell.files import File, declared_type
 from stepwell.text import clean
 from stepwell.tools.context import ToolContext, _Secrets
 
@@ -109,7 +108,7 @@ def _add_file(files: dict[str, File], file: File) -> File:
     """Add a file, numbering its name if a different file has that name already."""
     extension = PurePath(clean(file.name)).suffix
     stem = clean(file.name).removesuffix(extension)
-    media_type = file.media_type or mimetypes.guess_type(file.name)[0] or "application/octet-stream"
+    media_type = declared_type(file.name, file.media_type)
     names = (f"{stem}-{n}{extension}" if n > 1 else stem + extension for n in count(1))
     name = next(it for it in names if it not in files or files[it].data == file.data)
     return files.setdefault(name, File(name, file.data, media_type))

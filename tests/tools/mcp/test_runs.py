@@ -123,15 +123,15 @@ async def test_progress_is_throttled_and_ends_complete(app, source):
     assert len(done) < 100
 
 
-async def test_an_image_is_stored_once_and_stays_in_its_session(app):
+async def test_an_image_is_shown_once_and_stays_in_its_session(app):
     app.model.script(Say(calls=[Call("local/draw")] * 2), "seen", "still", "blind")
     run = await app.run("go", agent="seeing", session="art")
     await app.run("again", agent="seeing", session="art")
     await app.run("again", agent="main", session="art")
     seen, remembered, blind = app.model.requests[-3:]
     assert seen.images == remembered.images == [PICTURE]
-    assert (blind.images, blind.messages[2]["content"]) == ([], "[image/png: not shown]")
-    assert len(sql(app.database_url, f"SELECT id FROM images WHERE run = '{run.id}'")) == 1
+    assert blind.images == [] and blind.messages[2]["content"].endswith("[image/png: not shown]")
+    assert [(it.media_type, it.size) for it in run.files] == [("image/png", len(studio.PNG))] * 2
     assert PICTURE[-40:] not in str(sql(app.database_url, "SELECT outcome FROM journal"))
 
     await call(app, seen.results[0], agent="seeing")  # Its error quotes the other session's mark.
