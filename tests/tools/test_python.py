@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field
 
 from stepwell import ToolContext, ToolError, tool
 from stepwell.errors import ProjectError
-from stepwell.tools.python import PythonTool, as_text, load_tools
+from stepwell.tools.python import PythonTool, load_tools
+from stepwell.tools.values import as_text
 from tests.project.folders import write
 
 CALLER = ToolContext(user="ann")
@@ -93,7 +94,7 @@ def test_the_model_cannot_supply_the_caller():
             [Item(sku="a"), date(2026, 1, 2), Decimal("1.10")],
             '[{"sku": "a"}, "2026-01-02", "1.10"]',
         ),
-        (b"\xff", r"b'\xff'"),
+        (b"\xff", '{"hex": "ff"}'),
     ],
 )
 def test_results_become_text(result, text):

@@ -87,7 +87,7 @@ async def run_inline(call: Invocation, run: Callable[[], Awaitable[object]]) -> 
 
     An unexpected exception is reported by its type alone, since its message may hold a secret.
     """
-    from stepwell.tools.python import as_text
+    from stepwell.tools.values import as_text
 
     spec = call.spec
     try:

@@ -6,10 +6,11 @@ A tool's JSON Schema comes from its function's signature, and its description fr
 import inspect
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from types import ModuleType, UnionType
+from types import FunctionType, MethodType, ModuleType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, overload
 
 import docstring_parser
@@ -23,6 +24,7 @@ from stepwell.project.code import import_folder
 from stepwell.project.config import MAX_CALL_SECONDS
 from stepwell.text import clean, clean_json, key_path
 from stepwell.tools.context import ToolContext
+from stepwell.tools.signatures import Signature, default_name, innermost
 from stepwell.tools.spec import ToolSpec
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -68,9 +70,10 @@ def tool(
 
     The model is shown the function's docstring, and a JSON Schema made from its type hints. A
     parameter of type `ToolContext` is filled in by Stepwell and hidden from the model. The function
-    may be async. A string result goes to the model as it is, and any other result as JSON. Raise
-    `ToolError` to tell the model why a call failed. Return `WaitFor` if the result comes later, as
-    a signal. The decorator returns the function itself, so tests can call it directly.
+    may be async, or a generator whose items are progress. A method, a partial or a callable object
+    works too. A string result goes to the model as it is, and any other result as JSON or files.
+    Raise `ToolError` to tell the model why a call failed. Return `WaitFor` if the result comes
+    later, as a signal. The function stays callable, so tests can call it directly.
 
     Args:
         name: The name that agents use for the tool. The default is the function's name.
@@ -89,14 +92,19 @@ def tool(
             return "Refunded."
     """
 
-    def mark(function: Function) -> Function:
+    def mark(function: Any) -> Any:
+        if isinstance(function, staticmethod | classmethod):
+            return type(function)(mark(function.__func__))
         if not callable(function) or inspect.isclass(function):
             raise ProjectError('@tool goes on a function. To name one, write @tool(name="…").')
         options = _Options(
-            name or function.__name__, idempotent, timeout, approve, cache, cache_shared
+            name or default_name(function), idempotent, timeout, approve, cache, cache_shared
         )
         _check(options)
-        setattr(function, _MARK, options)
+        # A partial carries the mark if the function has one already, or cannot take attributes.
+        if _options(function) or inspect.ismethod(function) or not hasattr(function, "__dict__"):
+            function = partial(function)
+        vars(function)[_MARK] = options
         return function
 
     return mark if function is None else mark(function)
@@ -141,8 +149,8 @@ class PythonTool:
         )
 
     def call(self, arguments: dict[str, Any], caller: ToolContext) -> Any:
-        """Call the function. If it is async, the caller must await the result."""
-        return self._function(**self._signature.bind(arguments, caller))
+        """Call the function. The caller must await a coroutine, or run a generator, that it returns."""
+        return self._signature.call(self._function, self._signature.bind(arguments, caller))
 
     def needs_approval(self, arguments: dict[str, Any], caller: ToolContext) -> bool:
         if not callable(self._approve):
@@ -174,36 +182,55 @@ def load_tools(root: Path) -> dict[str, PythonTool]:
 
 
 def tools_among(values: list[Any], root: Path) -> dict[str, PythonTool]:
+    # A tool that a second file imports is still one tool, but each instance's method is its own.
     marked = {
-        options: value  # A tool that a second file imports is still one tool.
+        (options, _instance_id(function)): function
         for value in values
-        if isinstance(options := inspect.getattr_static(value, _MARK, None), _Options)
+        for function in (value, *_marked_methods(value))
+        if (options := _options(function))
     }
     places: dict[str, str] = {}
-    for options, function in marked.items():
+    for (options, _), function in marked.items():
         place = _place(root, function)
         if first := places.get(options.name):
             raise ProjectError(f"{place}: a tool named {options.name!r} is already in {first}.")
         places[options.name] = place
     return {
-        o.name: _build(function, f"{places[o.name]}: {o.name}") for o, function in marked.items()
+        o.name: _build(function, f"{places[o.name]}: {o.name}")
+        for (o, _), function in marked.items()
     }
+
+
+def _options(value: Any) -> _Options | None:
+    """Return a tool's options. No attribute is computed, since a value may be a lazy proxy."""
+    if type(value) in (MethodType, staticmethod, classmethod):
+        value = value.__func__
+    options = inspect.getattr_static(value, _MARK, None)
+    return options if isinstance(options, _Options) else None
+
+
+def _marked_methods(value: Any) -> Iterator[Callable[..., Any]]:
+    """Yield an object's methods that are tools, or a class's static and class methods that are."""
+    is_class = issubclass(type(value), type)
+    owner = value if is_class else type(value)
+    members = {name: it for base in reversed(owner.__mro__) for name, it in vars(base).items()}
+    for name, member in members.items():
+        needs_no_instance = type(member) in (staticmethod, classmethod)
+        if (needs_no_instance or (type(member) is FunctionType and not is_class)) and _options(
+            member
+        ):
+            yield getattr(value, name)
+
+
+def _instance_id(function: Any) -> int | None:
+    is_bound = inspect.ismethod(function) and not inspect.isclass(function.__self__)
+    return id(function.__self__) if is_bound else None
 
 
 def tools_in(module: ModuleType) -> list[PythonTool]:
     """Return the tools that a module defines, without those that it only imports."""
     marked = (value for value in vars(module).values() if inspect.isfunction(value))
     return [PythonTool(f) for f in marked if hasattr(f, _MARK) and f.__module__ == module.__name__]
-
-
-def as_text(result: Any) -> str:
-    """Turn a tool's return value into text: a string is kept, and anything else becomes JSON."""
-    if isinstance(result, str):
-        return clean(result)
-    try:
-        return json.dumps(clean_json(to_jsonable_python(result, fallback=str)), ensure_ascii=False)
-    except ValueError:  # The tool did its work, so the model must not hear that it failed.
-        return clean(str(result))
 
 
 def _build(function: Callable[..., Any], place: str) -> PythonTool:
@@ -217,67 +244,7 @@ def _build(function: Callable[..., Any], place: str) -> PythonTool:
 
 
 def _place(root: Path, function: Callable[..., Any]) -> str:
-    if (code := getattr(inspect.unwrap(function), "__code__", None)) is None:
+    if (code := getattr(innermost(function), "__code__", None)) is None:
         return "tools/"
     file = code.co_filename.removeprefix(f"{root.resolve()}/")
     return f"{file}, line {code.co_firstlineno}"
-
-
-class Signature:
-    """A function's description and parameters, read from its signature and docstring."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        parameters = inspect.signature(function, eval_str=True).parameters
-        self.names = list(parameters)
-        self._callers = [name for name, p in parameters.items() if _is_caller(p.annotation)]
-        visible = [p for name, p in parameters.items() if name not in self._callers]
-        # The fields use aliases, because pydantic reserves names such as `schema` and `_id`.
-        self._fields = {f"field_{index}": p.name for index, p in enumerate(visible)}
-        fields: dict[str, Any] = dict(zip(self._fields, map(_field, visible), strict=True))
-        self._model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
-        docstring = docstring_parser.parse(inspect.getdoc(function) or "")
-        self.description = (docstring.description or "").strip()
-        self.schema = self._schema({p.arg_name: p.description for p in docstring.params})
-
-    def bind(self, arguments: dict[str, Any], caller: ToolContext) -> dict[str, Any]:
-        """Convert a model's arguments to the declared types, adding defaults and the caller."""
-        try:
-            values = self._model.model_validate(arguments)
-        except ValidationError as invalid:
-            problems = (f"{key_path(error['loc'])}: {error['msg']}" for error in invalid.errors())
-            raise ToolError(f"Invalid arguments: {'; '.join(problems)}.") from None
-        bound = {name: getattr(values, field) for field, name in self._fields.items()}
-        return bound | dict.fromkeys(self._callers, caller)
-
-    def _schema(self, descriptions: dict[str, str | None]) -> dict[str, Any]:
-        schema: dict[str, Any] = self._model.model_json_schema(schema_generator=_Untitled)
-        del schema["title"]
-        for name, field in schema["properties"].items():
-            if description := descriptions.get(name):
-                field.setdefault("description", description)
-        return schema
-
-
-class _Untitled(GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False  # A title only repeats the name, and costs tokens in every request.
-
-
-def _is_caller(annotation: Any) -> bool:
-    if get_origin(annotation) in (Union, UnionType, Annotated):
-        return any(map(_is_caller, get_args(annotation)))
-    return (
-        inspect.isclass(annotation)
-        and not get_origin(annotation)
-        and issubclass(annotation, ToolContext)
-    )
-
-
-def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:
-    if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-        raise TypeError(f"{parameter.name!r} is {parameter.kind.description}: give each a name")
-    annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
-    default = ... if parameter.default is parameter.empty else parameter.default
-    if default is None:
-        annotation = annotation | None
-    return Annotated[annotation, Field(alias=parameter.name)], default
