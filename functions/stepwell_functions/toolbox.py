@@ -33,6 +33,7 @@ from stepwell.redaction import (
 from stepwell.text import Json, clean
 from stepwell.tools.context import ToolContext
 from stepwell.tools.files import within_limits
+from stepwell.tools.generators import run_to_end
 from stepwell.tools.mcp.exchange import Inputs, Peer, Round
 from stepwell.tools.python import PythonTool, load_tools
 from stepwell.tools.spec import ToolResult, ToolSpec, WaitFor
@@ -102,7 +103,9 @@ def _approval(event: Json) -> Json:
 def _call(event: Json) -> Json:
     tool = _find(event["tool"])
     try:
-        returned = _finish(tool.call(event["arguments"], _caller(event)))
+        returned = run_to_end(
+            tool.call(event["arguments"], _caller(event)), wait=_finish, report=event.get("report")
+        )
         if isinstance(returned, WaitFor):
             return {"wait_for": returned.to_json()}
         text, files = to_result(returned)

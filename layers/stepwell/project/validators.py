@@ -4,14 +4,24 @@ jsonschema is imported here at the top, so that a worker's time limit does not c
 """
 
 import json
+import math
 from collections.abc import Iterator
+from fractions import Fraction
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema import (
+    Draft4Validator,
+    Draft6Validator,
+    Draft7Validator,
+    Draft201909Validator,
+    Draft202012Validator,
+    SchemaError,
+    ValidationError,
+)
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
@@ -20,6 +30,30 @@ from stepwell.text import key_path
 
 _MOST_PROBLEMS = 10
 _LONGEST_PROBLEM = 400
+
+
+def _multiple_of(
+    validator: Validator, step: float, value: Any, schema: Any
+) -> Iterator[ValidationError]:
+    """Divide the numbers as they were written, since in binary 19.99 is no multiple of 0.01."""
+    if not validator.is_type(value, "number"):
+        return
+    is_finite = all(isinstance(it, int) or math.isfinite(it) for it in (value, step))
+    if not is_finite or Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError(f"{value!r} is not a multiple of {step}")
+
+
+# Giving a version registers the class, so that jsonschema picks it wherever it meets `$schema`.
+_DIALECTS = {
+    stock: extend(stock, {"multipleOf": _multiple_of}, version=f"exact {stock.__name__}")
+    for stock in (
+        Draft4Validator,
+        Draft6Validator,
+        Draft7Validator,
+        Draft201909Validator,
+        Draft202012Validator,
+    )
+}
 
 
 def check_text(text: str) -> None:
@@ -52,7 +86,7 @@ def _validator(text: str) -> Validator:
 
 
 def _validator_class(schema: dict[str, Any]) -> type[Validator]:
-    return validator_for(schema, default=Draft202012Validator)
+    return validator_for(schema, default=_DIALECTS[Draft202012Validator])
 
 
 def _dangling_refs(resource: Any, resolver: Any, seen: set[int]) -> Iterator[str]:

@@ -6,6 +6,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -80,6 +81,11 @@ class Invocation(ToolContext):
         """Emit `tool.progress`, unless the call has been closed meanwhile."""
         shown = redact_json(progress, list(contexts.credentials_in(self.context)))
         await self.scope.rows("SELECT report_call(%s, %s, %s)", self.run, self.key, as_json(shown))
+
+    async def report_progress(self, progress: Json) -> None:
+        """Pass on the progress that a toolbox or an MCP server has sent."""
+        with suppress(Unavailable):  # Losing a progress event is better than failing the call.
+            await self.report(**progress)
 
 
 async def run_inline(call: Invocation, run: Callable[[], Awaitable[object]]) -> Outcome:

@@ -4,25 +4,21 @@ A tool's JSON Schema comes from its function's signature, and its description fr
 """
 
 import inspect
-import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from types import FunctionType, MethodType, ModuleType, UnionType
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, overload
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, TypeVar, overload
 
-import docstring_parser
-from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_jsonable_python
+from pydantic import PydanticUserError
 
 from stepwell import plugins
-from stepwell.errors import ProjectError, ToolError, nearest
+from stepwell.errors import ProjectError, nearest
 from stepwell.project.code import import_folder
 from stepwell.project.config import MAX_CALL_SECONDS
-from stepwell.text import clean, clean_json, key_path
+from stepwell.text import clean, clean_json
 from stepwell.tools.context import ToolContext
 from stepwell.tools.signatures import Signature, default_name, innermost
 from stepwell.tools.spec import ToolSpec
@@ -149,7 +145,7 @@ class PythonTool:
         )
 
     def call(self, arguments: dict[str, Any], caller: ToolContext) -> Any:
-        """Call the function. The caller must await a coroutine, or run a generator, that it returns."""
+        """Call the function. The caller must await a coroutine, or run a generator."""
         return self._signature.call(self._function, self._signature.bind(arguments, caller))
 
     def needs_approval(self, arguments: dict[str, Any], caller: ToolContext) -> bool:

@@ -13,8 +13,8 @@ from stepwell.errors import ToolError
 from stepwell.host import SandboxStopped, ToolRunner
 from stepwell.text import Json, clean_json
 from stepwell.tools.invocation import Invocation
-from stepwell.tools.values import as_text
 from stepwell.tools.spec import ToolResult
+from stepwell.tools.values import as_text
 
 LIMITS = {
     "seconds": 10,

@@ -20,7 +20,7 @@ async def tools(deployment: Deployment) -> list[ToolSpec]:
 
 
 async def invoke(call: Invocation) -> ToolResult | WaitFor:
-    return await call_tool(call.host, call.spec, call.arguments, call)
+    return await call_tool(call.host, call.spec, call.arguments, call, call.report_progress)
 
 
 async def python_tools(host: ToolRunner) -> list[ToolSpec]:
@@ -33,10 +33,15 @@ async def python_tools(host: ToolRunner) -> list[ToolSpec]:
 
 
 async def call_tool(
-    host: ToolRunner, spec: ToolSpec, arguments: Json, caller: ToolContext
+    host: ToolRunner,
+    spec: ToolSpec,
+    arguments: Json,
+    caller: ToolContext,
+    report: Report | None = None,
 ) -> ToolResult | WaitFor:
+    request = _request("call", spec, arguments, caller)
     try:
-        reply = await ask_toolbox(host, _request("call", spec, arguments, caller), spec.timeout)
+        reply = await ask_toolbox(host, request, spec.timeout, report)
     except Unavailable:
         raise
     except StepwellError as error:

@@ -418,6 +418,10 @@ def _figure(figure: Any) -> File:
     return File("figure.png", buffer.getvalue())
 
 
+def _response(response: Any) -> dict[str, Any]:
+    return {"status": response.status_code, "body": response.content}
+
+
 def _xml(element: Any) -> str:
     from xml.etree.ElementTree import tostring
 
@@ -436,12 +440,16 @@ _LIBRARY_RULES: dict[str, Callable[[Any], Any]] = {
     "pandas.Timedelta": lambda span: (
         span.isoformat() if span.nanoseconds else span.to_pytimedelta()
     ),
+    "pandas.ExtensionDtype": str,
+    "numpy.dtype": str,
     "numpy.MaskedConstant": lambda missing: None,
     "numpy.ndarray": _numpy_array,
     "numpy.generic": _numpy_scalar,
     "polars.DataFrame": lambda frame: frame.to_dicts(),
     "polars.LazyFrame": lambda frame: frame.collect(),
     "polars.Series": lambda series: series.to_list(),
+    "polars.DataType": str,
+    "polars.DataTypeClass": str,
     "pyarrow.Table": _arrow_table,
     "pyarrow.RecordBatch": _arrow_table,
     "pyarrow.Array": lambda array: array.to_pylist(),
@@ -451,6 +459,8 @@ _LIBRARY_RULES: dict[str, Callable[[Any], Any]] = {
     "matplotlib.Figure": _figure,
     "matplotlib.Artist": lambda artist: artist.figure,  # Such as the Axes that `plot` returns.
     "seaborn.Grid": lambda grid: grid.figure,
+    "httpx.Response": _response,
+    "requests.Response": _response,
     "xml.Element": _xml,
     "lxml._Element": lambda element: sys.modules["lxml.etree"].tostring(element, encoding=str),
 }

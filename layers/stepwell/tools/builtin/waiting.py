@@ -7,8 +7,8 @@ from pydantic import Field
 from stepwell.errors import ToolError
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.python import tool
-from stepwell.tools.values import as_text
 from stepwell.tools.spec import Pause, Sleep
+from stepwell.tools.values import as_text
 
 MAX_SLEEP_SECONDS = 30 * 24 * 3600
 

@@ -7,14 +7,12 @@ worker can continue the call.
 import asyncio
 import math
 import time
-from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 
 from stepwell.errors import ToolError, Unavailable
 from stepwell.host import ToolboxLost
 from stepwell.project.variables import after_host, secrets_in
-from stepwell.text import Json
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.mcp import elicitation, servers
 from stepwell.tools.mcp.exchange import Inputs, Round
@@ -32,7 +30,7 @@ async def invoke(call: Invocation) -> Outcome:
     for number in range(MAX_ROUNDS):
         if inputs.requests:
             return _pause(call, inputs)
-        round = Round(inputs, partial(_report, call), partial(sample, call))
+        round = Round(inputs, call.report_progress, partial(sample, call))
         try:
             outcome = await servers.call_tool(
                 call.host, spec, call.arguments, call, call.revision.config.mcp, round, call.scope
@@ -96,8 +94,3 @@ def _resumed(call: Invocation) -> Inputs:
                 params = inputs.requests[key]["params"]
                 return inputs.answering(key, elicitation.answer(params, call.resumed))
     return Inputs()
-
-
-async def _report(call: Invocation, progress: Json) -> None:
-    with suppress(Unavailable):  # Losing a progress event is better than failing the call.
-        await call.report(**progress)

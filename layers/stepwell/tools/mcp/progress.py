@@ -1,4 +1,4 @@
-"""Limits an MCP server's progress reports to two a second, plus the one that reports completion."""
+"""Limits a tool's progress reports to two a second, plus the one that reports completion."""
 
 import asyncio
 import math
