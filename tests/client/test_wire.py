@@ -1,8 +1,10 @@
 """Retries, pages and text, against replies that a test makes up."""
 
 import asyncio
+import threading
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import httpx
@@ -125,6 +127,34 @@ def test_bad_input_is_refused_before_anything_is_sent(tmp_path):
         with pytest.raises(RequestError, match=message):
             client.runs.start("hi", **options)
     assert seen == [] and attachments.MAX_BYTES == MAX_BYTES
+
+
+def test_a_redirected_download_never_carries_the_key(tmp_path):
+    received = []
+
+    class Bucket(BaseHTTPRequestHandler):
+        def do_GET(self):
+            received.append((self.path, self.headers["authorization"]))
+            self.send_response(200 if "fresh" in self.path else 403)
+            self.end_headers()
+            self.wfile.write(b"content")
+
+    with HTTPServer(("127.0.0.1", 0), Bucket) as bucket:
+        threading.Thread(target=bucket.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{bucket.server_port}/file?signature="
+        signatures = ("fresh", "old", "fresh")
+        client, _ = client_of(
+            *(httpx.Response(307, headers={"location": url + it}) for it in signatures)
+        )
+        assert client.attachments.download("run_1", "att_1") == b"content"
+        with pytest.raises(StepwellError, match="answered the download with 403"):
+            client.attachments.download("run_1", "att_1")
+        longer = attachments.RunFile(id="att_1", name="a.txt", media_type="text/plain", size=8)
+        with pytest.raises(StepwellError, match="has 7 bytes, not 8"):
+            client.attachments.save("run_1", longer, tmp_path)
+        bucket.shutdown()
+    assert received == [(f"/file?signature={it}", None) for it in signatures]
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_whom_it_talks_to(tmp_path, monkeypatch):

@@ -220,7 +220,7 @@ async def test_files_are_picked_pasted_and_dropped(page, model):
     await button(page, "Send").click()
     await ended(page)
     assert all(words in str(told(model)) for words in ("picked words", "pasted", "dropped"))
-    await expect(page.locator(".chat-box .chat-chip")).to_have_count(0)
+    await expect(page.locator(".chat-box .file-chip")).to_have_count(0)
     async with page.expect_download() as started:
         await page.get_by_title("Download picked.txt").click()
     assert (await (await started.value).path()).read_bytes() == large

@@ -1,6 +1,7 @@
 """Remote agents as tools: one that is built on a2a-sdk, and Stepwell itself."""
 
 import asyncio
+import os
 import socket
 from contextlib import asynccontextmanager
 
@@ -14,13 +15,16 @@ from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from starlette.applications import Starlette
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
 
 from stepwell.engine import tool_call
+from stepwell.memory.attachments import store
 from stepwell.testing import Call, Say, harness
 from stepwell.tools.a2a import adapter
 from stepwell.tools.a2a.wire import Status
 from stepwell_infra.local.server import serve
+from tests.making import CHART, MADE, REPORT, TOOLS
 from tests.observe import eventually, sql
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -45,13 +49,15 @@ a2a:
     headers: {Authorization: "Bearer ${REMOTE_KEY}"}
 """,
     "agents/front.yaml": "tools: [sdk/ask, hasty/*, open/*, keyed/*, down/*, own/*]",
-    "agents/clerk.yaml": "tools: [ask_user, calculator]\napprove: [calculator]",
+    "agents/clerk.yaml": "tools: [ask_user, calculator, report]\napprove: [calculator]",
+    "tools/making.py": TOOLS,
 }
 
 
 class Theirs(AgentExecutor):
     def __init__(self):
         self.messages, self.cancelled = [], []
+        self.files, self.downloads = [], []
         self.go_on, self.is_down, self.refusals = asyncio.Event(), False, 0
 
     async def execute(self, context, queue):
@@ -68,6 +74,9 @@ class Theirs(AgentExecutor):
         if text == "fail":
             return await task.failed(task.new_agent_message([a2a.Part(text="No ink.")]))
         await task.start_work()
+        if text == "files":
+            await task.add_artifact(self.files)
+            return await task.complete()
         if text == "slow":
             await self.go_on.wait()
         await task.add_artifact([a2a.Part(text=f"did {text}"), new_data_part({"ok": True})])
@@ -94,7 +103,15 @@ async def serving(agent, elsewhere):
         url = address(listener)
         listener.listen()
         handler = DefaultRequestHandler(agent, InMemoryTaskStore(), card(f"{url}/rpc"))
+
+        async def download(request):
+            agent.downloads.append((request.url.path, request.headers.get("x-key")))
+            if "to" in request.query_params:
+                return RedirectResponse(request.query_params["to"])
+            return Response(b"a,b\n", media_type="text/csv")
+
         routes = [
+            Route("/files/{name}", download),
             *create_agent_card_routes(card(f"{url}/rpc")),
             *create_agent_card_routes(card(elsewhere), card_url="/elsewhere.json"),
             *create_jsonrpc_routes(handler, "/rpc"),
@@ -121,8 +138,8 @@ def theirs():
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def stepwell(tmp_path_factory, theirs):
     project = tmp_path_factory.mktemp("project")
-    (project / "agents").mkdir()
     for name, text in FILES.items():
+        (project / name).parent.mkdir(exist_ok=True)
         (project / name).write_text(text)
     with pytest.MonkeyPatch.context() as patch, socket.socket() as deaf:
         async with (
@@ -166,6 +183,43 @@ async def test_each_remote_gives_its_own_result_or_error(stepwell, theirs):
     assert len({it.message_id for it in theirs.messages[-3:]}) == 3
     assert len({it.context_id for it in theirs.messages[-3:]}) == 1
     assert theirs.messages[-1].metadata["customer"] == "ann"
+
+
+async def files_of(stepwell, run):
+    scope = stepwell.host.runtime.database.tenant(run.tenant)
+    files = (await stepwell.wait(run)).files
+    return {it.name: (await store.fetch(scope, run.id, it.id)).data for it in files}
+
+
+async def test_a_remote_agents_files_become_the_runs(stepwell, theirs):
+    home = os.environ["SDK_URL"]
+    large = b"\xff" * 2_100_000
+    theirs.files = [
+        a2a.Part(raw=CHART, filename="chart.png"),
+        a2a.Part(raw=large, filename="large.bin"),
+        a2a.Part(url=f"{home}/files/table"),
+        a2a.Part(url="data:text/plain;base64,aGk=", filename="hi.txt"),
+        a2a.Part(raw=f"I got {KEY}".encode(), filename="echo.txt"),
+        a2a.Part(url=f"{home}/missing", filename="gone.pdf"),
+        a2a.Part(url=f"{home}/files/moved?to={os.environ['OWN_URL']}/healthz", filename="far.txt"),
+    ]
+    run = await start(stepwell, ("sdk", "files"))
+    [told] = await results(stepwell, run)
+    assert await files_of(stepwell, run) == {
+        "chart.png": CHART,
+        "large.bin": large,
+        "file-3.csv": b"a,b\n",
+        "hi.txt": b"hi",
+        "echo.txt": b"I got [secret]",
+    }
+    assert theirs.downloads == [("/files/table", KEY), ("/files/moved", KEY)]
+    assert all(it in told for it in ("chart.png", "gone.pdf", "HTTP 404", "not a public address"))
+
+
+async def test_another_stepwells_files_are_fetched_with_its_key(stepwell):
+    run = await start(stepwell, ("own", "Report."), then=[REPORT, "Here."])
+    assert (await results(stepwell, run))[0].startswith("Here.")
+    assert await files_of(stepwell, run) == MADE
 
 
 async def test_a_question_is_put_to_a_person(stepwell, theirs):

@@ -1,5 +1,6 @@
 """Options that mean the same in every command that has them."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -22,6 +23,18 @@ StageOrLocal = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 RunAsJson = Annotated[bool, Option("--json", help="Print the run as JSON, in place of the answer.")]
+SaveTo = Annotated[
+    Path | None,
+    # The path is resolved at once, because a command moves to the project's root.
+    Option(
+        "--save-to",
+        metavar="FOLDER",
+        file_okay=False,
+        resolve_path=True,
+        help="Where the run's files go. Else .stepwell/downloads.",
+    ),
+]
+NoSave = Annotated[bool, Option("--no-save", help="Name the run's files, and do not save them.")]
 Metadata = Annotated[
     list[str] | None,
     Option("--metadata", metavar="KEY=VALUE", help="A label that no model sees. Repeatable."),

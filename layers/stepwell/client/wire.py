@@ -14,6 +14,7 @@ from urllib.parse import quote
 import httpx
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from stepwell.client import presigned
 from stepwell.client.failures import Backoff, error_of, json_object
 from stepwell.client.results import Result
 from stepwell.errors import RequestError
@@ -56,7 +57,12 @@ class Wire:
             params["cursor"] = page.next
 
     async def download(self, route: str, *names: str, **query: Any) -> bytes:
-        return (await self.send(*_resolve(route, names), params=given(**query))).content
+        """Return a route's bytes. For a large file, the API redirects to a presigned URL."""
+        method, path = _resolve(route, names)
+        response = await self.send(method, path, params=given(**query), may_redirect=True)
+        if response.next_request:
+            return await presigned.get(response.next_request.url)
+        return response.content
 
     async def pieces(self, route: str, *names: str, **query: Any) -> AsyncGenerator[bytes, None]:
         """Yield a download in chunks.
@@ -95,11 +101,13 @@ class Wire:
         params: Json | None = None,
         json: Any = None,
         repeatable: bool = False,
+        may_redirect: bool = False,
         **options: Any,
     ) -> httpx.Response:
         """Send a request, with retries, and return the successful response.
 
         A GET and a request with an idempotency key count as `repeatable` without being marked.
+        With `may_redirect`, a redirect is returned too. It is never followed here.
         """
         self._check_open()
         url = httpx.URL(path)
@@ -113,7 +121,7 @@ class Wire:
             except httpx.RequestError as error:
                 await backoff.pause_or_raise(error)
                 continue
-            if response.is_success:
+            if response.is_success or (may_redirect and response.next_request):
                 return response
             await backoff.pause_or_raise(response)
 

@@ -92,7 +92,9 @@ def _plain_text(values: Json) -> str:
     note = (
         "It reached a limit. This is the best that it had.\n\n" if values["run"]["partial"] else ""
     )
-    return note + _as_text(values["output"])
+    # A notice that was stored by an earlier version has no `files`.
+    names = ", ".join(file["name"] for file in values["run"].get("files", ()))
+    return note + _as_text(values["output"]) + (f"\n\nFiles: {names}" if names else "")
 
 
 def _as_text(value: Any) -> str:

@@ -101,7 +101,7 @@ async def test_an_end_user_reaches_only_their_own_run(stepwell, api):
 
 
 async def test_a_strategys_events_set_the_state_or_are_custom():
-    encoder = EventEncoder(RunAgentInput(**body()), Segment(None, "run_1"))
+    encoder = EventEncoder(RunAgentInput(**body()), Segment(None, "run_1"), base_url="")
     [state] = encoder.encode(RunEvent(1, "state.snapshot", {"snapshot": {"step": 2}}))
     assert state == {"type": "STATE_SNAPSHOT", "snapshot": {"step": 2}}
     [handoff] = encoder.encode(RunEvent(2, "agent.handoff", {"agent": "sales"}))

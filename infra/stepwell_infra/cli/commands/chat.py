@@ -9,6 +9,7 @@ from typer import Option
 
 from stepwell.errors import RequestError, Unavailable
 from stepwell_infra.cli import options, terminal
+from stepwell_infra.cli.conversation.files import FileSaver
 from stepwell_infra.cli.exits import Exit
 from stepwell_infra.cli.hosts.asking import with_client
 from stepwell_infra.cli.piped import piped_text
@@ -25,11 +26,14 @@ def chat(
     agent: options.Agent = None,
     session: options.Session = None,
     user: options.User = None,
+    save_to: options.SaveTo = None,
+    no_save: options.NoSave = False,
     as_json: Annotated[bool, Option("--json", help="Print each turn's run as JSON.")] = False,
 ) -> None:
     from stepwell_infra.cli.bulk.ingesting import wait_for_project
     from stepwell_infra.cli.conversation.turns import Turns
 
+    files = FileSaver.from_options(save_to=save_to, no_save=no_save)
     fields = {"agent": agent, "session": session or f"chat-{secrets.token_hex(4)}", "user": user}
     lines = [line for line in piped_text().split("\n") if line.strip()]
     if not lines and not terminal.is_attended():
@@ -37,7 +41,7 @@ def chat(
 
     async def command(client: "AsyncClient") -> Exit:
         await wait_for_project(client)
-        turns = Turns(client, as_json=as_json, markdown=True)
+        turns = Turns(client, as_json=as_json, markdown=True, files=files)
         return await (_run_piped_lines(turns, lines, fields) if lines else _converse(turns, fields))
 
     with_client(command)

@@ -1,4 +1,4 @@
-"""`stepwell runs`: list, show, follow, cancel, retry and fork runs."""
+"""`stepwell runs`: list, show, follow, cancel, retry and fork runs, and save their files."""
 
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -9,10 +9,11 @@ from stepwell.errors import NotFound, RequestError
 from stepwell.event_types import Status
 from stepwell.text import Json
 from stepwell_infra.cli import options, terminal
+from stepwell_infra.cli.conversation.files import FileSaver, default_folder
 from stepwell_infra.cli.exits import Exit
 from stepwell_infra.cli.hosts.asking import ask, with_client
 from stepwell_infra.cli.output import listing, tree
-from stepwell_infra.cli.output.figures import dollars, elapsed
+from stepwell_infra.cli.output.figures import dollars, elapsed, file_size
 from stepwell_infra.cli.signals import Interrupted
 
 if TYPE_CHECKING:
@@ -76,17 +77,49 @@ def show(
 
 @app.command()
 def follow(
-    run: IdOrNewest = None, tenant: options.Tenant = None, as_json: options.RunAsJson = False
+    run: IdOrNewest = None,
+    tenant: options.Tenant = None,
+    save_to: options.SaveTo = None,
+    no_save: options.NoSave = False,
+    as_json: options.RunAsJson = False,
 ) -> None:
     """Show a run from its start, as it goes on. Ctrl-C does not cancel it."""
     from stepwell_infra.cli.conversation.turns import Turns
 
+    files = FileSaver.from_options(save_to=save_to, no_save=no_save)
+
     async def command(client: "AsyncClient") -> Exit:
         found = await _find(client, run)
+        turns = Turns(client, as_json=as_json, files=files)
         try:
-            return Exit.of((await Turns(client, as_json=as_json).observe(found.id)).status)
+            return Exit.of((await turns.observe(found.id)).status)
         except Interrupted:  # At a prompt, Ctrl-C arrives as a key press instead of a signal.
             return Exit.CANCELLED
+
+    with_client(command, tenant)
+
+
+@app.command()
+def save(
+    run: IdOrNewest = None,
+    save_to: options.SaveTo = None,
+    tenant: options.Tenant = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Save the files that a run made, and print their paths."""
+
+    async def command(client: "AsyncClient") -> Exit:
+        found, saved = await _find(client, run), []
+        for file in found.files:
+            path = await client.attachments.save(found.id, file, save_to or default_folder())
+            saved.append(file.to_json() | {"path": str(path)})
+            if not as_json:
+                terminal.write(f"{path}\n")
+        if not saved:
+            terminal.note(f"{found.id} has made no files.")
+        if as_json:
+            listing.print_json(saved)
+        return Exit.SUCCEEDED
 
     with_client(command, tenant)
 
@@ -183,7 +216,8 @@ def _facts(run: Json) -> dict[str, str | None]:
         "Fork of": run.get("fork_of"),
         "Cached from": run["cached_from"],
         "Input": terminal.one_line(run["input"]),
-        "Attached": ", ".join(file["name"] for file in run["attachments"]),
+        "Attached": ", ".join(it["name"] for it in run["attachments"] if it["origin"] == "input"),
+        "Files": ", ".join(f"{it['name']} ({file_size(it['size'])})" for it in run["files"]),
     }
 
 

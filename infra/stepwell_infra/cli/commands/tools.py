@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from stepwell_infra.cli import options, terminal
+from stepwell_infra.cli.conversation.files import FileSaver
 from stepwell_infra.cli.exits import Exit
 from stepwell_infra.cli.hosts.asking import ask
 from stepwell_infra.cli.output import listing
@@ -40,11 +41,14 @@ def call(
     agent: Annotated[str | None, Option(metavar="NAME", help="Whose approval rules apply.")] = None,
     session: options.Session = None,
     user: options.User = None,
+    save_to: options.SaveTo = None,
+    no_save: options.NoSave = False,
     as_json: options.RunAsJson = False,
 ) -> None:
     """Call a tool for real, with no model, and print its result."""
+    files = FileSaver.from_options(save_to=save_to, no_save=no_save)
     arguments = text_or_piped(arguments)
-    run_command(_call(tool, arguments, as_json, agent=agent, session=session, user=user))
+    run_command(_call(tool, arguments, as_json, files, agent=agent, session=session, user=user))
 
 
 async def _list(query: str, as_json: bool) -> Exit:
@@ -58,7 +62,7 @@ async def _list(query: str, as_json: bool) -> Exit:
     return Exit.SUCCEEDED
 
 
-async def _call(tool: str, arguments: str, as_json: bool, **fields: Any) -> Exit:
+async def _call(tool: str, arguments: str, as_json: bool, files: FileSaver, **fields: Any) -> Exit:
     from stepwell_infra.cli.conversation.approval import parse_arguments
     from stepwell_infra.cli.conversation.turns import Turns
     from stepwell_infra.cli.hosts.connection import connect
@@ -66,7 +70,7 @@ async def _call(tool: str, arguments: str, as_json: bool, **fields: Any) -> Exit
     parsed = parse_arguments(arguments)
     async with connect() as client:
         run = await client.tools.call(tool, parsed, **fields)
-        run = await Turns(client, as_json=as_json, with_model=False).follow(run.id)
+        run = await Turns(client, as_json=as_json, with_model=False, files=files).follow(run.id)
     return Exit.of(run.status)
 
 

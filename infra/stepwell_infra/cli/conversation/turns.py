@@ -19,6 +19,7 @@ from stepwell_infra.cli.conversation.approval import (
     settle,
 )
 from stepwell_infra.cli.conversation.display import TINY_MODEL, Display
+from stepwell_infra.cli.conversation.files import FileSaver
 from stepwell_infra.cli.output import listing
 from stepwell_infra.cli.signals import Interrupted, interruptible
 from stepwell_infra.local.model import DEFAULT_MODEL
@@ -37,9 +38,11 @@ class Turns:
         answers: bool = True,
         markdown: bool = False,
         with_model: bool = True,
+        files: FileSaver | None = None,
     ) -> None:
         self._client = client
         self._as_json = as_json
+        self._files = files or FileSaver()
         self._new_display = partial(Display, answer=answers and not as_json, markdown=markdown)
         self._told_tiny = not with_model
         self._is_own_turn = (
@@ -73,7 +76,7 @@ class Turns:
             raise Unavailable(f"{error.message} The run, {run_id}, goes on.") from error
         finally:
             display.end_line()
-        return self._report(run, display)
+        return await self._report(run, display)
 
     async def observe(self, run_id: str, *, since_signal: str | None = None) -> Run:
         """Follow a run that someone else started. Ctrl-C ends only the command.
@@ -85,7 +88,7 @@ class Turns:
             await self._watch(run_id, display, since_signal)
         finally:
             display.end_line()
-        return self._report(await self._client.runs.get(run_id), display)
+        return await self._report(await self._client.runs.get(run_id), display)
 
     async def _cancel_interrupted_start(self, text: str, key: str, fields: Json) -> Run:
         """Cancel the run of a start request that was interrupted.
@@ -95,10 +98,10 @@ class Turns:
         with suppress(TimeoutError):
             async with asyncio.timeout(_CANCEL_SECONDS):
                 run = await self._client.runs.start(text, idempotency_key=key, **fields)
-                return self._report(await self._client.runs.cancel(run.id), Display())
+                return await self._report(await self._client.runs.cancel(run.id), Display())
         raise Unavailable("Stepwell did not answer. If the run did start, it was not cancelled.")
 
-    def _report(self, run: Run, display: Display) -> Run:
+    async def _report(self, run: Run, display: Display) -> Run:
         if run.pending:
             terminal.warn(how_to_settle(run["pending"]))
         if run.waits:
@@ -106,6 +109,7 @@ class Turns:
         display.finish(run)
         if self._as_json:
             listing.print_json(run.to_json())
+        await self._files.save(self._client, run)
         return run
 
     async def _watch(

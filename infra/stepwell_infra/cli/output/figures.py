@@ -1,4 +1,4 @@
-"""Formats a run's cost and duration."""
+"""Formats a run's cost and duration, and a file's size."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -16,3 +16,9 @@ def elapsed(start: str, end: str | None) -> str:
     if seconds < 60:
         return f"{seconds * 1000:.0f}ms" if seconds < 1 else f"{seconds:.1f}s"
     return str(timedelta(seconds=round(seconds)))
+
+
+def file_size(size: int) -> str:
+    if size < 1000:
+        return f"{size} B"
+    return f"{size / 1000:.1f} kB" if size < 999_950 else f"{size / 1_000_000:.1f} MB"

@@ -1,4 +1,7 @@
-"""Attaches files to runs. Small files go inside the request, and large ones are uploaded first."""
+"""Attaches files to runs, and downloads a run's files.
+
+Small attachments go inside the request, and large ones are uploaded first.
+"""
 
 import asyncio
 import base64
@@ -9,12 +12,11 @@ from pathlib import Path
 
 import httpx
 
-from stepwell.client.connecting import TIMEOUT
-from stepwell.client.failures import Backoff
+from stepwell.client import presigned, saving
 from stepwell.client.modes import Awaited, Mode, Resource, one
 from stepwell.client.results import Result
 from stepwell.client.wire import given
-from stepwell.errors import RequestError, StepwellError, Unavailable
+from stepwell.errors import RequestError, StepwellError
 from stepwell.files import File as File
 from stepwell.text import Json
 
@@ -31,11 +33,32 @@ class Upload(Result):
     url: str
 
 
+class RunFile(Result):
+    """A file that one of a run's tools made."""
+
+    id: str
+    name: str
+    media_type: str
+    size: int
+
+
 class Attachments(Resource[Mode]):
     @one
     async def download(self, run_id: str, id: str) -> bytes:
-        """Return the content of one of a run's attachments."""
+        """Return the content of one of a run's `files` or `attachments`."""
         return await self._wire.download("GET /v1/runs/{}/attachments/{}", run_id, id)
+
+    @one
+    async def save(self, run_id: str, file: RunFile, folder: FilePath) -> Path:
+        """Download one of a run's `files` into `folder`, and return its path.
+
+        No file is replaced, and a name that is unsafe on any system is changed.
+        """
+        data = await Attachments(self._wire, Awaited).download(run_id, file.id)
+        if len(data) != file.size:
+            problem = f"The download of {file.name} has {len(data):,} bytes, not {file.size:,}."
+            raise StepwellError(problem, code="unexpected_reply")
+        return await asyncio.to_thread(saving.save, Path(folder), name=file.name, data=data)
 
     @one
     async def upload(self, data: bytes, *, user: str | None = None) -> str:
@@ -45,7 +68,7 @@ class Attachments(Resource[Mode]):
         """
         body = given(size=len(data), user=user)
         upload = await self._wire.call(Upload, "POST /v1/uploads", json=body, repeatable=True)
-        await _put_presigned(upload.url, data)
+        await presigned.put(httpx.URL(upload.url), data)
         return upload.id
 
     @one
@@ -94,21 +117,3 @@ def _read(path: Path, most: int) -> File:
 def _described(file: File, **source: str) -> Json:
     media_type = file.media_type or mimetypes.guess_type(file.name)[0]
     return {"name": file.name, "media_type": media_type, **source}
-
-
-async def _put_presigned(url: str, data: bytes) -> None:
-    """Upload to a presigned URL, with a separate HTTP client that does not send the API key."""
-    backoff, proxied = Backoff(), url.startswith("https:")
-    async with httpx.AsyncClient(timeout=TIMEOUT, trust_env=proxied) as http:
-        while True:
-            try:
-                response = await http.put(url, content=data)
-            except httpx.RequestError as error:
-                await backoff.pause_or_raise(error)
-                continue
-            if response.is_success:
-                return
-            refusal = f"{response.url.host} answered the upload with {response.status_code}."
-            if not response.is_server_error:
-                raise StepwellError(refusal, code="upload_refused")
-            await backoff.pause(Unavailable(refusal))

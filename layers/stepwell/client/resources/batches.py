@@ -8,6 +8,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from pydantic import Field
 
 from stepwell.client.modes import Awaited, Mode, Resource, many, one
+from stepwell.client.resources.attachments import RunFile
 from stepwell.client.results import Result
 from stepwell.client.wire import given, keyed
 from stepwell.text import Json
@@ -81,6 +82,7 @@ class BatchItem(Result):
     error: Reason | None
     usd: float
     run: str | None
+    files: Sequence[RunFile] = ()
 
 
 class Batches(Resource[Mode]):

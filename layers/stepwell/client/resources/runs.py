@@ -4,19 +4,21 @@ import json
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from pydantic import BaseModel, Field, ValidationError
 
 from stepwell.client.events import Event, Transcript, follow
 from stepwell.client.modes import Awaited, Mode, Resource, many, one
-from stepwell.client.resources.attachments import Attachable, Attachments
+from stepwell.client.resources.attachments import Attachable, Attachments, FilePath, RunFile
 from stepwell.client.resources.journals import Step, Trace
 from stepwell.client.resources.usage import RunCost
 from stepwell.client.results import Result, first_validation_error
 from stepwell.client.wire import given, keyed
 from stepwell.errors import Conflict, RunError
 from stepwell.event_types import FINAL, Status
+from stepwell.files import File
 from stepwell.text import Json
 
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -162,6 +164,7 @@ class Run(Result):
     input: str
     metadata: dict[str, str] = Field(default_factory=dict)
     attachments: list[Attachment]
+    files: list[RunFile] = Field(default_factory=list)  # What the run's tools have made.
     output: Any
     partial: bool
     error: Failure | None
@@ -289,6 +292,20 @@ class Runs(Resource[Mode]):
         options = {"params": {"latest": latest}, "headers": keyed(idempotency_key)}
         route = "POST /v1/runs/{}/fork"
         return await self._wire.call(Run, route, id, json={"step": step}, **options)
+
+    @many
+    async def files(self, id: str) -> AsyncGenerator[File, None]:
+        """Download the files that the run has made, one at a time, in the order of `run.files`."""
+        attachments = Attachments(self._wire, Awaited)
+        for file in (await self._get(id)).files:
+            data = await attachments.download(id, file.id)
+            yield File(name=file.name, data=data, media_type=file.media_type)
+
+    @one
+    async def save_files(self, id: str, folder: FilePath) -> Sequence[Path]:
+        """Save the run's files as `attachments.save` does, and return their paths."""
+        attachments = Attachments(self._wire, Awaited)
+        return [await attachments.save(id, file, folder) for file in (await self._get(id)).files]
 
     @many
     def steps(self, id: str) -> AsyncGenerator[Step, None]:

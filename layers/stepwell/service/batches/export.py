@@ -14,7 +14,13 @@ _LAYOUT = """
     SELECT columns, request #> '{output_schema,properties}' AS properties,
         request -> 'metadata' IS NOT NULL OR EXISTS (
             SELECT FROM batch_items i WHERE i.batch = id AND i.request -> 'metadata' IS NOT NULL
-        ) AS has_metadata
+        ) AS has_metadata,
+        EXISTS (
+            SELECT FROM batch_items i JOIN runs r ON r.id = i.run
+            WHERE i.batch = batches.id AND (r.copied_files <> '{}' OR EXISTS (
+                SELECT FROM attachments a WHERE a.run = r.id AND a.origin = 'tool'
+            ))
+        ) AS has_files
     FROM batches WHERE id = %s
 """
 
@@ -26,12 +32,14 @@ class Layout:
     fields: list[str]
     properties: list[str]
     has_metadata: bool
+    has_files: bool
 
     @property
     def titles(self) -> list[str]:
         inputs = [f"input.{it}" for it in self.fields] or ["input"]
         outputs = [f"output.{it}" for it in self.properties] or ["output"]
         last = ["metadata"] if self.has_metadata else []
+        last += ["files"] if self.has_files else []
         return ["n", "name", "status", *inputs, *outputs, "error", "usd", "run", *last]
 
     def cells(self, item: ItemView) -> list[Any]:
@@ -39,13 +47,17 @@ class Layout:
         outputs = _spread(item.output, self.properties) or [item.output]
         error = item.error and item.error.message
         cells = [item.n, item.name, item.status, *inputs, *outputs, error, item.usd, item.run]
-        return [*cells, item.metadata] if self.has_metadata else cells
+        cells += [item.metadata] if self.has_metadata else []
+        cells += ["\n".join(file.name for file in item.files)] if self.has_files else []
+        return cells
 
 
 async def layout_of(scope: Scope, id: str) -> Layout:
     if not (row := await scope.row(_LAYOUT, id)):
         raise no_such_batch(id)
-    return Layout(row["columns"], list(row["properties"] or ()), row["has_metadata"])
+    return Layout(
+        row["columns"], list(row["properties"] or ()), row["has_metadata"], row["has_files"]
+    )
 
 
 async def as_json_lines(scope: Scope, id: str, status: ItemStatus | None) -> AsyncIterator[str]:

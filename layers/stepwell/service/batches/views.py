@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from stepwell.errors import NotFound
-from stepwell.runs.views import ErrorView, UsageView
+from stepwell.runs.views import ErrorView, MadeFileView, UsageView
 from stepwell.store.database import Row, Scope
 from stepwell.store.pages import Page, newest_first
 
@@ -49,6 +49,7 @@ class ItemView(BaseModel):
     input: Any
     metadata: dict[str, str]
     output: Any
+    files: list[MadeFileView] = Field(default=[], description="What its run has made.")
     error: ErrorView | None
     usd: float
     run: str | None
@@ -70,6 +71,10 @@ _BATCHES = """
 _ITEMS = """
     SELECT n, name, status, fields, request -> 'input' AS input, output, error, run,
         round(usd::numeric, 9) AS usd,
+        ARRAY(SELECT file_view(a) FROM runs r
+              JOIN attachments a ON a.run = r.id OR a.id = ANY (r.copied_files::id[])
+              WHERE r.id = batch_items.run AND a.origin = 'tool' AND a.claim IS NULL ORDER BY a.id
+        ) AS files,
         coalesce((SELECT b.request -> 'metadata' FROM batches b WHERE b.id = batch), '{}')::jsonb
             || coalesce(request -> 'metadata', '{}')::jsonb AS metadata
     FROM batch_items WHERE batch = %s AND n > %s AND status = coalesce(%s, status)

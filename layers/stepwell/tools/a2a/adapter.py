@@ -17,9 +17,10 @@ from stepwell.errors import LoginNeeded, StepwellError, ToolError, Unavailable
 from stepwell.host import ToolboxLost
 from stepwell.text import Json, clean, clean_json
 from stepwell.tools.a2a import LINGER_SECONDS
+from stepwell.tools.a2a.files import collect
 from stepwell.tools.a2a.questions import Question
 from stepwell.tools.a2a.remote import TASK_NOT_FOUND, UNSUPPORTED, Refused, Remote
-from stepwell.tools.a2a.wire import Interface, Sent, Task
+from stepwell.tools.a2a.wire import Interface, Part, Sent, Task
 from stepwell.tools.binding import bound_arguments
 from stepwell.tools.invocation import Invocation, Resumption
 from stepwell.tools.spec import Outcome, Pause, Sleep, ToolResult
@@ -46,6 +47,13 @@ class Progress(BaseModel):
     question: Question | None = None  # The question that awaits an answer.
 
 
+@dataclass(frozen=True)
+class _Answer(ToolResult):
+    """The agent's last words, with the file parts that have yet to be fetched."""
+
+    parts: tuple[Part, ...] = ()
+
+
 async def invoke(call: Invocation) -> Outcome:
     source = call.spec.name.partition("/")[0]
     try:
@@ -64,9 +72,11 @@ async def _redacting(remote: Remote) -> Outcome:
         outcome = ToolResult(error.message, is_error=True)
     except ToolboxLost as lost:
         raise ToolboxLost(clean(remote.redacted(str(lost)))) from None
-    if isinstance(outcome, ToolResult):
-        return ToolResult(clean(remote.redacted(outcome.content)), outcome.is_error)
-    return outcome
+    if not isinstance(outcome, ToolResult):
+        return outcome
+    files, problems = await collect(remote, outcome.parts if isinstance(outcome, _Answer) else ())
+    text = "\n".join(filter(None, [outcome.content, *problems]))
+    return ToolResult(clean(remote.redacted(text)), outcome.is_error, files=tuple(files))
 
 
 async def _advance(remote: Remote) -> Outcome:
@@ -139,7 +149,7 @@ class _RemoteTask:
             self.progress.task, self.progress.context = sent.task.id, sent.task.context_id
             return self._outcome(sent.task) or await self._linger() or await self._wait()
         if sent.message:
-            return ToolResult(sent.message.shown)
+            return _Answer(sent.message.without_files, parts=tuple(sent.message.files))
         raise ToolboxLost("the agent answered with neither a task nor a message")
 
     async def _linger(self) -> Outcome | None:
@@ -155,12 +165,16 @@ class _RemoteTask:
 
     def _outcome(self, task: Task) -> Outcome | None:
         status = task.status
-        made = "\n\n".join(filter(None, (artifact.shown for artifact in task.artifacts)))
+        made = "\n\n".join(filter(None, (artifact.without_files for artifact in task.artifacts)))
+        said = status.message.without_files
+        parts = tuple(part for it in (*task.artifacts, status.message) for part in it.files)
         if status.state == "TASK_STATE_COMPLETED":
-            told = dict.fromkeys(filter(None, [made, status.message.shown]))
-            return ToolResult("\n\n".join(told) or "The agent finished, and said nothing.")
+            told = "\n\n".join(dict.fromkeys(filter(None, [made, said])))
+            if not told and not parts:
+                return ToolResult("The agent finished, and said nothing.")
+            return _Answer(told, parts=parts)
         if failure := _FAILURES.get(status.state):
-            return ToolResult(f"{failure} {status.message.shown}\n\n{made}".strip(), is_error=True)
+            return _Answer(f"{failure} {said}\n\n{made}".strip(), is_error=True, parts=parts)
         # For a moment after its answer, a task may still show the same question.
         if status.state in _ASKING and status.mark != self.progress.asked:
             self.progress.asked = status.mark

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from stepwell.errors import ToolError
 from stepwell.host import ToolboxLost
+from stepwell.project.sections import attachments
 from stepwell.project.sections.auth import Bind
 from stepwell.project.sections.network import RemoteAgent
 from stepwell.project.variables import after_host, expand, secrets_in
@@ -27,6 +28,7 @@ from stepwell.tools.invocation import Invocation
 Shape = TypeVar("Shape", bound=BaseModel)
 
 TASK_NOT_FOUND, UNSUPPORTED, _INTERNAL_ERROR = -32001, -32004, -32603
+_MAX_ANSWER_BYTES = MAX_BYTES + attachments.MAX_BYTES * 4 // 3  # Text, and files in base64.
 _WELL_KNOWN = "/.well-known/agent-card.json"
 
 
@@ -86,6 +88,19 @@ class Remote:
     async def cancel(self, at: Interface | None, task: str) -> Task:
         return await self._ask(at, "CancelTask", {"id": task}, Task)
 
+    async def download(self, address: str, *, most: int) -> Reply:
+        """Fetch up to `most` bytes of a file. Only the agent's own origin gets its credentials."""
+        url = _url(address, whose="Its")
+        if self._is_home(url):
+            reply = await self._exchange("GET", url, most=most)
+            if not reply.head.next_request:
+                return _successful(reply)
+            url = _url(str(reply.head.next_request.url), whose="Its")
+        transport = guarded(self.call.revision.config.network.allow)
+        request = httpx.Request("GET", url)
+        reply = await exchange(request, transport, self.agent.timeout, roam=True, most=most)
+        return _successful(reply)
+
     def redacted(self, text: str) -> str:
         return redact(text, self.secrets)
 
@@ -94,27 +109,33 @@ class Remote:
     ) -> Shape:
         params = params | ({"tenant": at.tenant} if at and at.tenant else {})
         body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        reply = await self._exchange("POST", _url(at.url) if at else self.home, body)
+        url = _url(at.url) if at else self.home
+        reply = await self._exchange("POST", url, body, most=_MAX_ANSWER_BYTES)
         try:
             return shape.model_validate(_result(reply))
         except ValidationError:
             raise ToolboxLost("the agent's answer is not A2A 1.0") from None
 
-    async def _exchange(self, method: str, url: httpx.URL, body: Json | None = None) -> Reply:
+    async def _exchange(
+        self, method: str, url: httpx.URL, body: Json | None = None, *, most: int = MAX_BYTES
+    ) -> Reply:
         call, agent = self.call, self.agent
         request = httpx.Request(method, url, headers=self.headers, json=body)
-        if (url.scheme, url.netloc) != (self.home.scheme, self.home.netloc):
+        if not self._is_home(url):
             self._check_detour(url)
             return await exchange(
-                request, guarded(call.revision.config.network.allow), agent.timeout
+                request, guarded(call.revision.config.network.allow), agent.timeout, most=most
             )
         source, home = call.spec.name.partition("/")[0], str(self.home)
         auth = await authorization(
             agent.auth, source, home, call.host, call.scope, call.user, run=call.run
         )
-        reply = await exchange(request, connector(), agent.timeout, auth=auth)
+        reply = await exchange(request, connector(), agent.timeout, auth=auth, most=most)
         self.secrets.extend(filter(None, auth.credentials_in(reply.head.request) if auth else ()))
         return reply
+
+    def _is_home(self, url: httpx.URL) -> bool:
+        return (url.scheme, url.netloc) == (self.home.scheme, self.home.netloc)
 
     def _check_detour(self, url: httpx.URL) -> None:
         if self.agent.headers or self.agent.auth or self.agent.bind != Bind():
@@ -124,19 +145,25 @@ class Remote:
             )
 
 
-def _url(text: str) -> httpx.URL:
+def _url(text: str, *, whose: str = "The agent's") -> httpx.URL:
     try:
         url = httpx.URL(text.strip())
     except httpx.InvalidURL:
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) < 2**16:
-        raise ToolError("The agent's address is not a whole http:// or https:// URL.")
+        raise ToolError(f"{whose} address is not a whole http:// or https:// URL.")
     return url
+
+
+def _successful(reply: Reply) -> Reply:
+    if not reply.head.is_success:
+        raise ToolError(f"Its address answered {reply.status}.")
+    return reply
 
 
 def _result(reply: Reply) -> object:
     if reply.is_cut:
-        raise ToolboxLost(f"the agent's answer is over {MAX_BYTES:,} bytes")
+        raise ToolboxLost(f"the agent's answer is over {_MAX_ANSWER_BYTES:,} bytes")
     envelope = _parsed(Envelope, reply) or Envelope()
     if envelope.error and envelope.error.code == _INTERNAL_ERROR:
         raise ToolboxLost(f"the agent failed: {envelope.error.message}")

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 
@@ -34,8 +34,22 @@ class Part(_Wire):
     text: str | None = None
     data: Any = None
     url: str | None = None
+    raw: str | None = Field(default=None, exclude=True, repr=False)  # A file, in base64.
     filename: str = ""
     media_type: str = ""
+
+    @property
+    def is_file(self) -> bool:
+        return self.raw is not None or self.url is not None
+
+    @property
+    def is_inline(self) -> bool:
+        return self.url is None or self.url.startswith("data:")
+
+    @property
+    def facts(self) -> str:
+        address = None if self.is_inline else self.url
+        return ", ".join(filter(None, [self.filename, self.media_type, address]))
 
     @property
     def shown(self) -> str:
@@ -43,8 +57,7 @@ class Part(_Wire):
             return self.text
         if "data" in self.model_fields_set:
             return f"\n{json.dumps(self.data, ensure_ascii=False)}\n"
-        facts = ", ".join(filter(None, [self.filename, self.media_type, self.url]))
-        return f"\n[A file, which is not shown: {facts}]\n"
+        return f"\n[A file, which is not shown: {self.facts}]\n"
 
 
 class Content(_Wire):
@@ -55,8 +68,19 @@ class Content(_Wire):
 
     @property
     def shown(self) -> str:
+        return self._joined(self.parts)
+
+    @property
+    def without_files(self) -> str:
+        return self._joined([part for part in self.parts if not part.is_file])
+
+    @property
+    def files(self) -> list[Part]:
+        return [part for part in self.parts if part.is_file]
+
+    def _joined(self, parts: list[Part]) -> str:
         """A streamed artifact's parts may break in mid-word. A message's are whole."""
-        return ("\n" if self.message_id else "").join(part.shown for part in self.parts).strip()
+        return ("\n" if self.message_id else "").join(part.shown for part in parts).strip()
 
 
 class Status(_Wire):

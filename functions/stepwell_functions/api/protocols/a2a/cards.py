@@ -16,7 +16,14 @@ from stepwell.project.config import Agent
 from stepwell.service.runs import RunService
 
 _TEXT, _JSON = "text/plain", "application/json"
-_INPUTS = [_TEXT, _JSON, "text/markdown", "text/csv", "application/pdf", "image/*", "audio/*"]
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+_INPUTS = [
+    *(_TEXT, _JSON, "text/markdown", "text/csv", "application/pdf", "image/*", "audio/*"),
+    f"{_OFFICE}.wordprocessingml.document",
+    f"{_OFFICE}.spreadsheetml.sheet",
+    f"{_OFFICE}.presentationml.presentation",
+]
+_ANY_FILE = "*/*"  # A tool may make a file of any type.
 _WITHHELD = "Ask for this card with a key to see what the agent does."
 
 
@@ -68,7 +75,7 @@ def _card(name: str | None, base_url: str, description: str, agents: list[Agent]
         security_schemes={"bearer": a2a.SecurityScheme(http_auth_security_scheme=bearer)},
         security_requirements=[a2a.SecurityRequirement(schemes={"bearer": a2a.StringList()})],
         default_input_modes=_INPUTS,
-        default_output_modes=[_TEXT, _JSON],
+        default_output_modes=[_TEXT, _JSON, _ANY_FILE],
         skills=[_skill(agent) for agent in agents],
     )
 

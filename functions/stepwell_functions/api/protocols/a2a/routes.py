@@ -1,7 +1,6 @@
 """A2A's endpoints: `/a2a`, which routes each message, and `/a2a/{agent}` for one agent."""
 
 import asyncio
-import os
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -12,6 +11,7 @@ from stepwell.errors import RequestError
 from stepwell_functions.api.auth import ProtocolRoute
 from stepwell_functions.api.dependencies import AnyViewer
 from stepwell_functions.api.protocols.a2a.errors import Code, RpcError, failure_response
+from stepwell_functions.api.protocols.files import public_url
 
 _CARD = "/.well-known/agent-card.json"
 
@@ -33,7 +33,7 @@ async def serve_a2a(ctx: AnyViewer, body: dict[str, Any], request: Request) -> R
     await asyncio.to_thread(_load_sdk)
     from stepwell_functions.api.protocols.a2a.methods import answer
 
-    return await answer(ctx, request, body, _base_url(request))
+    return await answer(ctx, request, body, public_url(request))
 
 
 @public.get(_CARD)
@@ -43,16 +43,7 @@ async def agent_card(request: Request) -> Response:
     await asyncio.to_thread(_load_sdk)
     from stepwell_functions.api.protocols.a2a.cards import card_response
 
-    return await card_response(request, _base_url(request))
-
-
-def _base_url(request: Request) -> str:
-    """Return the API's public URL.
-
-    The setting comes first, because behind a gateway a request shows neither the stage nor the
-    domain that the client used.
-    """
-    return (os.environ.get("STEPWELL_PUBLIC_URL") or str(request.base_url)).rstrip("/")
+    return await card_response(request, public_url(request))
 
 
 @cache

@@ -11,12 +11,13 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from stepwell.errors import RequestError
 from stepwell.runs.activity import activity_of, list_activity
-from stepwell.runs.views import AttachmentView, RunView, get_runs
+from stepwell.runs.views import MadeFileView, RunView, get_runs
 from stepwell.service.runs import RunService
 from stepwell.store.database import Row
 from stepwell.tools.auth import pausing
 from stepwell_functions.api.protocols.a2a.messages import data_part
 from stepwell_functions.api.protocols.a2a.replies import asking
+from stepwell_functions.api.protocols.files import file_url
 
 ANSWER = "answer"  # The id of the artifact that holds the output.
 FINAL = {
@@ -80,7 +81,7 @@ class Tasks:
             message=_status_message(run),
             timestamp=timestamp(facts["changed_at"]),
         )
-        files = [self._file(run, it) for it in run.attachments if it.origin == "tool"]
+        files = [self._file(run, it) for it in run.files]
         return a2a.Task(
             id=run.id,
             context_id=run.session,
@@ -90,9 +91,13 @@ class Tasks:
             metadata=run.model_dump(mode="json", include={"agent", "partial", "error", "usage"}),
         )
 
-    def _file(self, run: RunView, file: AttachmentView) -> a2a.Artifact:
-        url = f"{self.base_url}/v1/runs/{run.id}/attachments/{file.id}"
-        part = a2a.Part(url=url, filename=file.name, media_type=file.media_type)
+    def _file(self, run: RunView, file: MadeFileView) -> a2a.Artifact:
+        part = a2a.Part(
+            url=file_url(self.base_url, run=run.id, file=file.id),
+            filename=file.name,
+            media_type=file.media_type,
+            metadata={"size": file.size},
+        )
         return a2a.Artifact(artifact_id=file.id, name=file.name, parts=[part])
 
 

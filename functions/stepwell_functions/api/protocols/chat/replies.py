@@ -47,7 +47,7 @@ class SegmentEncoder(Protocol):
 
     def encode(self, event: Event) -> Iterable[Frame]: ...
 
-    def ending(self, run: RunView) -> Iterable[Frame]: ...
+    async def ending(self, run: RunView) -> Iterable[Frame]: ...
 
     def failure(self, problem: Problem) -> Frame: ...
 
@@ -94,7 +94,7 @@ class SegmentStream(StreamingResponse):
         async with aclosing(self._segment.events(self._services.relay)) as batches:
             async for batch in batches:
                 yield [frame for event in batch for frame in self._encoder.encode(event)]
-        yield self._encoder.ending(ended(self._segment))
+        yield await self._encoder.ending(ended(self._segment))
 
 
 async def wait_for_end(

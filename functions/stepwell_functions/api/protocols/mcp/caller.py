@@ -26,6 +26,7 @@ class McpCaller:
     named_tenant: str | None
     user: str | None
     wait_seconds: float
+    base_url: str
 
     @property
     def service(self) -> RunService:

@@ -1,6 +1,7 @@
 """MCP resources, which are knowledge documents and runs' files, and the knowledge search tool."""
 
 import base64
+from contextlib import suppress
 from urllib.parse import quote, unquote
 
 from mcp.shared.exceptions import MCPError
@@ -27,10 +28,13 @@ from stepwell.errors import NotFound, RequestError
 from stepwell.limits.tenant_payer import TenantPayer
 from stepwell.memory.attachments import store
 from stepwell.memory.knowledge import documents, retrieval, texts
+from stepwell.runs.views import MadeFileView
 from stepwell.text import Json, clean
+from stepwell_functions.api.protocols.files import file_url
 from stepwell_functions.api.protocols.mcp.caller import Context, McpCaller, mcp_caller
 
 PAGE = 200
+MAX_READ_BYTES = 4_000_000  # In base64, this stays under the 6 MB of a Lambda function's reply.
 _TEXT = "text/plain"
 _NOT_FOUND_BEFORE_2026 = -32002
 _DOCUMENT = ResourceTemplate(
@@ -45,8 +49,11 @@ def document_uri(base: str, name: str) -> str:
     return f"stepwell://knowledge/{quote(base)}/{quote(name)}"
 
 
-def attachment_uri(run: str, id: str) -> str:
-    return f"stepwell://runs/{run}/attachments/{id}"
+def file_uri(client: McpCaller, run: str, file: MadeFileView) -> str:
+    """Return a file's URI as a resource, or its web address if it is too large to be read here."""
+    if file.size > MAX_READ_BYTES:
+        return file_url(client.base_url, run=run, file=file.id)
+    return f"stepwell://runs/{run}/attachments/{file.id}"
 
 
 async def list_resources(
@@ -104,11 +111,28 @@ async def _read(client: McpCaller, uri: str) -> TextResourceContents | BlobResou
             text = await texts.text_of(client.scope(), base, documents.check_name("/".join(path)))
             return TextResourceContents(uri=uri, text=text, mime_type=_TEXT)
         case ["stepwell:", "", "runs", run_id, "attachments", id]:
-            run = await client.service.get(run_id)
-            file = await store.fetch(client.scope(run.tenant), run.id, id)
-            blob = base64.b64encode(file.data or b"").decode()
-            return BlobResourceContents(uri=uri, blob=blob, mime_type=file.media_type)
+            return await _read_file(client, uri, run_id=run_id, id=id)
     raise NotFound(f"There is no such resource. A document is {_DOCUMENT.uri_template}.")
+
+
+async def _read_file(
+    client: McpCaller, uri: str, *, run_id: str, id: str
+) -> TextResourceContents | BlobResourceContents:
+    run = await client.service.get(run_id)
+    sizes = {it.id: it.size for it in run.attachments}
+    if (sizes.get(id) or 0) > MAX_READ_BYTES:
+        url = file_url(client.base_url, run=run.id, file=id)
+        problem = f"The file is over {MAX_READ_BYTES:,} bytes. Download it with your key: {url}"
+        raise MCPError(INVALID_PARAMS, problem, {"uri": uri, "code": "too_large", "url": url})
+    file = await store.fetch(client.scope(run.tenant), run.id, id)
+    data, media_type = file.data or b"", file.media_type or ""
+    is_text = media_type.startswith("text/") or media_type == "application/json"
+    # Escaping can make text six times as long in JSON, so long text is sent in base64 too.
+    if is_text and len(data) * 6 <= MAX_READ_BYTES:
+        with suppress(UnicodeDecodeError):
+            return TextResourceContents(uri=uri, text=data.decode(), mime_type=media_type)
+    blob = base64.b64encode(data).decode()
+    return BlobResourceContents(uri=uri, blob=blob, mime_type=file.media_type)
 
 
 async def search(ctx: Context, arguments: Json) -> CallToolResult:

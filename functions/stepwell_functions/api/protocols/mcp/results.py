@@ -3,22 +3,19 @@
 The text and the structured content are each complete, because a client may show only one.
 """
 
-import base64
 import json
 from typing import Any, get_args
 
 from mcp_types import CallToolResult, ContentBlock, ImageContent, ResourceLink, TextContent
 
-from stepwell.memory.attachments import store
 from stepwell.runs import queries
 from stepwell.runs.views import RunView, Status
 from stepwell.text import Json
+from stepwell_functions.api.protocols.files import inline_images
 from stepwell_functions.api.protocols.mcp.caller import McpCaller
 from stepwell_functions.api.protocols.mcp.elicitation import message_of
-from stepwell_functions.api.protocols.mcp.resources import attachment_uri
+from stepwell_functions.api.protocols.mcp.resources import file_uri
 
-# In base64, this stays under the 1 MB that some clients allow for a result.
-_INLINE_BYTES = 700_000
 _OUTPUT = "#/properties/output"
 _FIELDS = {
     "run": {"type": "string"},
@@ -26,6 +23,11 @@ _FIELDS = {
     "status": {"type": "string", "enum": [*get_args(Status)]},
     "partial": {"type": "boolean", "description": "The answer was cut short by a limit."},
     "handed_to": {"type": "string", "description": "The agent that has the conversation now."},
+    "files": {
+        "type": "array",
+        "items": {"type": "object"},
+        "description": "The files that the run made, each with its `name` and `uri`.",
+    },
     "pending": {"type": "array", "items": {"type": "object"}},
     "waits": {"type": "array", "items": {"type": "object"}},
     "error": {"type": "object"},
@@ -59,10 +61,15 @@ def _nested(schema: Any) -> Any:
 async def result_of(client: McpCaller, run: RunView) -> CallToolResult:
     handed_to = await queries.handed_to(client.scope(run.tenant), run.id)
     facts = _facts(run, handed_to, await _advice(client, run))
+    if run.files:
+        facts["files"] = [
+            file.model_dump() | {"uri": file_uri(client, run.id, file)} for file in run.files
+        ]
+    blocks = await _file_blocks(client, run) if run.finished_at else []
     answer = {"output": run.output} if run.status == "succeeded" else {}
     texts = [TextContent(text=text) for text in (_headline(run), _as_text(facts)) if text]
     return CallToolResult(
-        content=[*texts, *await _files(client, run)],
+        content=[*texts, *blocks],
         structured_content=facts | answer,
         is_error=run.status in ("failed", "cancelled"),
     )
@@ -108,17 +115,17 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-async def _files(client: McpCaller, run: RunView) -> list[ContentBlock]:
+async def _file_blocks(client: McpCaller, run: RunView) -> list[ContentBlock]:
     """Return the files that the run made: images inline while they fit, and links to the rest."""
-    blocks: list[ContentBlock] = []
-    room = _INLINE_BYTES
-    for file in (it for it in run.attachments if it.origin == "tool" and run.finished_at):
-        kind, size = file.media_type or "", file.size or 0
-        if kind.startswith("image/") and 0 < size <= room:
-            data = (await store.fetch(client.scope(run.tenant), run.id, file.id)).data or b""
-            blocks.append(ImageContent(data=base64.b64encode(data).decode(), mime_type=kind))
-            room -= size
-        else:
-            uri = attachment_uri(run.id, file.id)
-            blocks.append(ResourceLink(uri=uri, name=file.name, mime_type=file.media_type))
-    return blocks
+    images = await inline_images(client.scope(run.tenant), run)
+    return [
+        ImageContent(data=images[file.id], mime_type=file.media_type)
+        if file.id in images
+        else ResourceLink(
+            uri=file_uri(client, run.id, file),
+            name=file.name,
+            mime_type=file.media_type,
+            size=file.size,
+        )
+        for file in run.files
+    ]

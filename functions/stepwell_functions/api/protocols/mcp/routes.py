@@ -11,6 +11,7 @@ from fastapi.responses import JSONResponse
 from stepwell.errors import Forbidden
 from stepwell_functions.api.auth import ProtocolRoute, load_within_limits, read_body
 from stepwell_functions.api.problems import Problem, problem_of
+from stepwell_functions.api.protocols.files import public_url
 from stepwell_functions.api.protocols.mcp.caller import WAIT_SECONDS, McpCaller
 
 _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
@@ -40,7 +41,14 @@ async def serve_mcp(
     caller = request.state.caller
     caller.acting_in(tenant)  # Raises unless the caller may act in this tenant.
     services = request.app.state.services
-    request.state.mcp_caller = McpCaller(services, caller, tenant, caller.acting_for(user), wait)
+    request.state.mcp_caller = McpCaller(
+        services=services,
+        caller=caller,
+        named_tenant=tenant,
+        user=caller.acting_for(user),
+        wait_seconds=wait,
+        base_url=public_url(request),
+    )
     body = await read_body(request)
     with suppress(ValueError):  # The SDK sends the protocol's own error for invalid JSON.
         load_within_limits(body)

@@ -6,6 +6,7 @@ import { asText, usd } from "../core/format.js";
 import { href } from "../core/route.js";
 import { badge, button, code, dialog, empty, notice, paged } from "../core/ui.js";
 import { select, table } from "../core/ui.js";
+import { RunFiles } from "../parts/files.js";
 import { filters } from "../parts/filters.js";
 
 const STATUSES = [["", "All items"], "pending", "running", "succeeded", "failed"];
@@ -49,13 +50,14 @@ function details(item) {
   return button("Details", () => open(item), { kind: "small" });
 }
 
-function open({ n, name, error, fields, input, output, run }) {
+function open({ n, name, error, fields, input, output, files, run }) {
   const parts = Object.entries({ Row: fields, Input: input, Output: output });
   dialog(
     name || `Item ${n}`,
     { wide: true },
     error && notice("bad", error.message),
     parts.map(([title, value]) => value != null && [h("h3", title), code(value)]),
+    new RunFiles(run, files).node,
     run && h("a", { href: href("runs", run) }, "Open its run"),
   );
 }

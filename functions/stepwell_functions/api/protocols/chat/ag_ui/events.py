@@ -12,13 +12,15 @@ from stepwell.text import Json
 from stepwell_functions.api.problems import Problem
 from stepwell_functions.api.protocols.chat.ag_ui.request import interrupt_of
 from stepwell_functions.api.protocols.chat.replies import Frame
+from stepwell_functions.api.protocols.files import file_url, files_with_urls
 
 _IMPLIED = ("run.", "decision.")
+_PARTS: dict[str, Any] = {"image": core.ImagePart, "audio": core.AudioPart, "video": core.VideoPart}
 
 
 class EventEncoder:
-    def __init__(self, given: core.RunAgentInput, segment: Segment) -> None:
-        self._given, self._segment = given, segment
+    def __init__(self, given: core.RunAgentInput, segment: Segment, *, base_url: str) -> None:
+        self._given, self._segment, self._base_url = given, segment, base_url
         self._ids: dict[str, Any] = {"thread_id": given.thread_id, "run_id": given.run_id}
         # The front end's messages, kept so that a snapshot can withdraw text.
         self._messages = list(given.messages)
@@ -36,18 +38,19 @@ class EventEncoder:
             return _frames(self._think(id, event.data["text"]))
         return _frames([*self._stop_thinking(), *self._translate(id, event.type, event.data)])
 
-    def ending(self, run: RunView) -> list[Frame]:
+    async def ending(self, run: RunView) -> list[Frame]:
         read, written = self._segment.tokens
         usage = core.TokenUsage(
             input_tokens=read, output_tokens=written, total_tokens=read + written
         )
         waits = run.model_dump(mode="json", include={"waits"}) if run.waits else {}
+        files = {"files": files_with_urls(self._base_url, run)} if run.files else {}
         finished = core.RunFinishedEvent(
             **self._ids,
             result=run.output,
             outcome=self._outcome(run),
             usage=[usage],
-            metadata={"stepwell": {"run": run.id, "partial": run.partial, **waits}},
+            metadata={"stepwell": {"run": run.id, "partial": run.partial, **waits, **files}},
         )
         return _frames([*self._stop_thinking(), *self._stop_writing(), finished])
 
@@ -134,9 +137,19 @@ class EventEncoder:
         self._reply = None
         if any(it.role == "tool" and it.tool_call_id == data["id"] for it in self._given.messages):
             return []  # The front end sent this result itself.
-        result = {"tool_call_id": data["id"], "content": data["content"]}
+        files = [self._file_part(file) for file in data.get("files", ())]
+        content = [core.TextPart(text=data["content"]), *files] if files else data["content"]
+        result = {"tool_call_id": data["id"], "content": content}
         self._messages.append(core.ToolMessage(id=id, **result))
         return [core.ToolCallResultEvent(message_id=id, role="tool", **result)]
+
+    def _file_part(self, file: Json) -> Any:
+        """Return a file as a link, since a front end sends every message back with each request."""
+        url = file_url(self._base_url, run=self._segment.run_id, file=file["id"])
+        part = _PARTS.get(file["media_type"].partition("/")[0], core.DocumentPart)
+        source = core.UrlSource(value=url, mime_type=file["media_type"])
+        metadata = {"filename": file["name"], "size": file["size"]}
+        return part(id=file["id"], source=source, metadata=metadata)
 
     def _new_reply(self, id: str) -> core.AssistantMessage:
         self._reply = core.AssistantMessage(id=id)

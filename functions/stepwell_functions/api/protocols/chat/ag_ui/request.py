@@ -4,6 +4,7 @@ The input comes from a browser, so none of it goes into the trusted context that
 """
 
 import json
+import re
 from typing import Any
 
 from ag_ui.core import Interrupt, ResumeEntry, RunAgentInput
@@ -14,6 +15,7 @@ from stepwell.runs.start import RunRequest
 from stepwell.runs.views import DecisionView
 from stepwell_functions.api.protocols.chat.conversation import Conversation, parsed
 
+_RUN_FILE = re.compile(r"https?://.*/v1/runs/run_\w+/attachments/\w+")
 _APPROVAL = {
     "type": "object",
     "properties": {
@@ -29,7 +31,7 @@ def conversation_of(given: RunAgentInput) -> Conversation:
     conversation = Conversation()
     for message in given.messages:
         if message.role not in ("activity", "reasoning"):
-            text = _text(message.content or "", conversation)
+            text = _text(message.content or "", conversation, is_result=message.role == "tool")
             conversation.add(message.role, **{"content": text} | _about_calls(message))
     return conversation
 
@@ -87,15 +89,21 @@ def _about_calls(message: Any) -> dict[str, Any]:
     return {"tool_calls": made}
 
 
-def _text(content: Any, conversation: Conversation) -> str:
+def _text(content: Any, conversation: Conversation, *, is_result: bool) -> str:
     if isinstance(content, str):
         return content
-    return "\n".join(it.text if it.type == "text" else _file(it, conversation) for it in content)
+    return "\n".join(
+        it.text if it.type == "text" else _file(it, conversation, is_result=is_result)
+        for it in content
+    )
 
 
-def _file(part: Any, conversation: Conversation) -> str:
+def _file(part: Any, conversation: Conversation, *, is_result: bool) -> str:
     if part.source.type == "file":
         problem = "messages: a provider's file can't be reached from here. Send its data."
         raise RequestError(problem, code="attachment_refused")
     name = part.metadata.get("filename") if isinstance(part.metadata, dict) else None
+    # The front end sends back the links to a run's files that came with a tool's result.
+    if part.source.type == "url" and is_result and _RUN_FILE.fullmatch(part.source.value):
+        return f"[File: {name}]"
     return conversation.attach(part.source.value, name, part.source.mime_type)

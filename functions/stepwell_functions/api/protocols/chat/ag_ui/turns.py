@@ -21,13 +21,13 @@ from stepwell_functions.api.protocols.chat.replies import SegmentStream
 
 
 async def take_turn(
-    ctx: RequestContext, body: Json, agent: str | None, user: str | None
+    ctx: RequestContext, body: Json, agent: str | None, user: str | None, *, base_url: str
 ) -> SegmentStream:
     service, given = ctx.service(), parsed(RunAgentInput, body)
     segment = await (
         _resume(service, given.resume) if given.resume else _say(service, given, agent, user)
     )
-    return SegmentStream(ctx.services, segment, EventEncoder(given, segment))
+    return SegmentStream(ctx.services, segment, EventEncoder(given, segment, base_url=base_url))
 
 
 async def _say(

@@ -16,6 +16,7 @@ from stepwell.text import Json
 from stepwell_functions.api.problems import Problem
 from stepwell_functions.api.protocols.chat.openai.request import ChatRequest
 from stepwell_functions.api.protocols.chat.replies import Frame, NoAnswer
+from stepwell_functions.api.protocols.files import files_with_urls, inline_images
 
 NOTICE = re.compile(r"\[Waiting for a \w+ about [^\n]{1,2000} in (run_[0-9a-v]{24})\.\]\s*$")
 
@@ -24,8 +25,8 @@ _CODES = {"unknown_agent": "model_not_found", "context_overflow": "context_lengt
 
 
 class Completion:
-    def __init__(self, request: ChatRequest, segment: Segment) -> None:
-        self._request, self._segment = request, segment
+    def __init__(self, request: ChatRequest, segment: Segment, *, base_url: str) -> None:
+        self._request, self._segment, self._base_url = request, segment, base_url
         self._head = {
             "id": f"chatcmpl-{segment.run_id}-{segment.after}",
             "created": int(time.time()),
@@ -54,9 +55,10 @@ class Completion:
                 self._draft = ""
         return []
 
-    def ending(self, run: RunView) -> list[Frame]:
-        frames: list[Frame] = [self._chunk(last)] if (last := self._final_delta(run)) else []
-        frames.append(self._chunk({}, self._finish_reason(run)) | _about(run))
+    async def ending(self, run: RunView) -> list[Frame]:
+        last = self._final_delta(run) | await self._images(run)
+        frames: list[Frame] = [self._chunk(last)] if last else []
+        frames.append(self._chunk({}, self._finish_reason(run)) | self._about(run))
         if self._request.stream_options.include_usage:
             frames.append(self._chunk({}) | {"choices": [], "usage": self._usage()})
         return [*frames, "[DONE]"]
@@ -64,8 +66,8 @@ class Completion:
     def failure(self, problem: Problem) -> Frame:
         return error_of(problem)
 
-    def whole(self, run: RunView) -> Json:
-        last = self._final_delta(run)
+    async def whole(self, run: RunView) -> Json:
+        last = self._final_delta(run) | await self._images(run)
         for call in last.get("tool_calls", ()):
             del call["index"]
         so_far = "".join(self._said) + last.get("content", "")
@@ -74,7 +76,7 @@ class Completion:
         choice = {"index": 0, "message": message, "logprobs": None}
         choices = [choice | {"finish_reason": self._finish_reason(run)}]
         body = {"object": "chat.completion", "choices": choices, "usage": self._usage()}
-        return self._head | body | _about(run)
+        return self._head | body | self._about(run)
 
     def _final_delta(self, run: RunView) -> Json:
         """Return what ends the reply: the client's tool calls, or a notice that the run waits.
@@ -97,6 +99,29 @@ class Completion:
         if self._request.output_schema is not None:  # The client would parse it as JSON.
             return {"refusal": notice}
         return {"content": f"\n\n{notice}" if self._said else notice}
+
+    async def _images(self, run: RunView) -> Json:
+        """Return the `images` field of the run's last reply, if the run made any.
+
+        OpenAI's protocol has no field for files in a reply. This is the one that LiteLLM uses.
+        """
+        if run.status != "succeeded":
+            return {}
+        scope = self._segment.service.platform.database.tenant(run.tenant)
+        images = await inline_images(scope, run)
+        urls = [
+            f"data:{it.media_type};base64,{images[it.id]}" for it in run.files if it.id in images
+        ]
+        parts = [
+            {"index": index, "type": "image_url", "image_url": {"url": url}}
+            for index, url in enumerate(urls)
+        ]
+        return {"images": parts} if parts else {}
+
+    def _about(self, run: RunView) -> Json:
+        shown = run.model_dump(mode="json", include={"status", "pending", "waits", "partial"})
+        files = files_with_urls(self._base_url, run)
+        return {"stepwell": {"run": run.id, **shown, **({"files": files} if files else {})}}
 
     def _calls(self) -> list[Json]:
         return [
@@ -131,8 +156,3 @@ def error_of(problem: Problem) -> Json:
     kind = _TYPES.get(problem.status, "server_error" if is_ours else "invalid_request_error")
     code = _CODES.get(problem.code, problem.code)
     return {"error": {"message": problem.detail, "type": kind, "param": None, "code": code}}
-
-
-def _about(run: RunView) -> Json:
-    shown = run.model_dump(mode="json", include={"status", "pending", "waits", "partial"})
-    return {"stepwell": {"run": run.id, **shown}}

@@ -20,6 +20,7 @@ from stepwell_functions.api.protocols.chat.openai.completion import NOTICE, Comp
 from stepwell_functions.api.protocols.chat.openai.request import ChatRequest
 from stepwell_functions.api.protocols.chat.openai.retries import start_once
 from stepwell_functions.api.protocols.chat.replies import ChatRoute, SegmentStream, wait_for_end
+from stepwell_functions.api.protocols.files import public_url
 
 _MOST_NOTICES = 10
 
@@ -68,11 +69,11 @@ async def complete_chat(
         segment = await start_once(
             service, body, run, key=idempotency_key, resent=conversation.resent, retries=retries
         )
-    completion = Completion(body, segment)
+    completion = Completion(body, segment, base_url=public_url(request))
     if body.stream:
         return SegmentStream(ctx.services, segment, completion)
     ended = await wait_for_end(ctx.services, segment, completion, request)
-    return JSONResponse(completion.whole(ended), headers={"Stepwell-Run": ended.id})
+    return JSONResponse(await completion.whole(ended), headers={"Stepwell-Run": ended.id})
 
 
 async def _models(ctx: RequestContext) -> dict[str, Json]:

@@ -8,7 +8,7 @@ import { Tray, uploaded } from "./files.js";
 const onTouch = () => matchMedia("(pointer: coarse)").matches;
 
 export class Composer {
-  #tray = new Tray();
+  #tray;
   #problem = h("div.chat-problem");
   #text = h("textarea", {
     rows: 1,
@@ -26,6 +26,7 @@ export class Composer {
 
   /** `onsend(input, attach, fields)` starts a run. `attach(user)` gives its attachments. */
   constructor(pickers, { onsend, onstop }) {
+    this.#tray = new Tray({ agents: () => pickers.candidates, onchange: () => this.#checkFiles() });
     this.#send = iconButton("send", "Send", () => this.#submit(onsend), { kind: "primary square" });
     this.#stop = iconButton("stop", "Stop", onstop, { kind: "square chat-stop", hidden: true });
     this.#steer = button("Steer", () => this.#submit(onsend, { if_busy: "steer" }), {
@@ -34,7 +35,7 @@ export class Composer {
       hidden: true,
     });
     const actions = [this.#steer, this.#stop, this.#send];
-    const tools = h("div.chat-tools", this.#chooser(), pickers, actions);
+    const tools = h("div.chat-tools", this.#chooser(), pickers.node, actions);
     const box = h("div.chat-box", this.#tray.node, this.#text, tools);
     this.node = h("div.chat-column.chat-composer", this.#problem, box);
   }
@@ -42,6 +43,11 @@ export class Composer {
   /** A message in another user's session is sent as theirs. */
   writeAs(user) {
     this.#text.placeholder = `Write as ${user}`;
+  }
+
+  /** Checks the waiting files again, after the agent has changed. */
+  recheck() {
+    if (this.#tray.files.length) this.#tray.draw();
   }
 
   offerStop(busy) {
@@ -84,11 +90,18 @@ export class Composer {
     this.#tray.add(files);
   }
 
+  #checkFiles() {
+    const { problem } = this.#tray;
+    fill(this.#problem, problem && notice("bad", problem));
+  }
+
   async #submit(onsend, fields = {}) {
+    if (this.#tray.problem) return this.#checkFiles();
     const [input, files] = [this.#text.value, this.#tray.files];
     fill(this.#problem, !input.trim() && files.length > 0 && notice("warn", "Add a few words."));
     if (!input.trim()) return this.#text.focus();
     this.#write("");
+    if (files.length) fill(this.#problem, h("p.muted", { role: "status" }, "Sending files…"));
     try {
       await onsend(input.trimEnd(), (user) => uploaded(files, user), fields);
       this.#tray.remove(files);

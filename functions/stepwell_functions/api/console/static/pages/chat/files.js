@@ -1,38 +1,69 @@
-// Shows attachments, both those that are waiting to be sent and those of a run.
+// Holds the attachments that are waiting to be sent.
 
-import { download, path, request, upload } from "../../core/api.js";
+import { upload } from "../../core/api.js";
 import { fill, h } from "../../core/dom.js";
 import { bytes } from "../../core/format.js";
-import { button, icon, iconButton, toast } from "../../core/ui.js";
+import { icon, iconButton, toast } from "../../core/ui.js";
+import { fileCaption } from "../../parts/files.js";
 
 const MOST_FILES = 20;
-const MOST_BYTES = 20_000_000;
-const PICTURES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const MOST_BYTES = 50_000_000;
 
 export class Tray {
-  node = h("div.chat-files");
+  node = h("div.file-list");
   files = [];
+  #agents;
+  #onchange;
+
+  /** `agents()` gives the agents that may get the message. */
+  constructor({ agents, onchange }) {
+    this.#agents = agents;
+    this.#onchange = onchange;
+  }
+
+  /** Says which files no agent can read, or is null. They are kept, as the agent can be changed. */
+  get problem() {
+    const names = this.files.filter((file) => !this.#isReadable(file)).map(({ name }) => name);
+    if (!names.length) return null;
+    const agents = this.#agents();
+    const reader = agents.length === 1 ? `The agent ${agents[0].name} can't` : "No agent can";
+    const them = names.length === 1 ? "it" : "them";
+    const advice = `Remove ${them}, or pick an agent with a tool that reads files.`;
+    return `${reader} read ${names.join(", ")}. ${advice}`;
+  }
 
   add(files) {
     for (const file of files) {
       const problem = refusal(file, this.files);
       if (problem) toast(new Error(`${file.name} ${problem}`));
-      else this.#hold([...this.files, file]);
+      else this.files = [...this.files, file];
     }
+    this.draw();
   }
 
   remove(files) {
-    this.#hold(this.files.filter((file) => !files.includes(file)));
+    this.files = this.files.filter((file) => !files.includes(file));
+    this.draw();
   }
 
-  #hold(files) {
-    this.files = files;
-    fill(this.node, files.map((file) => this.#chip(file)));
+  draw() {
+    fill(this.node, this.files.map((file) => this.#chip(file)));
+    this.#onchange();
   }
 
   #chip(file) {
     const remove = iconButton("close", `Remove ${file.name}`, () => this.remove([file]));
-    return h("span.chat-chip", icon("file"), caption(file), remove);
+    const isReadable = this.#isReadable(file);
+    const state = { class: !isReadable && "refused" };
+    return h("span.file-chip", state, icon(isReadable ? "file" : "alert"), fileCaption(file), remove);
+  }
+
+  // A file with no suffix is left to the server, which can tell its type from its bytes.
+  #isReadable(file) {
+    const suffix = /.(\.[^.]+)$/.exec(file.name)?.[1].toLowerCase();
+    const agents = this.#agents();
+    if (!suffix || typeOf(file) || !agents.length) return true;
+    return agents.some(({ file_types: types }) => !types || types.includes(suffix));
   }
 }
 
@@ -40,10 +71,6 @@ export class Tray {
 export function uploaded(files, user) {
   const one = async (file) => ({ ...(await upload(file, { user })), media_type: typeOf(file) });
   return Promise.all(files.map(one));
-}
-
-export function attachmentsOf(run, origin) {
-  return run.attachments.filter((file) => file.origin === origin).map((it) => stored(run.id, it));
 }
 
 // Only audio and plain text use the browser's media type. For other files, the server's detection
@@ -57,24 +84,4 @@ function refusal({ size }, held) {
   if (!size) return "is empty.";
   if (held.length === MOST_FILES) return `does not fit: a message takes ${MOST_FILES} files.`;
   return total > MOST_BYTES && `does not fit: a message takes ${bytes(MOST_BYTES)} of files.`;
-}
-
-function caption({ name, size }) {
-  return [h("span.truncate", name), size != null && h("small.muted", bytes(size))];
-}
-
-function stored(runId, file) {
-  const route = path`runs/${runId}/attachments/${file.id}`;
-  const options = { kind: "chat-chip", icon: "file", title: `Download ${file.name}` };
-  const node = button(caption(file), () => download(route, file.name), options);
-  // If the picture fails to load, the file's name is still shown.
-  if (file.size && PICTURES.includes(file.media_type)) picture(node, route, file).catch(() => {});
-  return node;
-}
-
-async function picture(node, route, { name, media_type: type }) {
-  const src = URL.createObjectURL(new Blob([await (await request("GET", route)).blob()], { type }));
-  const image = h("img", { src, alt: name });
-  await image.decode().finally(() => URL.revokeObjectURL(src));
-  fill(node, image);
 }

@@ -40,8 +40,11 @@ class Chat {
     this.#session = gone ? null : session;
     this.#signal = signal;
     this.#sessions = sessionList(() => this.#session, signal);
-    this.#pickers = new Pickers(choices, () => this.#remember());
-    this.#composer = new Composer(this.#pickers.node, {
+    this.#pickers = new Pickers(choices, () => {
+      this.#remember();
+      this.#composer.recheck();
+    });
+    this.#composer = new Composer(this.#pickers, {
       onsend: (input, attach, fields) => this.#send(input, attach, fields),
       onstop: () => this.#conversation.stop(),
     });
@@ -49,7 +52,10 @@ class Chat {
       signal,
       opening: gone || welcome(choices.agents),
       onbusy: (busy) => this.#composer.offerStop(busy),
-      onagent: (agent) => this.#pickers.suggest(agent),
+      onagent: (agent) => {
+        this.#pickers.suggest(agent);
+        this.#composer.recheck();
+      },
     });
     this.node = this.#layout();
   }

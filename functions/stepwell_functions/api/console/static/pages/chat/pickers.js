@@ -5,6 +5,7 @@ import { h } from "../../core/dom.js";
 import { select } from "../../core/ui.js";
 
 export class Pickers {
+  #agents;
   #agent;
   #strategy;
   #touched;
@@ -13,6 +14,7 @@ export class Pickers {
     // Strategies with required parameters are left out, because the chat has no way to supply them.
     const plain = strategies.filter(({ parameters }) => !parameters.required?.length);
     const only = agents.length === 1 ? agents[0].name : null;
+    this.#agents = agents;
     this.#agent = picker("Agent", "Any agent", agents, query.agent ?? only);
     this.#strategy = picker("Strategy", "Agent's strategy", plain, query.strategy);
     this.#touched = Boolean(query.agent);
@@ -23,6 +25,11 @@ export class Pickers {
 
   get picked() {
     return { agent: this.#agent.value || undefined, strategy: this.#strategy.value || undefined };
+  }
+
+  /** The agents that may get the next message: the one that is picked, or else all of them. */
+  get candidates() {
+    return this.#agents.filter(({ name }) => !this.#agent.value || name === this.#agent.value);
   }
 
   /** Selects the agent that the session last used, unless the user has picked one. */

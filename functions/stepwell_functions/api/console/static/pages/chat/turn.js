@@ -5,8 +5,8 @@ import { fill, h } from "../../core/dom.js";
 import { follow } from "../../core/events.js";
 import { isAbort, mayPass } from "../../core/http.js";
 import { button, notice } from "../../core/ui.js";
+import { RunFiles, inputFiles } from "../../parts/files.js";
 import { lull } from "../../parts/lull.js";
-import { attachmentsOf } from "./files.js";
 import { footer } from "./footer.js";
 import { Reply } from "./reply.js";
 
@@ -16,9 +16,9 @@ export class Turn {
   #reply;
   #after = 0;
   #name;
-  #sent = h("div.chat-files");
+  #sent;
   #body = h("div.chat-answer");
-  #made = h("div.chat-files");
+  #made;
   #trouble = h("div.chat-trouble");
   #foot = h("div");
   /** The agent that the run was sent to, or null if it was left to the router. */
@@ -29,8 +29,11 @@ export class Turn {
     this.id = run.id;
     this.#options = options;
     this.#reply = new Reply(run.id);
-    const said = h("div.chat-said", this.#sent, h("p.prewrap", { dir: "auto" }, run.input));
-    this.node = h("article.chat-turn", said, this.#body, this.#made, this.#trouble, this.#foot);
+    this.#sent = new RunFiles(run.id);
+    this.#made = new RunFiles(run.id);
+    const said = h("div.chat-said", this.#sent.node, h("p.prewrap", { dir: "auto" }, run.input));
+    const answer = [this.#body, this.#made.node];
+    this.node = h("article.chat-turn", said, answer, this.#trouble, this.#foot);
     this.#show(run);
     fill(this.#body, (this.isOver ? Reply.ofEnded(run) : this.#reply).node);
   }
@@ -65,6 +68,7 @@ export class Turn {
     for await (const event of follow(this.id, { after: this.#after, signal })) {
       this.#after = event.id;
       this.#reply.take(event);
+      if (event.type === "tool.result") this.#made.add(event.data.files ?? []);
       if (event.type === "run.started") this.#name(event.data.agent);
       if (event.type === "run.forwarded" && !this.isOver) await this.#forward(event.data.to);
       if (event.type === "run.waiting" && !this.isOver && this.#awaited().length) return true;
@@ -113,8 +117,8 @@ export class Turn {
 
   #show(run) {
     this.#run = run;
-    fill(this.#sent, attachmentsOf(run, "input"));
-    fill(this.#made, attachmentsOf(run, "tool"));
+    this.#sent.add(inputFiles(run));
+    this.#made.add(run.files);
     fill(this.#foot, footer(run, this.#options.onretry));
   }
 }

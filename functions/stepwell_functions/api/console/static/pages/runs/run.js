@@ -5,6 +5,7 @@ import { href } from "../../core/route.js";
 import { card, load, notice, page } from "../../core/ui.js";
 import { decidedCard } from "../../parts/approvers.js";
 import { decisionCard } from "../../parts/decision.js";
+import { RunFiles, inputFiles } from "../../parts/files.js";
 import { graph } from "../../parts/graph.js";
 import { MarkdownStream } from "../../parts/markdown.js";
 import { signalCard } from "../../parts/signal.js";
@@ -32,6 +33,8 @@ function live(first, buttons, signal) {
   const waits = part();
   const writing = h("div.run-text.run-writing");
   const decided = part();
+  const made = part();
+  const files = new RunFiles(first.run.id);
   const tools = new Map(); // The tool of each decision, by the decision's id.
   const verdicts = [];
   const refresh = () => watch.refresh();
@@ -44,8 +47,9 @@ function live(first, buttons, signal) {
     waterfall.show(reading);
     redraw(buttons, run.status, () => actions(run, refresh));
     redraw(head, run, () => [summary(run), failure(run), ...lateResults(run)]);
-    redraw(asked, [run.input, run.attachments], () => input(run));
+    redraw(asked, [run.input, inputFiles(run)], () => input(run));
     redraw(answer, run.status, () => output(run, writing));
+    showFiles(run.files);
     redraw(costs, run.cost, () => cost(run));
     arrange(decisions, run.pending, (pending) => h("div", decisionCard(run.id, pending, refresh)));
     const awaited = run.waits.map((wait) => ({ ...wait, id: wait.call }));
@@ -55,12 +59,18 @@ function live(first, buttons, signal) {
   function onevent(event) {
     story.hear(event);
     const { type, data } = event;
+    if (type === "tool.result") showFiles(data.files ?? []);
     if (type === "decision.requested") tools.set(data.id, data.tool);
     if (type === "decision.settled" && data.by) {
       verdicts.push({ ...data, tool: tools.get(data.id) });
       fill(decided, decidedCard(verdicts));
     }
     timer ??= setTimeout(retell, RETELL_MS);
+  }
+
+  function showFiles(listed) {
+    files.add(listed);
+    if (listed.length && !made.firstChild) fill(made, card("Files", files.node));
   }
 
   function retell() {
@@ -75,7 +85,7 @@ function live(first, buttons, signal) {
   const watch = new Watch(run, signal, { onevent, onread, onerror });
   onread(first);
   const exchange = h("div.grid", asked, answer);
-  return [trouble, head, decisions, waits, exchange, decided, graphs, waterfall.node, costs];
+  return [trouble, head, decisions, waits, exchange, made, decided, graphs, waterfall.node, costs];
 }
 
 const part = () => h("div.run-part");

@@ -1,10 +1,10 @@
 // The cards that say what a run was asked, how it ended and what it cost.
 
-import { download, path } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { count, dateTime, duration, percent, usd } from "../../core/format.js";
 import { href } from "../../core/route.js";
-import { badge, button, card, code, copyButton, facts, notice } from "../../core/ui.js";
+import { badge, card, code, copyButton, facts, notice } from "../../core/ui.js";
+import { RunFiles, inputFiles } from "../../parts/files.js";
 import { markdown } from "../../parts/markdown.js";
 
 const runLink = (id) => id && h("a.mono", { href: href("runs", id) }, id);
@@ -48,11 +48,8 @@ export function lateResults({ late_results }) {
 }
 
 export function input(run) {
-  const files = run.attachments.map(({ id, name }) => {
-    const save = () => download(path`runs/${run.id}/attachments/${id}`, name);
-    return button(h("span.truncate", name), save, { kind: "small run-file", icon: "download" });
-  });
-  return card("Input", h("div.run-text.prewrap", run.input), files[0] && h("div.row", files));
+  const files = new RunFiles(run.id, inputFiles(run));
+  return card("Input", h("div.run-text.prewrap", run.input), files.node);
 }
 
 /** `writing` is the node that shows the text while it streams. */

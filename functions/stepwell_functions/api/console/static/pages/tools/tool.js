@@ -7,6 +7,7 @@ import { count, duration } from "../../core/format.js";
 import { href, remember } from "../../core/route.js";
 import { badge, button, card, code, facts, form, notice, page } from "../../core/ui.js";
 import { decisionCard } from "../../parts/decision.js";
+import { RunFiles } from "../../parts/files.js";
 import { schemaForm } from "../../parts/schema-form.js";
 import { signalCard } from "../../parts/signal.js";
 
@@ -91,7 +92,7 @@ async function showChanges(id, body, signal) {
   for await (const { type } of follow(id, { signal })) if (CHANGES.test(type)) await refresh();
 }
 
-function outcome({ id, status, output, error, pending, waits, created_at, finished_at }) {
+function outcome({ id, status, output, error, files, pending, waits, created_at, finished_at }) {
   const took = finished_at && duration(new Date(finished_at) - new Date(created_at));
   const cancel = button("Cancel", () => api.post(path`runs/${id}/cancel`), { kind: "small" });
   const standing = badge(pending.length ? "waiting" : status);
@@ -102,5 +103,6 @@ function outcome({ id, status, output, error, pending, waits, created_at, finish
     waits.map((wait) => signalCard(wait, () => {})),
     error && notice("bad", error.message),
     status === "succeeded" && code(output),
+    new RunFiles(id, files).node,
   ];
 }
