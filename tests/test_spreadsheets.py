@@ -13,9 +13,16 @@ def cell(value):
     return row["a"]
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@a", " =1", "\t1", "\n=1", "\uff1d1", "'a"])
+@pytest.mark.parametrize(
+    "text", ["=1+1", "+1", "-1+1", "-A1", "-1\n=1", "@a", " =1", "\t1", "\n=1", "\uff1d1", "'a"]
+)
 def test_what_could_be_a_formula_gets_an_apostrophe(text):
     assert cell(text) == f"'{text}"
+
+
+@pytest.mark.parametrize("text", ["-3", "-12.50", "-1.234,50", "-.5", "-1e-05", "-4.5%", "-$3"])
+def test_a_negative_number_is_no_formula(text):
+    assert cell(text) == text
 
 
 def test_anything_else_is_as_it_was():

@@ -36,6 +36,8 @@ MAX_BUSY_WORKERS = 4  # Further asynchronous calls wait their turn.
 _MAX_IDLE_WORKERS = 2  # This many are kept for each module, with its libraries imported.
 _REUSABLE_MEMORY = 100_000_000  # A worker that has grown past this is not kept.
 _TICK_SECONDS = 0.02
+# openpyxl imports numpy where it is installed, and numpy reserves memory for a thread on each core.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 class LimitExceeded(Exception):
@@ -76,7 +78,7 @@ class _Worker:
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             start_new_session=True,  # Ctrl-C is for the parent. The worker ends with its pipe.
         )
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any
@@ -13,6 +14,8 @@ _MARK = "\ufeff"  # Without this byte order mark, Excel misreads UTF-8.
 # Text that starts with one of these gets an apostrophe in front. The apostrophe is itself listed,
 # so dropping one leading apostrophe always restores the text.
 _LEADS = tuple("=+-@\uff1d\uff0b\uff0d\uff20'")
+# A negative number starts like a formula, but with an apostrophe it would be left out of a sum.
+_NEGATIVE_NUMBER = re.compile(r"-[$€£¥]?(\d+([.,]\d+)*|\.\d+)([eE][-+]?\d+)?( ?[%€])?", re.ASCII)
 
 
 def header(columns: Sequence[str]) -> str:
@@ -43,5 +46,7 @@ def _cell(value: Any) -> str | float:
         case date():
             return value.isoformat()
     text = str(value)
+    if _NEGATIVE_NUMBER.fullmatch(text):
+        return text
     is_risky = text.lstrip().startswith(_LEADS) or text.startswith(("\t", "\r", "\n"))
     return f"'{text}" if is_risky else text

@@ -20,6 +20,7 @@ from stepwell.testing import Fail, Say, harness
 from stepwell_functions.aws.services import AwsError
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER
+from tests.memory.tables.samples import workbook
 from tests.observe import eventually, sql
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -124,6 +125,24 @@ async def test_a_table_is_retried_where_it_failed_and_exported(stepwell, batches
     broken = await batches.create(source={"table": {"name": "t.csv", "data": "YSxiCjEsMg=="}})
     assert (broken := await rest(batches, broken)).status == "failed"
     assert "no column named input" in broken.error.message
+
+
+async def test_an_export_lines_up_with_its_sheet(stepwell, batches):
+    stepwell.model.respond = lambda _: "ok"
+    rows = [["Refunds"], ["Text", None, "Sum"], [], ["a", "x", -12.5], [], [], ["b", "y", -3]]
+    upload = await stepwell.client.attachments.upload(workbook(May=[["Text"], ["c"]], June=rows))
+    source = {"table": {"name": "t.xlsx", "upload": upload}, "sheet": "June"}
+    batch = await rest(batches, await batches.create(source=source, input="Sort {{ text }}"))
+    assert tally(batch) == ("succeeded", 2, 2, 0)
+
+    async def exported(**filters):
+        text = b"".join(await batches.export(batch.id, "csv", **filters)).decode("utf-8-sig")
+        return [row[3:6] for row in csv.reader(io.StringIO(text))]
+
+    header = ["input.Text", "input.column B", "input.Sum"]
+    first, second = ["a", "x", "-12.5"], ["b", "y", "-3"]
+    assert await exported() == [header, [], first, [], [], second]
+    assert await exported(status="succeeded") == [header, first, second]
 
 
 async def test_a_spent_budget_pauses_it_until_that_is_raised(stepwell, batches):

@@ -2,7 +2,8 @@ import pytest
 
 from stepwell.errors import RequestError
 from stepwell.service.batches.items import listed
-from stepwell.service.batches.tables import table_items
+from stepwell.service.batches.tables import row_number, table_items
+from tests.memory.tables.samples import workbook
 
 TEMPLATE = "{{ order_id }}: {{ Note }}"
 CLEAN = 'Order ID,Note\n007,"Café, {{ 1 + 1 }}"\n8,late\n'
@@ -33,7 +34,7 @@ def test_a_csv_as_spreadsheets_save_it(data):
         (b"", "is empty"),
         (b"Order ID,Notes\n1,a", "no column named note. Did you mean 'notes'"),
         (b"Order ID,Note,note\n1,a,b", "two columns named note"),
-        (CLEAN.encode("cp1252"), "Save it as UTF-8"),
+        (CLEAN.encode("cp1252"), 'save it as "CSV UTF-8", or send the workbook'),
         (b'Order ID,Note\n1,"a\n2,b', "quotation mark"),
     ],
 )
@@ -75,3 +76,49 @@ def test_a_short_row_is_not_filled_out_to_a_wide_header():
 def test_a_header_that_would_fill_the_database_is_refused():
     with pytest.raises(RequestError, match="header too long"):
         read(f"input,{'t' * 100_000}\n".encode() + b"x\n" * 1000, None)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["It leaks; send another", "Late", "Why: x = 1;"],
+        ["Hello, world", "Goodbye, world"],
+        ["a|b", "c|d", '"Dune" was late'],
+    ],
+)
+def test_a_single_column_is_never_split(rows):
+    assert read("\n".join(["input", *rows]).encode(), None) == rows
+
+
+def test_a_title_may_be_the_name_of_a_column():
+    assert read(b"Note\nID,Note\n1,late\n", "{{ note }}") == ["late"]
+
+
+def test_reading_goes_on_after_the_last_row_that_was_stored():
+    data = b'sep=;\nTitle\ninput;n\n"a\nb";1\n\ninput;n\nc;2\nd;3\n'
+    assert [it.name for it in table_items("t.csv", data, None)] == ["t.csv.3", "t.csv.6", "t.csv.7"]
+    [last] = table_items("t.csv", data, None, row_number("t.csv.6"))
+    assert last.request == {"input": "d"}
+    [last] = table_items("t.jsonl", b'"a"\n\n"b"\n"c"', None, row_number("t.jsonl.3"))
+    assert last.request == {"input": "c"}
+
+
+def test_the_sheet_is_the_one_visible_sheet_with_the_columns():
+    def hide(book):
+        book["Old"].sheet_state = "hidden"
+
+    sheets = {"About": [["Read me"]], "Old": [["input"], ["a"]], "New": [["input"], ["b"]]}
+    assert read(workbook(hide, **sheets), None, "t.xlsx") == ["b"]
+    with pytest.raises(RequestError, match="several sheets: 'Old', 'New'"):
+        read(workbook(**sheets), None, "t.xlsx")
+    with pytest.raises(RequestError, match=r"no sheet named Neww\. Did you mean 'New'"):
+        list(table_items("t.xlsx", workbook(**sheets), None, 0, "Neww"))
+
+
+def test_a_hidden_row_or_an_unsaved_formula_fails_its_item():
+    def hide(book):
+        book["S"].row_dimensions[3].hidden = True
+
+    data = workbook(hide, S=[["input", "n"], ["a", "=1+1"], ["b"], ['=A2&"!"']])
+    unused_formula, hidden, formula = read(data, None, "t.xlsx")
+    assert unused_formula == "a" and "hidden" in hidden and "no saved value" in formula

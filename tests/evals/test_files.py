@@ -2,6 +2,7 @@ import pytest
 
 from stepwell.errors import ProjectError
 from stepwell.evals.files import read_cases
+from tests.memory.tables.samples import workbook
 
 YAML = """
 agent: support
@@ -52,7 +53,7 @@ def test_every_form_gives_the_same_cases(tmp_path, name, text, encoding):
         ("a.csv", "input,exact\na,b\na, then b,c", ", row 3: column 3 has no name"),
         ("a.csv", 'input,exact\na,"b\nc,d', ": is not valid CSV"),
         ("a.csv", "input,exact\n,b", ", row 2: input: is required"),
-        ("a.xlsx", "PK", ": is not a file of cases"),
+        ("a.ods", "PK", ": is not a file of cases. Save it as .yaml, .jsonl, .csv or .xlsx"),
     ],
 )
 def test_a_mistake_is_told_with_its_file_and_case(tmp_path, name, text, told):
@@ -64,3 +65,31 @@ def test_a_mistake_is_told_with_its_file_and_case(tmp_path, name, text, told):
 def test_no_cases_is_no_success(tmp_path):
     with pytest.raises(ProjectError, match="There are no cases"):
         read(tmp_path, "README.md", "Our cases.")
+
+
+def read_workbook(root, **sheets):
+    (root / "a.xlsx").write_bytes(workbook(**sheets))
+    return read_cases(root, [root / "a.xlsx"])
+
+
+def test_every_sheet_of_cases_is_read(tmp_path):
+    cases = read_workbook(
+        tmp_path,
+        About=[["Our cases"]],
+        Sums=[["Sums"], ["Input", "Exact", "Approve"], ["6 * 7", 42, False]],
+        Codes=[["input", "contains"], ["Which agent?", (7, "000")]],
+    )
+    assert [it.name for it in cases] == ["Sums row 3", "Codes row 2"]
+    assert (cases[0].exact, cases[0].approve, cases[1].contains) == ("42", False, ["007"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "told"),
+    [
+        ([["input", "exact"], ["a", "=6*7"]], "B row 2: column 2 is a formula with no saved value"),
+        ([["question", "exact"], ["a", "b"]], "its sheet B has no column named input"),
+    ],
+)
+def test_no_case_of_a_workbook_is_dropped_in_silence(tmp_path, rows, told):
+    with pytest.raises(ProjectError, match=told):
+        read_workbook(tmp_path, A=[["input", "exact"], ["a", "b"]], B=rows)

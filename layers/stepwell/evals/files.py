@@ -12,6 +12,7 @@ from stepwell.evals import tables
 from stepwell.evals.cases import KEYS, Case
 from stepwell.evals.tables import Entry
 from stepwell.memory.documents.sections import Unreadable
+from stepwell.memory.tables.reading import SUFFIXES
 from stepwell.project.validation_errors import describe_errors
 from stepwell.project.yaml_files import read_value
 from stepwell.text import clean_json
@@ -22,7 +23,7 @@ _NOT_CASES = (".md", ".txt", ".py", ".pyc", ".db", ".ini", ".bak")
 _DOCUMENTS = (".yaml", ".yml", ".json")
 _TABLES = {
     **dict.fromkeys((".jsonl", ".ndjson"), tables.json_lines),
-    **dict.fromkeys((".csv", ".tsv"), tables.csv_rows),
+    **dict.fromkeys(SUFFIXES, tables.table_rows),
 }
 
 
@@ -85,7 +86,7 @@ def _entries(root: Path, file: str) -> list[Entry]:
             return _listed(read_value(root, file, is_json=suffix == ".json"))
         data = (root / file).read_bytes()
         if suffix not in _TABLES:
-            raise ValueError("is not a file of cases. Save it as .yaml, .jsonl or .csv")
+            raise ValueError("is not a file of cases. Save it as .yaml, .jsonl, .csv or .xlsx")
         return list(_TABLES[suffix](data))
     except OSError as error:
         raise ProjectError(f"{file}: cannot be read: {error.strerror}.") from None

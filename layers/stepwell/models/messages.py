@@ -120,6 +120,8 @@ class Attachment:
     text: The text that was extracted from the file, if it has any.
     pages: The number of pages in a PDF.
     problem: Why no text could be extracted from a PDF.
+    description: A table's columns, size and sample, for when its text does not fit. The text is
+        empty if the table is too long for any prompt.
     own: Whether the file came with the current turn rather than an earlier one.
     by_tool: Whether the agent has a tool that can read the file.
     """
@@ -133,6 +135,7 @@ class Attachment:
     problem: str | None = None
     own: bool = False
     by_tool: bool = False
+    description: str | None = field(default=None, repr=False)
 
 
 Message = UserMessage | Reply | ToolMessage

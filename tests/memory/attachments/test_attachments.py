@@ -17,6 +17,7 @@ from stepwell_functions import step
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer
 from tests.memory.documents.samples import PNG, WAV, pdf, word_of
+from tests.memory.tables.samples import workbook
 from tests.models.media_server import LARGE_PNG, media_server
 from tests.triggers.messages import deliver, sqs
 
@@ -134,6 +135,16 @@ async def test_files_are_held_to_the_window_and_the_budget(app):
     assert (await app.run("x", agent="thrifty")).output == "ok"
     run = await app.run("x", agent="thrifty", attachments=[file("a.png", PNG)])
     assert run.status == "failed" and "limits.usd" in run.error.message
+
+
+async def test_a_table_is_given_whole_or_is_described(app):
+    rows = [["Order", "Total"], *([f"A{n}", n] for n in range(1, 2001))]
+    files = [file("all.xlsx", workbook(Orders=rows)), file("few.xlsx", workbook(Few=rows[:101]))]
+    await app.run("Sum them", agent="plain", attachments=files)
+    assert "2,000 rows of data, of which 6 are shown" in sent(app)
+    assert sent(app).count("seen only a sample") == 1 and "was cut" not in sent(app)
+    assert "Order: A2000;" in sent(app) and "Order: A101;" not in sent(app)
+    assert all(f"Order: A{n}; Total: {n}" in sent(app) for n in range(1, 101))
 
 
 async def test_an_upload_serves_one_run_of_its_user(app, tmp_path, monkeypatch):

@@ -69,7 +69,8 @@ async def export_batch(
         pieces, media_type = export.as_csv(scope, id, status, layout), spreadsheets.MEDIA_TYPE
     else:
         pieces, media_type = export.as_json_lines(scope, id, status), "application/x-ndjson"
-    headers = {"Content-Disposition": f'attachment; filename="{id}.{format}"'}
+    name = f"{id}-{status}" if status else id
+    headers = {"Content-Disposition": f'attachment; filename="{name}.{format}"'}
     return StreamingResponse(pieces, 200, headers, media_type)
 
 

@@ -11,13 +11,16 @@ from typing import Any
 from stepwell.client import AsyncClient
 from stepwell.client.resources.attachments import MAX_BYTES
 from stepwell.errors import RequestError
+from stepwell.memory.tables.reading import SUFFIXES
+from stepwell.memory.tables.sheets import SAVE_AS
 from stepwell.project.sections.triggers import check_relative, is_result, result_name
 from stepwell.project.yaml_files import read_value
 from stepwell.settings import MAX_BODY_BYTES
 from stepwell.text import Json
 from stepwell_infra.cli import terminal
 
-_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson")
+_TABLES = (*SUFFIXES, ".jsonl", ".ndjson")
+_OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini")
 _AT_ONCE = 8
 # An item takes this many bytes of the request, plus twice the length of its name.
@@ -29,12 +32,15 @@ def find(source: str) -> Path | str:
 
     The path must be absolute because the command then changes to the project's folder.
     """
+    if Path(source).suffix.lower() in _OTHER_SPREADSHEETS:
+        raise RequestError(f"{source} is not a kind of workbook that can be read. {SAVE_AS}")
     if source.startswith("s3://"):
         return source
     if not (path := Path(source).expanduser()).exists():
         raise RequestError(f"There is no file or folder {source}.")
     if not path.is_dir() and path.suffix.lower() not in _TABLES:
-        raise RequestError(f"{source} is not a table. Save it as .csv or .jsonl, or name a folder.")
+        advice = "Save it as .csv, .xlsx or .jsonl, or name a folder."
+        raise RequestError(f"{source} is not a table. {advice}")
     return path.absolute()
 
 
@@ -42,15 +48,20 @@ def read_schema(file: Path) -> Any:
     return read_value(Path(), str(file.expanduser()), is_json=file.suffix.lower() == ".json")
 
 
-async def send(client: AsyncClient, source: Path | str, user: str | None) -> Json:
+async def send(
+    client: AsyncClient, source: Path | str, user: str | None, sheet: str | None = None
+) -> Json:
     """Upload any local files, and return the `source` or `items` field of the batch request."""
+    chosen = {"sheet": sheet} if sheet else {}
     if isinstance(source, str):
         table = {"table": {"name": source.rpartition("/")[2], "s3": source}}
-        return {"source": table if source.lower().endswith(_TABLES) else {"s3": source}}
+        return {"source": (table if source.lower().endswith(_TABLES) else {"s3": source}) | chosen}
     if source.is_dir():
+        if sheet:
+            raise RequestError("--sheet is only for a workbook.")
         return {"items": await _send_folder(client, source, user)}
     upload = await client.attachments.upload(_read(source), user=user)
-    return {"source": {"table": {"name": source.name, "upload": upload}}}
+    return {"source": {"table": {"name": source.name, "upload": upload}, **chosen}}
 
 
 async def write_results(client: AsyncClient, id: str, folder: Path) -> bool:

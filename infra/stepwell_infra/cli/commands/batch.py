@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from typer.core import TyperGroup
 
 from stepwell.errors import RequestError
-from stepwell_infra.cli import options
+from stepwell_infra.cli import options, terminal
 from stepwell_infra.cli.exits import Exit
 from stepwell_infra.cli.hosts.asking import ask, with_client
 from stepwell_infra.cli.output import exporting, listing
@@ -37,11 +37,14 @@ Detach = Annotated[bool, Option("--detach", help="Print its id, and don't wait."
 @app.command()
 def start(
     source: Annotated[
-        str, Argument(metavar="SOURCE", help="A folder, a .csv or .jsonl file, or s3://…")
+        str, Argument(metavar="SOURCE", help="A folder, a .csv, .xlsx or .jsonl file, or s3://…")
     ],
     agent: options.Agent = None,
     input: Annotated[
         str | None, Option(metavar="TEMPLATE", help="Such as 'Classify: {{ subject }}'.")
+    ] = None,
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="The sheet to read, if a workbook has several.")
     ] = None,
     schema: Annotated[Path | None, Option(metavar="FILE", help="For each output.")] = None,
     out: Annotated[
@@ -70,7 +73,7 @@ def start(
 
     async def create(client: "AsyncClient") -> "Batch":
         return await client.batches.create(
-            **await batch_files.send(client, origin, user),
+            **await batch_files.send(client, origin, user, sheet),
             agent=agent,
             input=input,
             output_schema=output_schema or None,
@@ -151,6 +154,8 @@ def export(
         await exporting.write(
             client.batches.export(id, "csv" if as_csv else "jsonl", status=status)
         )
+        if failed:
+            terminal.note("Only the failed items were exported.")
         return Exit.SUCCEEDED
 
     with_client(command, tenant)

@@ -29,7 +29,8 @@ _UNREAD = """
 """
 _READ = """
     UPDATE attachments SET unread = false, data = coalesce(data, %(data)b),
-        media_type = %(media_type)s, text = %(text)s, pages = %(pages)s, problem = %(problem)s
+        media_type = %(media_type)s, text = %(text)s, pages = %(pages)s, problem = %(problem)s,
+        description = %(description)s
     WHERE id = %(id)s AND unread
 """
 
@@ -115,7 +116,8 @@ def _check_total(name: str, total: int) -> None:
 
 async def _examine(name: str, data: bytes, claimed: str | None) -> Json:
     media_type = media_type_of(name, data, claimed)
-    found: Json = {"media_type": media_type, "text": None, "pages": None, "problem": None}
+    found: Json = dict.fromkeys(("text", "pages", "problem", "description"))
+    found["media_type"] = media_type
     if not is_document(media_type):
         return found
     try:

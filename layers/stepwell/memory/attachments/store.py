@@ -133,7 +133,7 @@ async def for_model(
     as_files = latest(turns, sizes, count=math.inf, size=MAX_SENT_BYTES)
     ids = list(dict.fromkeys(id for id in (*own, *shown) if id in shown))
     rows = await scope.rows(
-        f"""SELECT a.id, a.name, a.media_type, a.text, a.pages, a.problem,
+        f"""SELECT a.id, a.name, a.media_type, a.text, a.pages, a.problem, a.description,
                 CASE WHEN a.id = ANY(%s::text[]) THEN {_FILE} END AS data
             FROM {_IN_SESSION}
             JOIN unnest(%s::text[]) WITH ORDINALITY AS wanted (id, place) ON wanted.id = a.id

@@ -11,22 +11,39 @@ from typing import Any
 from stepwell.memory.documents.chunks import chunks
 from stepwell.memory.documents.pdf import page_count
 from stepwell.memory.documents.reading import PDF, Section, Unreadable, read
+from stepwell.memory.documents.records import describe_json_lines
+from stepwell.memory.tables.reading import XLSX
+from stepwell.memory.tables.text import describe
+from stepwell.text import clean
 
 MAX_CHARACTERS = 1_000_000  # Of one attachment.
 READING_SECONDS = 30  # For one attachment, after which no more of its sections are read.
+SHORT_TABLE_CHARACTERS = 1000  # A table this short is no longer than its description would be.
 
 _CUT = "[The rest is too long to read.]"
+_DESCRIBERS = {
+    **dict.fromkeys(("text/csv", "text/tab-separated-values", XLSX), describe),
+    "application/jsonl": describe_json_lines,
+}
 
 
 def read_attachment(name: str, data: bytes, media_type: str) -> dict[str, Any]:
-    """Return the attachment's `text` or else its `problem`, and a PDF's number of `pages`."""
+    """Return the attachment's `text` or else its `problem`, and a PDF's number of `pages`.
+
+    A table also gets a `description`. Its text is whole, or else is empty.
+    """
     found: dict[str, Any] = {}
+    deadline = time.monotonic() + READING_SECONDS
     try:
         found["text"] = "\n\n".join(_paragraphs(read(name, data, media_type)))
     except Unreadable as error:
         if not data.startswith(b"%PDF-") or error.status not in ("scanned", "empty"):
             raise
         found["problem"] = error.message  # A model that takes PDFs can still look at it.
+    if media_type in _DESCRIBERS and len(found["text"]) > SHORT_TABLE_CHARACTERS:
+        found["description"] = _description(name, data, media_type, deadline)
+        if found["text"].endswith(_CUT):
+            found["text"] = ""
     return found | {"pages": page_count(data)} if media_type == PDF else found
 
 
@@ -34,6 +51,13 @@ def read_passages(
     name: str, data: bytes, media_type: str | None, first_page: int, skip: int
 ) -> Iterator[Section]:
     return islice(chunks(read(name, data, media_type, first_page=first_page)), skip, None)
+
+
+def _description(name: str, data: bytes, media_type: str, deadline: float) -> str:
+    try:
+        return clean(_DESCRIBERS[media_type](data, deadline))
+    except Unreadable as error:  # The fault lies past the end of the text.
+        raise Unreadable(error.status, clean(f"{name} {error.message}")) from None
 
 
 def _paragraphs(sections: Iterator[Section]) -> Iterator[str]:

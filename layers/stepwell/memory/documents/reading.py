@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 
 from stepwell.memory.documents import office, pdf, prose, records
 from stepwell.memory.documents.sections import Section, Unreadable
+from stepwell.memory.tables.reading import XLSX
 from stepwell.text import clean
 
 __all__ = ["DOCX", "PDF", "SUFFIXES", "Section", "Unreadable", "read", "type_of"]
@@ -26,14 +27,15 @@ _FORMATS: dict[str, tuple[str, Callable[[bytes], Iterator[Section]]]] = {
     "text/html": (".html .htm .xhtml", prose.html),
     PDF: (".pdf", pdf.pages),
     DOCX: (".docx", office.docx),
-    "text/csv": (".csv", records.csv_rows),
-    "text/tab-separated-values": (".tsv", records.csv_rows),
+    "text/csv": (".csv", records.table_rows),
+    "text/tab-separated-values": (".tsv", records.table_rows),
+    XLSX: (".xlsx .xlsm", records.workbook_rows),
     "application/json": (".json", records.json_values),
     "application/jsonl": (".jsonl .ndjson", records.json_lines),
 }
 _BY_SUFFIX = {end: kind for kind, (ends, _) in _FORMATS.items() for end in ends.split()}
 SUFFIXES = frozenset(_BY_SUFFIX)
-_KNOWN = "Markdown, text, HTML, PDF, DOCX, CSV, JSON or JSON Lines"
+_KNOWN = "Markdown, text, HTML, PDF, DOCX, XLSX, CSV, JSON or JSON Lines"
 
 
 def type_of(name: str, media_type: str | None = None) -> str | None:

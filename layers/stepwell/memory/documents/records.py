@@ -1,64 +1,44 @@
-"""Reads CSV and JSON. Each record becomes one line with its field names, so it can stand alone."""
+"""Reads tables and JSON. Each record becomes one line with its field names, to stand alone."""
 
-import csv
 import json
-import re
-from collections import Counter
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, repeat
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from stepwell.memory.documents.decoding import lines
 from stepwell.memory.documents.sections import Section, Unreadable
+from stepwell.memory.tables.reading import check_workbook, read_sheets
+from stepwell.memory.tables.sheets import Row, Sheet, trimmed
+from stepwell.memory.tables.text import MAX_LABEL_CHARACTERS, Sample, sheet_lines, short_label
 
 MAX_JSON_BYTES = 20_000_000  # A JSON file is parsed whole.
 GROUP_CHARACTERS = 700  # The size of a group of records that is cited together: about one chunk.
-MAX_LABEL_CHARACTERS = 200  # A label is repeated for each value. A longer name is given once.
-_TOP_LINES = 50
 
 
-def csv_rows(data: bytes) -> Iterator[Section]:
-    return _grouped("row", labelled(csv_cells(data)))
+def table_rows(data: bytes) -> Iterator[Section]:
+    """Yield the rows of a CSV file, or of each sheet of a workbook."""
+    for sheet in read_sheets(data):
+        for is_row, run in groupby(sheet_lines(sheet), key=lambda line: line.number > 0):
+            if not is_row:
+                yield from (Section(line.text, heading=sheet.name) for line in run)
+                continue
+            for section in _grouped("row", ((line.number, line.text) for line in run)):
+                place = f"{sheet.name} > {section.heading}" if sheet.name else section.heading
+                yield replace(section, heading=place)
 
 
-def csv_cells(data: bytes, *, strict: bool = False) -> Iterator[list[str]]:
-    source = lines(data)
-    top = list(islice(source, _TOP_LINES))
-    # Excel writes this line.
-    if top and (hint := re.fullmatch(r"sep=(.)\n", top[0], re.IGNORECASE)):
-        delimiter, top = hint[1], top[1:]
-    else:
-        delimiter = max(";\t,|", key=lambda mark: _agreement(top, mark))
-    rows = csv.reader(chain(top, source), delimiter=delimiter, skipinitialspace=True, strict=strict)
-    return _closed(rows)
+def workbook_rows(data: bytes) -> Iterator[Section]:
+    check_workbook(data)
+    return table_rows(data)
 
 
 def labelled(rows: Iterable[Sequence[str]]) -> Iterator[tuple[int, str]]:
-    """Yield each row's spreadsheet number, and its cells labelled with the header's names.
-
-    A row above the header with one cell filled is a title.
-    """
-    tidy = ([" ".join(cell.split()) for cell in row] for row in rows)
-    names: list[str] = []
-    labels: list[str] = []
-    unused = 0
-    for number, row in enumerate(tidy, 1):
-        if not names and len(row) - row.count("") > 1:
-            names, labels, unused = row, [_label(name) for name in row], number
-        elif any(row):
-            if unused and labels != names:
-                yield unused, "; ".join(filter(None, names))
-            unused = 0
-            yield number, _record(zip(chain(labels, repeat("")), row, strict=False))
-    if unused:
-        yield unused, "; ".join(filter(None, names))
-
-
-def _agreement(top: list[str], delimiter: str) -> tuple[int, int]:
-    """Score a delimiter: return how many rows it splits into the same width, and that width."""
-    rows = _closed(csv.reader(top, delimiter=delimiter, skipinitialspace=True))
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+    """Yield the number of each row of a document's table, and its cells with the header's names."""
+    tidy = (trimmed([cell.strip() for cell in row]) for row in rows)
+    sheet = Sheet(rows=(Row(number, cells) for number, cells in enumerate(tidy, 1) if cells))
+    return ((line.number, line.text) for line in sheet_lines(sheet))
 
 
 def json_values(data: bytes) -> Iterator[Section]:
@@ -73,7 +53,7 @@ def json_values(data: bytes) -> Iterator[Section]:
         yield from json_lines(data)
         return
     for key, value in document.items() if isinstance(document, dict) else [("", document)]:
-        label = _label(key)
+        label = short_label(key)
         if label != key:
             yield Section(key)
         if isinstance(value, list):
@@ -85,7 +65,8 @@ def json_values(data: bytes) -> Iterator[Section]:
 
 def json_lines(data: bytes) -> Iterator[Section]:
     filled = ((number, line) for number, line in enumerate(lines(data), 1) if line.strip())
-    return _grouped("line", ((number, _json_line(number, line)) for number, line in filled))
+    values = ((number, _json_line(number, line)) for number, line in filled)
+    return _grouped("line", ((number, _record(_fields(value, ""))) for number, value in values))
 
 
 def json_entries(data: bytes) -> Iterator[tuple[int, Any]]:
@@ -104,18 +85,24 @@ def json_entries(data: bytes) -> Iterator[tuple[int, Any]]:
                 yield number, problem
 
 
-def _closed(rows: Iterator[list[str]]) -> Iterator[list[str]]:
-    """Yield the rows, and raise a CSV error as `Unreadable`."""
-    try:
-        yield from rows
-    except csv.Error as error:
-        problem = f"is not valid CSV: {error}. Look for a quotation mark that is not closed."
-        raise Unreadable("corrupt", problem) from None
+def describe_json_lines(data: bytes, deadline: float) -> str:
+    """Describe a JSON Lines file. Lines are counted until `time.monotonic()` passes `deadline`."""
+    sample, is_whole = Sample(names=[], unit="line"), True
+    names: dict[str, None] = {}
+    for number, line in enumerate(lines(data), 1):
+        if line.strip():
+            value = _json_line(number, line)
+            names.update(dict.fromkeys(value if isinstance(value, dict) else ()))
+            sample.add(number, _record(_fields(value, "")))
+            if time.monotonic() > deadline:
+                is_whole = False
+                break
+    return replace(sample, names=list(names)).described(is_whole=is_whole)
 
 
-def _json_line(number: int, line: str) -> str:
+def _json_line(number: int, line: str) -> Any:
     try:
-        return _record(_fields(json.loads(line), ""))
+        return json.loads(line)
     except json.JSONDecodeError as error:
         raise _not_json(number, error) from None
 
@@ -130,17 +117,12 @@ def _fields(value: Any, path: str) -> Iterator[tuple[str, str]]:
             name = f"{path}.{key}" if path else key
             if len(name) > MAX_LABEL_CHARACTERS and len(key) >= MAX_LABEL_CHARACTERS // 2:
                 yield "", key  # The label leaves part of it out.
-            yield from _fields(item, _label(name))
+            yield from _fields(item, short_label(name))
     elif isinstance(value, list):
         for item in value:
             yield from _fields(item, path)
     elif value is not None:
         yield path, value if isinstance(value, str) else json.dumps(value)
-
-
-def _label(name: str) -> str:
-    half = MAX_LABEL_CHARACTERS // 2
-    return name if len(name) <= MAX_LABEL_CHARACTERS else f"{name[:half]}…{name[1 - half :]}"
 
 
 def _record(fields: Iterable[tuple[str, str]]) -> str:

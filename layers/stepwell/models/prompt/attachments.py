@@ -1,7 +1,7 @@
 """Puts attachments into a prompt.
 
 Each goes in the best form that the model accepts and has room for: the file itself, or else its
-text, or else a note that names it.
+text, or else a note that names it. A table that does not fit is described, and is never cut.
 """
 
 import json
@@ -31,6 +31,12 @@ PAGE_TOKENS = 3000  # Providers count both a picture of each page and its text.
 
 _GONE = "[An earlier attachment is no longer shown.]"
 _CUT = "\n[The rest of this file was cut to fit the context window.]"
+_ONLY_A_SAMPLE = (
+    "[This table is too long to show. Below are its columns, its size and a sample of its rows. "
+    "Do not count, total or search the sample as if it were the whole table. If you have a tool "
+    "that can read files, use it on the file {name}. If you have none, tell the user that you "
+    "have seen only a sample.]\n"
+)
 _LEAST_BYTES = 200
 _FORMATS = {"audio/mpeg": "mp3", "audio/mp4": "m4a"}
 
@@ -150,7 +156,8 @@ def _form(attachment: Attachment, room: float) -> _Form:
     """Return the attachment as the file itself, as its text, or as a note that names it.
 
     The file is sent if it fits in `room` tokens. It is also sent, whatever its size, if it came
-    with this turn and the model has no other way to read it. Text is cut to about `room` tokens.
+    with this turn and the model has no other way to read it. Text is cut to about `room` tokens,
+    except that a table is replaced by its description.
     """
     name = json.dumps(attachment.name, ensure_ascii=False)
     if attachment.data:
@@ -159,7 +166,11 @@ def _form(attachment: Attachment, room: float) -> _Form:
         if fits or _is_needed(attachment):
             return whole
     if attachment.text is not None:
-        text = _within(attachment.text, room).replace("</attachment", "<\\/attachment")
+        text = _within(attachment.text, room)
+        if attachment.description and (not text or text != attachment.text):
+            warning = _ONLY_A_SAMPLE.format(name=name)
+            text = warning + _within(attachment.description, room - len(warning) / BYTES_PER_TOKEN)
+        text = text.replace("</attachment", "<\\/attachment")
         return _Form(f"<attachment name={name}>\n{text}\n</attachment>")
     how = "Use the tool `transcribe` to read it" if attachment.by_tool else "It is not shown"
     return _Form(f"[Attached: {name}, {attachment.media_type}. {how}.]")

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from stepwell import spreadsheets
+from stepwell.service.batches.tables import row_number
 from stepwell.service.batches.views import ItemStatus, ItemView, list_items, no_such_batch
 from stepwell.store.database import Scope
 
 PAGE = 200
+MAX_BLANK_ROWS = 10_000  # A longer gap between two rows is shortened to this, to bound memory.
 
 _LAYOUT = """
-    SELECT columns, request #> '{output_schema,properties}' AS properties,
+    SELECT columns, header_row, request #> '{output_schema,properties}' AS properties,
         request -> 'metadata' IS NOT NULL OR EXISTS (
             SELECT FROM batch_items i WHERE i.batch = id AND i.request -> 'metadata' IS NOT NULL
         ) AS has_metadata,
@@ -33,6 +35,7 @@ class Layout:
     properties: list[str]
     has_metadata: bool
     has_files: bool
+    header_row: int | None
 
     @property
     def titles(self) -> list[str]:
@@ -56,7 +59,11 @@ async def layout_of(scope: Scope, id: str) -> Layout:
     if not (row := await scope.row(_LAYOUT, id)):
         raise no_such_batch(id)
     return Layout(
-        row["columns"], list(row["properties"] or ()), row["has_metadata"], row["has_files"]
+        fields=row["columns"],
+        properties=list(row["properties"] or ()),
+        has_metadata=row["has_metadata"],
+        has_files=row["has_files"],
+        header_row=row["header_row"],
     )
 
 
@@ -68,9 +75,21 @@ async def as_json_lines(scope: Scope, id: str, status: ItemStatus | None) -> Asy
 async def as_csv(
     scope: Scope, id: str, status: ItemStatus | None, layout: Layout
 ) -> AsyncIterator[str]:
+    """Yield the CSV. Unless it is filtered, it has a blank line for each blank row of the source.
+
+    Its rows then line up with the source's from the header down, and can be pasted beside them.
+    """
     yield spreadsheets.header(layout.titles)
+    last = None if status else layout.header_row
     async for page in _pages(scope, id, status):
-        yield spreadsheets.lines(map(layout.cells, page))
+        rows: list[list[Any]] = []
+        for item in page:
+            if last is not None:
+                number = row_number(item.name) or last + 1  # An erased item has no name.
+                rows += [[]] * min(number - last - 1, MAX_BLANK_ROWS)
+                last = number
+            rows.append(layout.cells(item))
+        yield spreadsheets.lines(rows)
 
 
 async def _pages(scope: Scope, id: str, status: ItemStatus | None) -> AsyncIterator[list[ItemView]]:

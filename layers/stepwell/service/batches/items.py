@@ -46,6 +46,7 @@ class Item:
     request: Json | None = None
     error: Json | None = None
     fields: Json | None = None
+    header_row: int | None = None  # The number of the header's row, for an item of a spreadsheet.
 
     @classmethod
     def bad(cls, name: str, problem: str, fields: Json | None = None) -> "Item":

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from stepwell.memory.tables.reading import SUFFIXES
+from stepwell.memory.tables.sheets import SAVE_AS
 from stepwell.project.schemas import check_schema
 from stepwell.project.sections.attachments import NewAttachment, S3Uri
 from stepwell.project.sections.metadata import Metadata
@@ -15,21 +17,32 @@ from stepwell.project.templates import check_plain, check_template, names_in
 from stepwell.runs.start import Name
 
 MAX_CONCURRENCY = 200
-JSON_LINES, SPREADSHEETS = (".jsonl", ".ndjson"), (".csv", ".tsv")
+JSON_LINES = (".jsonl", ".ndjson")
 
 S3Folder = Annotated[S3Uri, AfterValidator(as_folder)]
 
 
 class Source(Config):
     s3: S3Folder | None = Field(None, description="A prefix. Each object is an item's attachment.")
-    table: NewAttachment | None = Field(None, description="CSV or JSON Lines: an item a row.")
+    table: NewAttachment | None = Field(
+        None, description="CSV, XLSX or JSON Lines. Each row is an item."
+    )
+    sheet: str | None = Field(
+        None,
+        min_length=1,
+        max_length=255,
+        description="The sheet to read, if a workbook has several.",
+    )
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if (self.s3 is None) == (self.table is None):
             raise ValueError("needs exactly one of s3 and table")
-        if self.table and not self.table.name.lower().endswith(JSON_LINES + SPREADSHEETS):
-            raise ValueError("a table's name must end in .csv, .tsv, .jsonl or .ndjson")
+        if self.table and not self.table.name.lower().endswith(JSON_LINES + SUFFIXES):
+            suffixes = ", ".join(SUFFIXES + JSON_LINES)
+            raise ValueError(f"a table's name must end in one of {suffixes}. {SAVE_AS}")
+        if self.sheet and not (self.table and self.table.name.lower().endswith(SUFFIXES)):
+            raise ValueError("sheet is only for a workbook")
         return self
 
 

@@ -20,7 +20,7 @@ from stepwell.project.sections.triggers import is_result
 from stepwell.service.batches import items
 from stepwell.service.batches.items import Item
 from stepwell.service.batches.requests import NewBatch
-from stepwell.service.batches.tables import MAX_COLUMNS, table_items
+from stepwell.service.batches.tables import MAX_COLUMNS, row_number, table_items
 from stepwell.store.database import Row, Scope, as_json
 from stepwell.text import clean
 
@@ -28,11 +28,12 @@ PIECE = 500
 # Reading a piece may take PIECE_SECONDS of processor time, plus a second for each ROWS_PER_SECOND
 # rows that were read earlier and have to be skipped.
 PIECE_SECONDS = 20
-ROWS_PER_SECOND = 5000
+ROWS_PER_SECOND = 2000
 
 _AT = """
     SELECT columns FROM batches WHERE id = %s AND total = %s AND read_until = %s FOR NO KEY UPDATE
 """
+_ADVANCE = "UPDATE batches SET read_until = %s, columns = %s, header_row = %s WHERE id = %s"
 _ALL_READ = "UPDATE batches SET read_until = NULL, request = %s WHERE id = %s"
 
 
@@ -41,7 +42,7 @@ async def read_more(host: Host, scope: Scope, batch: Row) -> None:
     request = NewBatch.model_validate(batch["request"])
     assert request.source, "only a batch with a source has more to read"
     if table := request.source.table:
-        await _read_table(host, scope, batch, table, request.input)
+        await _read_table(host, scope, batch, table, request.input, request.source.sheet)
     elif prefix := request.source.s3:
         await _read_page(host, scope, batch, prefix, request.input)
 
@@ -70,10 +71,16 @@ def _object(prefix: str, name: str, template: str | None) -> Item:
 
 
 async def _read_table(
-    host: Host, scope: Scope, batch: Row, table: NewAttachment, template: str | None
+    host: Host,
+    scope: Scope,
+    batch: Row,
+    table: NewAttachment,
+    template: str | None,
+    sheet: str | None,
 ) -> None:
     uploads = uploads_of(scope.name, batch["user_id"])
-    unread = table.name, await _fetch(host, table, uploads), template, batch["total"]
+    after = row_number(batch["read_until"]) or 0
+    unread = table.name, await _fetch(host, table, uploads), template, after, sheet
     seconds = PIECE_SECONDS + batch["total"] / ROWS_PER_SECOND
     pieces = isolation.batches(table_items, *unread, size=PIECE, seconds=seconds)
     try:
@@ -85,6 +92,7 @@ async def _read_table(
     except isolation.LimitExceeded as limit:
         raise _refused(too_costly(table.name, limit).message) from None
     source = {"table": table.model_dump(exclude_none=True) | ({"data": ""} if table.data else {})}
+    source = batch["request"]["source"] | source
     await _close(scope, batch, table.name, batch["request"] | {"source": source})
     if table.upload:
         await host.delete_file(uploads + table.upload)
@@ -118,8 +126,9 @@ async def _add(
             return False
         await items.add(host, tx, batch["id"], batch["total"], piece)
         columns = dict.fromkeys([*at["columns"], *(key for it in piece for key in it.fields or ())])
-        sql = "UPDATE batches SET read_until = %s, columns = %s WHERE id = %s"
-        await tx.rows(sql, until, [clean(it) for it in columns][:MAX_COLUMNS], batch["id"])
+        shown = [clean(it) for it in columns][:MAX_COLUMNS]
+        header_row = piece[0].header_row if piece else None
+        await tx.rows(_ADVANCE, until, shown, header_row, batch["id"])
     return True
 
 

@@ -1,11 +1,20 @@
-"""Converts a CSV or JSON Lines file into items, each named after its row or line number."""
+"""Converts a table into items, each named after its row or line number."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from dataclasses import replace
 
 from stepwell.errors import RequestError, nearest
-from stepwell.memory.documents.records import csv_cells, json_entries
+from stepwell.memory.documents.records import json_entries
 from stepwell.memory.documents.sections import Unreadable
+from stepwell.memory.tables.reading import (
+    UNSAVED_ADVICE,
+    Columns,
+    Table,
+    likely_header,
+    read_sheets,
+    table_of,
+)
+from stepwell.memory.tables.sheets import Row, Unsaved
 from stepwell.project.templates import names_in
 from stepwell.service.batches.items import Item, of_row, variable_for
 from stepwell.service.batches.requests import JSON_LINES
@@ -14,24 +23,34 @@ MAX_COLUMNS = 200  # The most columns that an export shows.
 # Every item repeats the column titles, which may add up to this many times the file's size.
 MAX_GROWTH = 100
 _FREE_CHARACTERS = 50_000_000
-_TOP_ROWS = 50  # The header must be within this many rows of the top.
-
-Rows = Iterator[tuple[int, list[str]]]
 
 
-def table_items(name: str, data: bytes, template: str | None, skip: int = 0) -> Iterator[Item]:
-    """Yield a table's items. Raises RequestError for a fault that affects the whole file."""
-    read = _json_lines if name.lower().endswith(JSON_LINES) else _spreadsheet
+def table_items(
+    name: str, data: bytes, template: str | None, after: int = 0, sheet: str | None = None
+) -> Iterator[Item]:
+    """Yield the items of the rows whose numbers are above `after`.
+
+    Raises RequestError for a fault that affects the whole file.
+    """
     try:
-        yield from islice(read(name, data, template), skip, None)
-    except UnicodeError:
-        raise _refused(name, "is not UTF-8 text. Save it as UTF-8.") from None
+        if name.lower().endswith(JSON_LINES):
+            yield from _json_lines(name, data, template, after)
+        else:
+            yield from _spreadsheet(name, data, template or "{{ input }}", after, sheet)
     except Unreadable as error:
         raise _refused(name, error.message) from None
 
 
-def _json_lines(name: str, data: bytes, template: str | None) -> Iterator[Item]:
+def row_number(item_name: str) -> int | None:
+    """Return the row or line number at the end of the name of a table's item."""
+    number = item_name.rpartition(".")[2]
+    return int(number) if number.isdecimal() else None
+
+
+def _json_lines(name: str, data: bytes, template: str | None, after: int) -> Iterator[Item]:
     for number, value in json_entries(data):
+        if number <= after:
+            continue
         if isinstance(value, ValueError):
             yield Item.bad(f"{name}.{number}", f"Line {number} {value}.")
         else:
@@ -39,77 +58,89 @@ def _json_lines(name: str, data: bytes, template: str | None) -> Iterator[Item]:
             yield of_row(f"{name}.{number}", fields, template)
 
 
-def _spreadsheet(name: str, data: bytes, template: str | None) -> Iterator[Item]:
-    cells = ([cell.strip() for cell in row] for row in csv_cells(data, strict=True))
-    filled = ((number, row) for number, row in enumerate(cells, 1) if any(row))
-    needed = {variable_for(it) for it in names_in(template)} if template else {"input"}
-    titles, rows = _header(name, filled, needed)
-    keys = _keys(titles)
+def _spreadsheet(
+    name: str, data: bytes, template: str, after: int, sheet: str | None
+) -> Iterator[Item]:
+    needed = {variable_for(it) for it in names_in(template)}
+    table = _table(name, data, needed, sheet)
+    header, columns = table.header, Columns(table.header)
+    assert header
+    variables = [variable_for(it) for it in header.cells]
+    for variable in sorted(needed):
+        if variables.count(variable) > 1:
+            raise _refused(name, f"has two columns named {variable}. Rename one.")
+    used = [place for place, variable in enumerate(variables) if variable in needed]
     # A short row is filled out with the columns that an export shows or the template names.
-    blanks = {
-        key: ""
-        for place, key in enumerate(filter(None, keys))
-        if place < MAX_COLUMNS or variable_for(key) in needed
-    }
+    titles = columns.names(len(header.cells))
+    blanks = dict.fromkeys([*titles[:MAX_COLUMNS], *(titles[place] for place in used)], "")
     room = _FREE_CHARACTERS + MAX_GROWTH * len(data)
-    for number, row in rows:
-        if _trimmed(row) != titles:  # Files that were joined repeat their header.
-            fields = blanks | {key: cell for key, cell in zip(keys, row, strict=False) if key}
-            room -= sum(map(len, fields))
-            if room < 0:
-                raise _refused(name, "has a header too long to repeat for each row. Shorten it.")
-            yield _row(f"{name}.{number}", fields, row[len(keys) :], template or "{{ input }}")
+    for row in table.rows:
+        overflows = columns.overflows(row)
+        names = titles if overflows else columns.names(len(row.cells))
+        fields = blanks | dict(zip(names, map(str, row.cells), strict=False))
+        room -= sum(map(len, fields))
+        if room < 0:
+            raise _refused(name, "has a header too long to repeat for each row. Shorten it.")
+        if row.number > after:
+            problem = _problem(row, used, needed, overflows=overflows)
+            item = _item(f"{name}.{row.number}", fields, template, problem)
+            yield replace(item, header_row=header.number)
 
 
-def _header(name: str, rows: Rows, needed: set[str]) -> tuple[list[str], Rows]:
-    """Return the header and the rows below it.
+def _table(name: str, data: bytes, needed: set[str], wanted: str | None) -> Table:
+    """Return the table of the wanted sheet, or of the one visible sheet with the needed columns."""
 
-    The header is the first row that has every needed column, and any rows above it are taken for a
-    title.
-    """
-    top = list(islice(rows, _TOP_ROWS))
-    for place, (_, row) in enumerate(top):
-        names = [it for it in map(variable_for, row) if it]
-        if needed <= set(names):
-            if repeated := next((it for it in sorted(needed) if names.count(it) > 1), None):
-                raise _refused(name, f"has two columns named {repeated}. Rename one.")
-            return _trimmed(row), chain(top[place + 1 :], rows)
-    raise _refused(
-        name, _lacking([_trimmed(row) for _, row in top], needed) if top else "is empty."
-    )
+    def is_header(cells: list[str]) -> bool:
+        return needed <= set(map(variable_for, cells))
+
+    sheets = read_sheets(data, is_header)
+    if wanted is None:
+        sheets = [it for it in sheets if not it.is_hidden]
+    elif any(it.name == wanted for it in sheets):
+        sheets = [it for it in sheets if it.name == wanted]
+    else:
+        advice = nearest(wanted, [it.name for it in sheets]) if sheets[0].name else "It is CSV."
+        raise _refused(name, f"has no sheet named {wanted}. {advice}")
+    tables = [table_of(it, is_header) for it in sheets]
+    found = [it for it in tables if it.header]
+    if len(found) > 1:
+        listed = ", ".join(repr(it.sheet.name) for it in found)
+        problem = f"has these columns on several sheets: {listed}. Name the sheet to read."
+        raise _refused(name, problem)
+    if not found:
+        raise _refused(name, _lacking([likely_header(it) for it in tables], needed))
+    return found[0]
 
 
-def _lacking(top: list[list[str]], needed: set[str]) -> str:
-    likeliest = next((row for row in top if len(row) > 1), top[0])
-    names = {it for it in map(variable_for, likeliest) if it}
+def _lacking(headers: list[list[str]], needed: set[str]) -> str:
+    candidates = [set(filter(None, map(variable_for, it))) for it in headers if it]
+    if not candidates:
+        return "is empty."
+    names = max(candidates, key=lambda it: len(it & needed))
     missing = min(needed - names)
     advice = " Or give an input template over its columns." if needed == {"input"} else ""
     return f"has no column named {missing}. {nearest(missing, names)}{advice}"
 
 
-def _keys(titles: list[str]) -> list[str]:
-    """Return a unique key for each column, by adding the column's number to a repeated title."""
-    keys, taken = [], set()
-    for column, title in enumerate(titles, 1):
-        keys.append(f"{title} ({column})" if title and title in taken else title)
-        taken.add(keys[-1])
-    return keys
+def _problem(row: Row, used: list[int], needed: set[str], *, overflows: bool) -> str | None:
+    cells = [row.cell(place) for place in used]
+    if overflows:
+        return "It has more cells than the header. Put quotes around text that has a comma."
+    if row.is_hidden:
+        return "It is hidden or filtered out in the sheet. Show the row to run it."
+    if any(isinstance(cell, Unsaved) for cell in cells):
+        return f"It has a formula with no saved value. {UNSAVED_ADVICE}."
+    if cells and not any(cells):
+        return f"It has nothing under {', '.join(sorted(needed))}."
+    return None
 
 
-def _row(name: str, fields: dict[str, str], surplus: list[str], template: str) -> Item:
-    if any(surplus):
-        problem = "It has more cells than the header. Put quotes around text that has a comma."
+def _item(name: str, fields: dict[str, str], template: str, problem: str | None) -> Item:
+    if problem:
         return Item.bad(name, problem, fields)
-    used = {variable_for(it) for it in names_in(template)}
-    if used and not any(cell for title, cell in fields.items() if variable_for(title) in used):
-        return Item.bad(name, f"It has nothing under {', '.join(sorted(used))}.", fields)
     # A cell is text, so a column named context or attachments is only a column.
     item = of_row(name, fields, template)
-    return item if not item.request else Item(name, {"input": item.request["input"]}, None, fields)
-
-
-def _trimmed(row: list[str]) -> list[str]:
-    return row[: max(place for place, cell in enumerate(row, 1) if cell)]
+    return replace(item, request={"input": item.request["input"]}) if item.request else item
 
 
 def _refused(name: str, problem: str) -> RequestError:
