@@ -19,7 +19,7 @@ import httpx
 import numpy as np
 import pytest
 from PIL import Image
-from pydantic import Base64Bytes, BaseModel, Field, RootModel, SecretStr, field_serializer
+from pydantic import AnyUrl, Base64Bytes, BaseModel, Field, RootModel, SecretStr, field_serializer
 
 from stepwell import ToolContext, ToolError
 from stepwell.tools import values
@@ -82,6 +82,15 @@ CASES = {
     "bytes": (["é\n".encode(), b"\xff\x00", io.StringIO("a\nb")], ["é\n", {"hex": "ff00"}, "a\nb"]),
     "response": (httpx.Response(404, text="Gone"), {"status": 404, "body": "Gone"}),
     "xml": (fromstring('<a b="c">d</a>'), '<a b="c">d</a>'),
+    "pydantic types": (
+        [AnyUrl("http://a.test/"), SecretStr("a")],
+        ["http://a.test/", "**********"],
+    ),
+    "keys that clash in a model": (RootModel[Any]({1: "a", "1": "b"}), [[1, "a"], ["1", "b"]]),
+    "process": (
+        subprocess.CompletedProcess(["ls"], 0, b"a.txt"),
+        {"returncode": 0, "stdout": "a.txt", "stderr": None},
+    ),
     "shared": ([[0]] * 2, [[0], [0]]),
     "numpy": ([np.int64(3), np.float32(0.1), np.bool_(True), np.array(2)], [3, 0.1, True, 2]),
     "long array": (np.arange(5000).reshape(2, -1), [list(range(2500)), list(range(2500, 5000))]),

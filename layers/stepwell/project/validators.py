@@ -45,7 +45,9 @@ def _multiple_of(
 
 # Giving a version registers the class, so that jsonschema picks it wherever it meets `$schema`.
 _DIALECTS = {
-    stock: extend(stock, {"multipleOf": _multiple_of}, version=f"exact {stock.__name__}")
+    stock: extend(  # type: ignore[no-untyped-call]
+        stock, {"multipleOf": _multiple_of}, version=f"exact {stock.__name__}"
+    )
     for stock in (
         Draft4Validator,
         Draft6Validator,

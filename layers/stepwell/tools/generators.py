@@ -62,7 +62,7 @@ class _Items:
         return self._wait_for or self._items
 
 
-def _run_sync(generator: Generator[Any, None, Any], items: _Items, wait: Wait) -> Any:
+def _run_sync(generator: Generator[Any, Any, Any], items: _Items, wait: Wait) -> Any:
     while True:
         try:
             item = next(generator)  # This runs outside the loop, so it may use `asyncio.run`.

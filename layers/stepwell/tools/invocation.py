@@ -93,7 +93,7 @@ async def run_inline(call: Invocation, run: Callable[[], Awaitable[object]]) -> 
 
     An unexpected exception is reported by its type alone, since its message may hold a secret.
     """
-    from stepwell.tools.values import as_text
+    from stepwell.tools.values import to_result
 
     spec = call.spec
     try:
@@ -108,4 +108,7 @@ async def run_inline(call: Invocation, run: Callable[[], Awaitable[object]]) -> 
     except Exception as error:
         log.error("The tool %s failed\n%s", spec.name, trace_without_messages(error))
         raise ToolError(f"{spec.name} failed: {type(error).__name__}.") from error
-    return value if isinstance(value, Outcome) else ToolResult(as_text(value))
+    if isinstance(value, Outcome):
+        return value
+    text, files = to_result(value)
+    return ToolResult(text, files=tuple(files))

@@ -91,7 +91,7 @@ def default_name(function: Callable[..., Any]) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(named).__name__).lower()
 
 
-def _layers(function: Any) -> Iterator[Any]:
+def _layers(function: Any) -> Iterator[Callable[..., Any]]:
     """Yield a callable, and then each callable that it passes its calls on to."""
     yield function
     if isinstance(function, partial):
@@ -171,7 +171,7 @@ def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:
 
 def _docstring(function: Callable[..., Any]) -> str:
     """Return the outermost docstring. A callable object has its class's and its `__call__`'s."""
-    texts = []
+    texts: list[str] = []
     for layer in _layers(function):
         if isinstance(layer, partial) and "__doc__" not in vars(layer):
             continue

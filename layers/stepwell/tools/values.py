@@ -145,7 +145,7 @@ def _scalar(value: str | int | float) -> Any:
 
 def _convert_object(value: Any, inner: Callable[[Any], Any]) -> Any:
     """Convert one object, calling `inner` to convert its parts."""
-    simplify = _library_rule(type(value))
+    simplify = _library_rule(value)
     if simplify:
         return inner(simplify(value))
     match value:
@@ -177,7 +177,7 @@ def _convert_object(value: Any, inner: Callable[[Any], Any]) -> Any:
             return _Unconvertible(f"the class {value.__name__} has no JSON form")
         case RootModel() if _has_data_objects(value.root):
             return inner(value.root)
-    if hasattr(type(value), "__pydantic_serializer__"):
+    if hasattr(type(value), "__pydantic_fields__"):
         return _from_pydantic(value, inner)
     pairs = _named_parts(value)
     if pairs is not None:
@@ -202,7 +202,7 @@ def _as_string(value: Any) -> Any:
             return to_jsonable_python(value)
         except PydanticSerializationError:
             pass
-    has_text = type(value).__str__ is not object.__str__ and str(value) != repr(value)
+    has_text = str(value) != repr(value)
     if has_text and not hasattr(value, "shape"):  # An array's text leaves out most of its items.
         return str(value)
     if isinstance(value, Iterable):
@@ -286,12 +286,13 @@ def _is_serializer(annotation: Any) -> bool:
 
 def _has_data_objects(value: Any) -> bool:
     """Return whether a value holds something that pydantic would refuse, or write wrongly."""
-    if isinstance(value, File | bytes | bytearray | io.IOBase) or _library_rule(type(value)):
+    if isinstance(value, File | bytes | bytearray | io.IOBase) or _library_rule(value):
         return True
     if isinstance(value, float):
         return math.isinf(value)
     if isinstance(value, dict):
-        return any(map(_has_data_objects, value.values()))
+        keys_clash = len(set(map(str, value))) < len(value)
+        return keys_clash or any(map(_has_data_objects, value.values()))
     if isinstance(value, list | tuple | Set):
         return any(map(_has_data_objects, value))
     if hasattr(type(value), "__pydantic_fields__") or dataclasses.is_dataclass(value):
@@ -461,12 +462,20 @@ _LIBRARY_RULES: dict[str, Callable[[Any], Any]] = {
     "seaborn.Grid": lambda grid: grid.figure,
     "httpx.Response": _response,
     "requests.Response": _response,
+    "subprocess.CompletedProcess": lambda process: {
+        name: getattr(process, name) for name in ("returncode", "stdout", "stderr")
+    },
     "xml.Element": _xml,
     "lxml._Element": lambda element: sys.modules["lxml.etree"].tostring(element, encoding=str),
 }
 
 
+def _library_rule(value: Any) -> Callable[[Any], Any] | None:
+    kind: Any = type(value)
+    return _rule_for_class(kind)
+
+
 @lru_cache(maxsize=1024)
-def _library_rule(kind: type) -> Callable[[Any], Any] | None:
+def _rule_for_class(kind: type) -> Callable[[Any], Any] | None:
     names = (f"{str(base.__module__).partition('.')[0]}.{base.__name__}" for base in kind.__mro__)
     return next((_LIBRARY_RULES[name] for name in names if name in _LIBRARY_RULES), None)
