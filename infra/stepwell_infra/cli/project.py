@@ -67,4 +67,11 @@ def _env_text(file: Path) -> str:
             # The parser's line number is that of the blank lines before the binding.
             line += source.removesuffix(source.lstrip()).count("\n")
             raise ProjectError(f".env: line {line} is not NAME=VALUE. Check its quotes and spaces.")
+        try:
+            os.fsencode(f"{binding.key}={binding.value}")
+        except UnicodeEncodeError as error:
+            raise ProjectError(
+                f".env: {binding.key} has a character that this locale's encoding, "
+                f"{error.encoding}, lacks. Set PYTHONUTF8=1, or use a UTF-8 locale."
+            ) from None
     return text

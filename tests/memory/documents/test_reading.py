@@ -79,7 +79,7 @@ def test_word_gives_tables_in_their_place():
     document.add_heading("Notes", 2)
     document.add_paragraph("Cash only.")
     document.save(file)
-    expected = [("Prices", "item: tea; cost: 3"), ("Prices > Notes", "Cash only.")]
+    expected = [("Prices", "| item | cost |\n| tea | 3 |"), ("Prices > Notes", "Cash only.")]
     assert parts("a.docx", file.getvalue()) == expected
 
 

@@ -1,1 +1,1 @@
-"""Readers that turn PDF, Word, HTML, Markdown, CSV and JSON files into text."""
+"""Readers that turn PDF, Word, PowerPoint, HTML, Markdown, CSV and JSON files into text."""

@@ -18,6 +18,8 @@ _BREAKS = [
     re.compile(pattern)
     for pattern in (r"(?<=\n\n)", r"(?<=\n)", r"(?<=[.!?؟।] )|(?<=[\u3002\uff01\uff1f])", r"(?<= )")
 ]
+_TABLE = re.compile(r"((?:^\|.*\|(?:\n|\Z)){2,}+)", re.MULTILINE)
+_RULE = re.compile(r"[-|: ]+\n")
 
 
 def chunks(sections: Iterable[Section], size: int = CHUNK_BYTES) -> Iterator[Section]:
@@ -33,9 +35,31 @@ def _pieces(text: str, size: int, depth: int) -> Iterator[str]:
     elif depth == len(_BREAKS):
         step = max(1, size // 16)
         yield from (text[start : start + step] for start in range(0, len(text), step))
+    elif depth == 1 and _TABLE.search(text):
+        for index, part in enumerate(_TABLE.split(text)):
+            yield from _table_pieces(part, size) if index % 2 else _pieces(part, size, depth)
     else:
         for part in _BREAKS[depth].split(text):
             yield from _pieces(part, size, depth + 1)
+
+
+def _table_pieces(table: str, size: int) -> Iterator[str]:
+    """Cut a table between its rows, and begin each piece with the header, or else the first row."""
+    rows = table.splitlines(keepends=True)
+    count = next((number for number, row in enumerate(rows[:5], 1) if _RULE.fullmatch(row)), 1)
+    header = "".join(rows[:count])
+    if _bytes(header) > size // 2:
+        header, count = "", 0
+    # The room that is left lets the words before the table share its first chunk.
+    room = size - min(OVERLAP_BYTES, size // 4) - _bytes(header)
+    piece = ""
+    for row in rows[count:]:
+        for part in _pieces(row, room, 2):
+            if piece and _bytes(piece + part) > room:
+                yield header + piece
+                piece = ""
+            piece += part
+    yield header + piece
 
 
 def _packed(pieces: Iterable[str], size: int) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterator
+from email.message import Message
 
 from stepwell.memory.documents.sections import Unreadable
 
@@ -16,11 +17,50 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8-sig",
 }
+# The web's encodings of these names have more characters than Python's.
+_SUPERSETS = {"gbk": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
 
 
 def marked_encoding(data: bytes) -> str | None:
     """Return the encoding that the file's byte order mark declares, if it has one."""
     return next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), None)
+
+
+def charset_of(media_type: str | None) -> str | None:
+    """Return the charset that a media type such as `text/plain; charset=koi8-r` declares."""
+    header = Message()
+    header["Content-Type"] = media_type or ""
+    return header.get_content_charset()
+
+
+def codec_of(charset: str | None) -> str | None:
+    """Return the codec for a charset as browsers understand it, or None if they don't know it.
+
+    For example, a file that is labelled ISO-8859-1 is in Windows-1252.
+    """
+    if not charset:
+        return None
+    import webencodings
+
+    found = webencodings.lookup(charset)
+    if found is None or found.name in ("replacement", "x-user-defined"):
+        return None
+    return _SUPERSETS.get(found.name, str(found.codec_info.name))
+
+
+def as_utf8(data: bytes, charset: str | None) -> bytes:
+    """Convert a file from a declared charset. A byte order mark takes priority over the charset.
+
+    The result has such a mark, so that a declaration inside the file is not applied to it again.
+    """
+    codec = None if marked_encoding(data) else codec_of(charset)
+    if codec is None:
+        return data
+    try:
+        return data.decode(codec).encode("utf-8-sig")
+    except UnicodeError:
+        problem = f"is not in its declared encoding, {charset}. {SAVE_AS_UTF8}"
+        raise Unreadable("corrupt", problem) from None
 
 
 def lines(data: bytes, *, advice: str = SAVE_AS_UTF8) -> Iterator[str]:

@@ -4,8 +4,14 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 
-from stepwell.memory.documents.decoding import lines
-from stepwell.memory.documents.sections import SECTION_CHARACTERS, Outline, Section, Unreadable
+from stepwell.memory.documents.decoding import as_utf8, lines
+from stepwell.memory.documents.sections import (
+    MAX_TITLE_CHARACTERS,
+    SECTION_CHARACTERS,
+    Outline,
+    Section,
+    Unreadable,
+)
 
 MAX_HTML_BYTES = 10_000_000  # A page is parsed whole.
 
@@ -14,11 +20,14 @@ Block = tuple[int, str]  # A heading's level, or 0 for text, and the words.
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t\xa0]+(.*)")
 _UNDERLINE = re.compile(r" {0,3}(=+|--+)\s*")
 _FENCE = re.compile(r"\s*+(`{3,}+(?!.*`)|~{3,})")
-_UNSEEN = ["script", "style", "noscript", "template", "svg", "nav", "head"]
 
 
 def plain(data: bytes) -> Iterator[Section]:
-    return under_headings((0, line) for line in lines(data))
+    return under_headings(plain_blocks(data))
+
+
+def plain_blocks(data: bytes) -> Iterator[Block]:
+    return ((0, line) for line in lines(data))
 
 
 def markdown(data: bytes) -> Iterator[Section]:
@@ -26,16 +35,17 @@ def markdown(data: bytes) -> Iterator[Section]:
 
 
 def html(data: bytes) -> Iterator[Section]:
-    from bs4 import BeautifulSoup
+    return under_headings(html_blocks(data))
 
-    from stepwell.memory.documents.markup import Converter, remove
+
+def html_blocks(data: bytes) -> Iterator[Block]:
+    from stepwell.memory.documents import markup
 
     if len(data) > MAX_HTML_BYTES:
         raise Unreadable("unsupported", f"is HTML of over {MAX_HTML_BYTES:,} bytes. Split it.")
-    page = BeautifulSoup(data, "html.parser")
-    remove(page(_UNSEEN))
-    converter = Converter(strip=["a", "img"])
-    return under_headings(_blocks(io.StringIO(converter.convert_soup(page), newline=None)))
+    source = "".join(lines(as_utf8(data, markup.declared_charset(data))))
+    _, text = markup.convert(source)
+    return _blocks(io.StringIO(text, newline=None))
 
 
 def under_headings(blocks: Iterable[Block]) -> Iterator[Section]:
@@ -43,12 +53,15 @@ def under_headings(blocks: Iterable[Block]) -> Iterator[Section]:
     outline, text = Outline(), ""
     bare: Block | None = None
     for level, words in blocks:
-        if level or len(text) > SECTION_CHARACTERS * (2 if words.strip() else 1):
+        is_full = len(text) > SECTION_CHARACTERS * (2 if words.strip() else 1)
+        if level or (is_full and not words.startswith("| ")):  # A table stays with its header.
             yield Section(bare[1] if bare and 0 < level <= bare[0] else text, heading=outline.path)
             text = ""
         if level:
             outline.enter(level, words)
             bare = level, words
+            if len(words) > MAX_TITLE_CHARACTERS:  # The outline keeps only its beginning.
+                text, bare = f"{words}\n\n", None
         else:
             text += words
             bare = None if words.strip() else bare

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from stepwell.memory.documents import office, pdf, prose, records
+from stepwell.memory.documents import pdf, prose, records, slides, word
+from stepwell.memory.documents.decoding import as_utf8, charset_of
 from stepwell.memory.documents.sections import Section, Unreadable
 from stepwell.memory.tables.reading import XLSX
 from stepwell.text import clean
@@ -20,13 +21,15 @@ __all__ = ["DOCX", "PDF", "SUFFIXES", "Section", "Unreadable", "read", "type_of"
 MAX_CHARACTERS = 200_000_000
 PDF = "application/pdf"
 DOCX = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
+PPTX = "application/vnd.openxmlformats-officedocument.presentationml.presentation"
 
 _FORMATS: dict[str, tuple[str, Callable[[bytes], Iterator[Section]]]] = {
     "text/markdown": (".md .markdown .mdx", prose.markdown),
     "text/plain": (".txt .text .log .rst", prose.plain),
     "text/html": (".html .htm .xhtml", prose.html),
     PDF: (".pdf", pdf.pages),
-    DOCX: (".docx", office.docx),
+    DOCX: (".docx", word.docx),
+    PPTX: (".pptx", slides.pptx),
     "text/csv": (".csv", records.table_rows),
     "text/tab-separated-values": (".tsv", records.table_rows),
     XLSX: (".xlsx .xlsm", records.workbook_rows),
@@ -34,8 +37,9 @@ _FORMATS: dict[str, tuple[str, Callable[[bytes], Iterator[Section]]]] = {
     "application/jsonl": (".jsonl .ndjson", records.json_lines),
 }
 _BY_SUFFIX = {end: kind for kind, (ends, _) in _FORMATS.items() for end in ends.split()}
+_OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 SUFFIXES = frozenset(_BY_SUFFIX)
-_KNOWN = "Markdown, text, HTML, PDF, DOCX, XLSX, CSV, JSON or JSON Lines"
+_KNOWN = "Markdown, text, HTML, PDF, DOCX, PPTX, XLSX, CSV, JSON or JSON Lines"
 
 
 def type_of(name: str, media_type: str | None = None) -> str | None:
@@ -62,6 +66,8 @@ def read(
         raise Unreadable(error.status, clean(f"{name} {error.message}")) from None
     except UnicodeError:
         raise Unreadable("corrupt", f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise Unreadable("corrupt", f"{name} is damaged, or is nested too deeply.") from None
     except (ImportError, MemoryError):
         raise
     except Exception as error:  # Parsers raise anything at all on a damaged file.
@@ -72,6 +78,8 @@ def read(
 def _sections(name: str, data: bytes, media_type: str | None, page: int) -> Iterator[Section]:
     if not (kind := PDF if data.startswith(b"%PDF-") else type_of(name, media_type)):
         raise Unreadable("unsupported", f"is not of a kind that can be read. Save it as {_KNOWN}.")
+    if kind != PDF and not data.startswith(_OFFICE_SIGNATURES):
+        data = as_utf8(data, charset_of(media_type))
     if data.removeprefix(codecs.BOM_UTF8).strip():
         yield from pdf.pages(data, page) if kind == PDF else _FORMATS[kind][1](data)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 SECTION_CHARACTERS = 20_000  # Longer text under one heading comes in several sections.
+MAX_TITLE_CHARACTERS = 200  # Of one heading in a path.
 
 Status = Literal["scanned", "encrypted", "corrupt", "unsupported", "empty"]
 
@@ -40,7 +41,7 @@ class Outline:
 
     def enter(self, level: int, title: str) -> None:
         above = {depth: text for depth, text in self._titles.items() if depth < level}
-        self._titles = above | {level: " ".join(title.split())[:200]}
+        self._titles = above | {level: " ".join(title.split())[:MAX_TITLE_CHARACTERS]}
 
     @property
     def path(self) -> str | None:

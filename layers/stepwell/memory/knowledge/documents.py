@@ -24,6 +24,9 @@ from stepwell.text import clean
 
 MAX_BYTES = 50 * 2**20  # `upkeep` holds a file whole while it reads it.
 MAX_NAME_BYTES = 1024
+# Raise this when the readers give other text for the same file. It is part of every stamp and hash
+# that is stored, so a document that older readers read counts as changed, and is read again.
+READERS_VERSION = 2
 
 Origin = Literal["api", "folder", "s3"]
 
@@ -76,6 +79,11 @@ class Version:
     media_type: str | None = None
 
 
+def with_readers(mark: str) -> str:
+    """Return a stamp or a hash as it is stored, with the version of the readers."""
+    return f"readers-{READERS_VERSION}:{mark}"
+
+
 def check_name(name: str) -> str:
     """Validate a document's name and return it in NFC, since macOS decomposes accents."""
     if clean(name) != name:
@@ -101,7 +109,8 @@ async def submit(host: FileStore, scope: Scope, base: str, name: str, version: V
     async with scope.transaction() as tx:
         [old] = await tx.rows(_ENSURE, new_id("doc"), base, name)
         await drop_version(tx, old["id"], old["draft"])
-        await tx.rows(_BEGIN_DRAFT, id=old["id"], draft=new_id("ver"), **vars(version))
+        fields = vars(version) | {"stamp": with_readers(version.stamp)}
+        await tx.rows(_BEGIN_DRAFT, id=old["id"], draft=new_id("ver"), **fields)
     if old["file"] != version.file:
         await discard(host, old["file"])
 
@@ -126,7 +135,7 @@ async def is_current(
     """Return whether this content has been submitted already, and has not failed."""
     sql = """SELECT true FROM documents WHERE tenant = %s AND base = %s AND name = %s AND stamp = %s
              AND media_type IS NOT DISTINCT FROM %s AND status <> 'failed'"""
-    return bool(await scope.value(sql, scope.name, base, name, stamp, media_type))
+    return bool(await scope.value(sql, scope.name, base, name, with_readers(stamp), media_type))
 
 
 async def check_writable(scope: Scope, base: str, name: str) -> None:

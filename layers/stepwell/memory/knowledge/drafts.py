@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from stepwell.memory.documents.sections import Section
-from stepwell.memory.knowledge.documents import drop_version
+from stepwell.memory.knowledge.documents import drop_version, with_readers
 from stepwell.memory.knowledge.retrieval import indexed_text, shelf_of
 from stepwell.memory.search import passages
 from stepwell.memory.search.passages import Embedding
@@ -29,7 +29,7 @@ _CLAIM = f"""
     WHERE NOT EXISTS ({_LEASED} OFFSET {READERS - 1}) AND id = (
         SELECT id {_PENDING} AND due_at <= now() ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED
     ) RETURNING id, base, name, draft AS version, file, size, media_type, live_sha256, lease,
-        attempts, error
+        attempts, error, stamp
 """
 _NEXT_DUE = f"""
     SELECT extract(epoch FROM coalesce(
@@ -78,6 +78,15 @@ class Draft:
     lease: str
     attempts: int  # Consecutive attempts without progress, including this one.
     error: str | None  # The error of the previous attempt.
+    stamp: str
+
+    async def forget_other_readers(self) -> None:
+        """Start over if other readers began this draft, since they cut it into other passages."""
+        if not self.stamp.startswith(with_readers("")):
+            async with self._held() as tx:
+                await drop_version(tx, self.id, self.version)
+                sql = "UPDATE documents SET stamp = %s WHERE id = %s"
+                await tx.rows(sql, with_readers(self.stamp), self.id)
 
     async def bookmark(self) -> tuple[int, int, int]:
         """Return the last page reached, the passages stored for it, and the total stored."""

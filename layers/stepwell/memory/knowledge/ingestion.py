@@ -61,6 +61,10 @@ async def ingest(host: Host, scope: Scope, revision: Revision, seconds: float) -
         await documents.wake(host, scope.name, max(delay, RETRY_SECONDS))
 
 
+def _hash_of(data: bytes) -> str:
+    return documents.with_readers(hashlib.sha256(data).hexdigest())
+
+
 @dataclass
 class _Reader:
     host: Host
@@ -96,7 +100,7 @@ class _Reader:
             await draft.drop("failed", f"{draft.name} was not read: {draft.error or _DIED}")
         elif (data := await self._fetch(draft)) is None:
             await draft.drop("failed", f"{draft.name}: its file is not there. Send it again.")
-        elif (sha256 := hashlib.sha256(data).hexdigest()) == draft.live_sha256:
+        elif (sha256 := _hash_of(data)) == draft.live_sha256:
             await draft.drop("ready")
         elif await self._store(draft, data):
             await draft.go_live(sha256)
@@ -116,6 +120,7 @@ class _Reader:
 
     async def _store(self, draft: Draft, data: bytes) -> bool:
         """Store passages from where the last attempt stopped. Return False if time ran out."""
+        await draft.forget_other_readers()
         page, stored, total = await draft.bookmark()
         source = draft.name, data, draft.media_type, page, stored
         batches = isolation.batches(read_passages, *source, size=BATCH, seconds=BATCH_SECONDS)

@@ -113,7 +113,7 @@ class _Mirror:
         except RequestError as error:
             self.warn(error.message)
             return None
-        return None if self._unseen.pop(name, None) == stamp else name
+        return None if self._unseen.pop(name, None) == documents.with_readers(stamp) else name
 
     def warn(self, problem: str) -> None:
         self._warnings.append(f"{FOLDER}/{self._base}: {problem}")

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from stepwell import isolation
 from stepwell.errors import ToolError
+from stepwell.memory.documents.sections import Unreadable
 from stepwell.text import Json, clean
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.python import tool
@@ -42,6 +43,10 @@ async def fetch_url(url: str, call: Invocation) -> str:
         text = await isolation.run(page_text, *page, seconds=_READING_SECONDS)
     except isolation.LimitExceeded as limit:
         raise ToolError(f"The page takes {limit} to read.") from None
+    except UnicodeError:
+        raise ToolError("The page declares no encoding, and is not UTF-8.") from None
+    except Unreadable as error:
+        raise ToolError(f"The page {error.message}") from None
     return clean(text or "The page has no text.") + reply.note
 
 

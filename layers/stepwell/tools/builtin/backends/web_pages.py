@@ -1,24 +1,16 @@
 """Converts a web page to Markdown, keeping its text and links and dropping hidden elements."""
 
-from contextlib import suppress
-from urllib.parse import urljoin
+import codecs
 
-from bs4 import BeautifulSoup
-
-from stepwell.memory.documents.markup import Converter, remove
-
-_UNSEEN = "script, style, template, noscript, svg, iframe, title, [hidden]"
+from stepwell.memory.documents import markup
+from stepwell.memory.documents.decoding import codec_of, marked_encoding
 
 
 def page_text(html: bytes, charset: str | None, url: str) -> str:
-    page = BeautifulSoup(html, "html.parser", from_encoding=charset)
-    title = page.title.get_text(strip=True) if page.title else ""
-    remove(page.select(_UNSEEN))
-    for link in page.select("a[href]"):
-        with suppress(ValueError):
-            link["href"] = urljoin(url, str(link["href"]))
-    try:
-        text = Converter(strip=["img"]).convert_soup(page)
-    except RecursionError:  # Tags that are never closed nest without end.
-        text = page.get_text("\n", strip=True)
-    return f"{title}\n\n{text.strip()}".strip()
+    """Raises UnicodeError if the page declares no encoding and is not UTF-8."""
+    declared = marked_encoding(html) or codec_of(charset) or codec_of(markup.declared_charset(html))
+    # A stray byte in a declared encoding is shown as U+FFFD, as in a browser. The decoder is
+    # incremental, since a long page may have been cut in the middle of a character.
+    decoder = codecs.getincrementaldecoder(declared or "utf-8")("replace" if declared else "strict")
+    title, text = markup.convert(decoder.decode(html), url=url)
+    return f"{title}\n\n{text}".strip()
