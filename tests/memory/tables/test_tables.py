@@ -42,6 +42,11 @@ def lines(data, name="a.xlsx"):
             ["note: Leaks; refund", "note: Late", "note: x = 1;"],
         ),
         ("note\nYes, soon\nNo, never", ["note: Yes, soon", "note: No, never"]),
+        (
+            "Read this sheet first\nPrices exclude tax",
+            ["Read this sheet first", "Prices exclude tax"],
+        ),
+        (f"```csv\n{ROWS}```", READ),
         ("cost\n1,5\n2,25", ["cost: 1,5", "cost: 2,25"]),
         ('a\tb\n"Dune" is late\t12" wide', ['a: "Dune" is late; b: 12" wide']),
         ('a,b\n"x, y" ,z', ["a: x, y; b: z"]),
@@ -105,6 +110,10 @@ def test_a_value_is_read_as_its_cell_shows_it(value, number_format, text):
     assert shown(value, number_format) == text
 
 
+def test_json_keeps_its_digits_and_its_repeated_keys():
+    assert lines(b'{"a": 12.50, "b": 1, "b": 2}', "a.jsonl") == ["a: 12.50; b: 1; b: 2"]
+
+
 def test_a_workbook_is_cited_by_sheet_and_row():
     rows = [
         ["Stock"],
@@ -162,6 +171,12 @@ def test_a_formula_gives_its_saved_value_or_says_that_it_has_none():
     assert lines(data) == lines(edited(data, zero)) == unsaved
     assert lines(edited(data, zero | calculated)) == ["a: x; b: 0"]
     assert lines(edited(data, {'<c r="B2">': '<c r="B2" t="str">'})) == ["a: x"]
+
+
+@pytest.mark.parametrize(("id", "text"), [(44, "$47,515.00"), (31, "2030-02-01")])
+def test_a_built_in_format_that_the_workbook_only_numbers(id, text):
+    data = edited(workbook(S=[["a"], [(47515, "0%")]]), {'numFmtId="9"': f'numFmtId="{id}"'})
+    assert lines(data) == [f"a: {text}"]
 
 
 def test_a_sheets_stated_size_is_not_trusted():

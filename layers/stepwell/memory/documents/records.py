@@ -46,7 +46,7 @@ def json_values(data: bytes) -> Iterator[Section]:
         problem = f"is JSON of over {MAX_JSON_BYTES:,} bytes. Save it as JSON Lines, in .jsonl."
         raise Unreadable("unsupported", problem)
     try:
-        document = json.loads("".join(lines(data)))
+        document = _parsed("".join(lines(data)))
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise _not_json(error.lineno, error) from None
@@ -102,9 +102,21 @@ def describe_json_lines(data: bytes, deadline: float) -> str:
 
 def _json_line(number: int, line: str) -> Any:
     try:
-        return json.loads(line)
+        return _parsed(line)
     except json.JSONDecodeError as error:
         raise _not_json(number, error) from None
+
+
+def _parsed(text: str) -> Any:
+    """Parse JSON, keeping each number's digits as written and every value of a repeated key."""
+    return json.loads(text, parse_float=str, object_pairs_hook=_with_repeats)
+
+
+def _with_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, list[Any]] = {}
+    for key, value in pairs:
+        values.setdefault(key, []).append(value)
+    return {key: found if len(found) > 1 else found[0] for key, found in values.items()}
 
 
 def _not_json(line: int, error: json.JSONDecodeError) -> Unreadable:

@@ -17,6 +17,7 @@ _ENCODING_ADVICE = 'In Excel, save it as "CSV UTF-8", or send the workbook (.xls
 _TOP_LINES = 500  # The delimiter is chosen from these lines. A cell may take many of them.
 # Excel reads this line as the choice of a delimiter, and does not show it as a row.
 _HINT = re.compile(r'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
+_FENCE = re.compile(r"```\w*\s*")
 
 
 def rows(data: bytes, is_header: HeaderTest | None = None) -> Iterator[Row]:
@@ -25,8 +26,14 @@ def rows(data: bytes, is_header: HeaderTest | None = None) -> Iterator[Row]:
     hint = _HINT.fullmatch(top[0]) if top else None
     if hint:
         yield from _rows(chain(top[1:], source), hint[1])
-    else:
-        yield from _rows(chain(top, source), _delimiter(top, is_header))
+        return
+    if top and _FENCE.fullmatch(top[0]):  # The table was copied from Markdown.
+        top, source = list(_without_fences(top)), _without_fences(source)
+    yield from _rows(chain(top, source), _delimiter(top, is_header))
+
+
+def _without_fences(source: Iterable[str]) -> Iterator[str]:
+    return ("\n" if _FENCE.fullmatch(line) else line for line in source)
 
 
 def _rows(source: Iterable[str], delimiter: str) -> Iterator[Row]:

@@ -6,6 +6,7 @@ from itertools import pairwise, zip_longest
 from stepwell.memory.tables.sheets import HeaderTest, Row, is_value
 
 _MOST_NOTES = 15  # How many rows of notes may stand above a header that is found by its looks.
+_MOST_WORDS = 2  # A single column that starts with more words than this is text with no header.
 # People write these for a missing number, so they don't name a column.
 _PLACEHOLDERS = {"-", "--", "?", "n/a", "na", "#n/a", "nan", "none", "null", "tbd", "unknown"}
 
@@ -31,7 +32,11 @@ def find(top: list[Row], is_header: HeaderTest | None) -> tuple[int, Row | None]
     if not top:
         return 0, None
     place = _likeliest(top)
-    return place, None if _is_data(top[place : place + 2]) else _with_groups(top, place)
+    cells = top[place].cells
+    is_prose = len(cells) == 1 and len(cells[0].split()) > _MOST_WORDS
+    if is_prose or _is_data(top[place : place + 2]):
+        return place, None
+    return place, _with_groups(top, place)
 
 
 def starts_table(row: Row, following: Row | None) -> bool:

@@ -30,8 +30,10 @@ def shown(value: object, number_format: str) -> str:
     match value:
         case bool():
             return "TRUE" if value else "FALSE"
+        case int() | float() if number_format == "General":
+            return _general(_decimal(value))
         case int() | float():
-            return _number(value, _sections(number_format)).strip()
+            return _number(_decimal(value), _sections(number_format)).strip()
         case timedelta():
             return _duration(value, _date_codes(number_format))
         case datetime():
@@ -55,18 +57,25 @@ def _sections(number_format: str) -> list[Tokens]:
     return [tuple(it) for it in sections if "@" not in it][:3] or [("General",)]
 
 
-def _number(value: float, sections: list[Tokens]) -> str:
+def _decimal(value: float) -> Decimal:
     # A spreadsheet shows 15 significant digits, which hides the error in 0.1 + 0.2.
-    number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
+    return Decimal(value if isinstance(value, int) else f"{value:.15g}")
+
+
+def _general(number: Decimal) -> str:
+    return f"{number:f}" if abs(number.adjusted()) < 20 else str(number)
+
+
+def _number(number: Decimal, sections: list[Tokens]) -> str:
     tokens, needs_sign = _section_for(number, sections)
     sign = "-" if needs_sign and number < 0 else ""
     has_digits = any(token in _DIGITS for token in tokens)
     is_fraction = "/" in tokens and "?" in tokens
     if is_fraction or any(token.lower() in ("e+", "e-") for token in tokens):
-        return f"{number:f}" if abs(number.adjusted()) < 20 else str(number)
+        return _general(number)
     if has_digits:
         return sign + _filled(abs(number), tokens)
-    general = f"{abs(number):f}" if abs(number.adjusted()) < 20 else str(abs(number))
+    general = _general(abs(number))
     return sign + "".join(general if it.lower() == "general" else _literal(it) for it in tokens)
 
 

@@ -98,6 +98,8 @@ def _needs_own_line(columns: Columns, first: Row) -> bool:
 def _record(columns: Columns, row: Row) -> str:
     if columns.overflows(row):
         return f"[This row has more cells than the header] {_joined(row.cells)}"
+    if not columns.header and len(row.cells) == 1:
+        return _joined(row.cells)
     names = columns.names(len(row.cells))
     pairs = zip(names, row.cells, strict=True)
     return _joined(f"{short_label(name)}: {cell}" for name, cell in pairs if cell)

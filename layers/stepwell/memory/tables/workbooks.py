@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from openpyxl import load_workbook
-from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
 from openpyxl.utils.cell import range_boundaries
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
@@ -25,6 +25,14 @@ _MERGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)["']
 _CALCULATES_ON_LOAD = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 _TRUE = ("1", "true")
+# openpyxl lacks the built-in date and time formats of East Asian locales.
+_EAST_ASIAN_DATES = {
+    **dict.fromkeys((*range(27, 37), *range(50, 59)), "yyyy-mm-dd"),
+    32: "h:mm",
+    33: "h:mm:ss",
+}
+# Its copy of format 44, "Accounting", lacks the semicolons between the sections.
+_BUILT_IN_FORMATS = BUILTIN_FORMATS | _EAST_ASIAN_DATES | {44: '$#,##0.00;$(#,##0.00);$"-"'}
 
 
 @dataclass
@@ -68,20 +76,32 @@ def sheets(data: bytes) -> list[Sheet]:
         book = load_workbook(io.BytesIO(data), read_only=True, keep_links=False)
     if not book.worksheets:  # openpyxl finds none in the Strict Open XML format.
         raise Unreadable("unsupported", _NOT_A_WORKBOOK)
-    return [_sheet(it, calculates_on_load) for it in book.worksheets]
+    formats = _number_formats(book)
+    return [_sheet(it, formats, calculates_on_load) for it in book.worksheets]
 
 
-def _sheet(worksheet: Any, calculates_on_load: bool) -> Sheet:
+def _number_formats(book: Any) -> dict[int, str]:
+    """Return each style's number format, and add the East Asian dates to the book's date styles."""
+    known = _BUILT_IN_FORMATS | dict(enumerate(book._number_formats, BUILTIN_FORMATS_MAX_SIZE))
+    ids = {style: it.numFmtId for style, it in enumerate(book._cell_styles)}
+    dates = {style for style, id in ids.items() if id in _EAST_ASIAN_DATES}
+    book._date_formats = dates.union(book._date_formats)
+    return {style: known.get(id) or "General" for style, id in ids.items()}
+
+
+def _sheet(worksheet: Any, formats: dict[int, str], calculates_on_load: bool) -> Sheet:
     hidden_columns: set[int] = set()
     return Sheet(
-        rows=_rows(worksheet, calculates_on_load, hidden_columns),
+        rows=_rows(worksheet, formats, calculates_on_load, hidden_columns),
         name=worksheet.title,
         is_hidden=worksheet.sheet_state != "visible",
         hidden_columns=hidden_columns,
     )
 
 
-def _rows(worksheet: Any, calculates_on_load: bool, hidden_columns: set[int]) -> Iterator[Row]:
+def _rows(
+    worksheet: Any, formats: dict[int, str], calculates_on_load: bool, hidden_columns: set[int]
+) -> Iterator[Row]:
     book = worksheet.parent
     with _as_unreadable(), worksheet._get_source() as source:
         waiting = sorted(_merges(source), key=lambda it: it.top, reverse=True)
@@ -109,7 +129,7 @@ def _rows(worksheet: Any, calculates_on_load: bool, hidden_columns: set[int]) ->
                 merges.append(waiting.pop())
             merges = [it for it in merges if it.bottom >= number]
             texts = {
-                it["column"] - 1: _text(worksheet, it) for it in found if it["value"] is not None
+                it["column"] - 1: _text(it, formats) for it in found if it["value"] is not None
             }
             if any(texts.values()):
                 spanned = _spread(merges, number, texts)
@@ -118,14 +138,14 @@ def _rows(worksheet: Any, calculates_on_load: bool, hidden_columns: set[int]) ->
                     yield Row(number, cells, spanned=spanned, is_hidden=is_hidden)
 
 
-def _text(worksheet: Any, cell: dict[str, Any]) -> str:
+def _text(cell: dict[str, Any], formats: dict[int, str]) -> str:
     value = cell["value"]
     if isinstance(value, Unsaved):
         return value
     if isinstance(value, str):
         text = _ESCAPED_CONTROL.sub(lambda it: chr(int(it[1], 16)), value)
         return text.replace("\r\n", "\n").strip()
-    return shown(value, ReadOnlyCell(worksheet, **cell).number_format or "General")
+    return shown(value, formats.get(cell["style_id"], "General"))
 
 
 def _spread(merges: list[_Merge], number: int, texts: dict[int, str]) -> frozenset[int]:
