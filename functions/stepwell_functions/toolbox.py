@@ -37,6 +37,7 @@ from stepwell.tools.generators import run_to_end
 from stepwell.tools.mcp.exchange import Inputs, Peer, Round
 from stepwell.tools.python import PythonTool, load_tools
 from stepwell.tools.spec import ToolResult, ToolSpec, WaitFor
+from stepwell.tools.transfer_client import LentFiles, upload
 from stepwell.tools.values import to_result
 from stepwell_functions import resume_garbage_collection
 from stepwell_functions.aws.keepalive import keep_connections_alive
@@ -54,12 +55,30 @@ def handler(event: Json, context: object) -> Json:
     remember_environment()
     try:
         with _deadline(event.get("timeout")):
-            return _ACTIONS[event["action"]](event)
+            reply = _ACTIONS[event["action"]](event)
+        return _within_lambdas_limit(event, reply)
     except ToolboxLost as lost:
         return {"lost": str(lost)}
     except StepwellError as error:
         _log_failure(event["action"], error)
         return {"error": {"code": error.code, "message": clean(error.message)}}
+
+
+def _within_lambdas_limit(event: Json, reply: Json) -> Json:
+    """Send a reply through the bucket if its files make it too large for Lambda to return."""
+    if "timeout" not in event or "files" not in reply.get("result", {}):
+        return reply
+    body = json.dumps(reply).encode()
+    if len(body) <= LAMBDA_REPLY_BYTES:
+        return reply
+    try:
+        if "reply_url" not in event:
+            raise ToolError("They are over Lambda's limit of 6 MB.")
+        upload(event["reply_url"], body)
+    except ToolError as error:
+        problem = f"The tool ran, but its files were not kept. {error.message}"
+        return _reply(event, ToolResult(f"{problem}\n{reply['result']['content']}", is_error=True))
+    return {"is_stored": True}
 
 
 def _log_failure(action: str, error: StepwellError) -> None:
@@ -160,7 +179,7 @@ def _peer(event: Json) -> Peer:
 
 
 def _reply(event: Json, result: ToolResult) -> Json:
-    """Build the reply, cut to Lambda's size limit so that a successful call does not look lost."""
+    """Build the reply, with its text cut to Lambda's limit so that the call does not look lost."""
     content = result.content
     if "timeout" in event:
         while (size := len(json.dumps(content))) > LAMBDA_REPLY_BYTES:
@@ -217,7 +236,8 @@ def _find(name: str) -> PythonTool:
 
 def _caller(event: Json) -> ToolContext:
     secrets = ProjectSecrets() if "STEPWELL_SECRETS" in os.environ else os.environ
-    return ToolContext(**event["caller"], secrets=secrets)
+    files = LentFiles(event["files"]) if event.get("files") else {}
+    return ToolContext(**event["caller"], secrets=secrets, files=files)
 
 
 def _remember_deployed_secrets() -> None:

@@ -15,6 +15,8 @@ from stepwell.timetable import Timetable
 Report = Callable[[Json], Awaitable[None]]  # Receives the progress of a running tool call.
 
 SANDBOX_SECONDS = 30  # The `sandbox` function is stopped after this long.
+TRANSFER_SECONDS = 1000  # A transfer's URL outlasts the longest call.
+TRANSFERS = "transfers/"  # The prefix of the files on their way to and from `toolbox`.
 UPLOAD_DAYS = 7  # An upload is kept for as long as a queue keeps the job that would read it.
 UPLOAD_SECONDS = 3600  # An upload's URL expires after this long.
 
@@ -97,6 +99,12 @@ class FileStore(Protocol):
     async def upload_url(self, key: str, size: int) -> str:
         """Return a URL where a client with no API key may PUT a file of exactly this size."""
 
+    async def transfer_upload_url(self, key: str) -> str:
+        """Return a URL at which `toolbox` may write one key under `TRANSFERS`."""
+
+    async def transfer_download_url(self, key: str) -> str:
+        """Return a URL at which `toolbox` may read one key under `TRANSFERS`."""
+
     async def list_s3(self, bucket: str, prefix: str, after: str = "") -> list[S3Object]:
         """Return the next page of objects in order of key, or an empty list after the last."""
 
@@ -107,14 +115,18 @@ class FileStore(Protocol):
         """Write a JSON result under one of the project's prefixes."""
 
 
-class ToolRunner(Protocol):
-    """Runs tools' code outside the calling function."""
+class ToolboxRunner(Protocol):
+    """Sends requests to `toolbox`."""
 
     async def toolbox(self, request: Json, timeout: float, report: Report | None = None) -> Json:
         """Invoke `toolbox` with no retry. A host that receives progress passes it to `report`.
 
         Raises `ToolboxLost` if the request may have run, and `Unavailable` if it surely did not.
         """
+
+
+class ToolRunner(ToolboxRunner, Protocol):
+    """Runs tools' code outside the calling function."""
 
     async def invoke_tool(self, request: ClaimedCall, timeout: float) -> Json:
         """Invoke `tool` with no retry. Raises the same errors as `toolbox`."""

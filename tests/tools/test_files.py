@@ -6,15 +6,24 @@ import json
 import pytest
 import pytest_asyncio
 
+from stepwell import File, ToolContext
 from stepwell.client import AsyncClient
-from stepwell.testing import Call, Say, harness
+from stepwell.errors import NotFound, RequestError
+from stepwell.files import safe_name
+from stepwell.memory.attachments.store import keep_made
+from stepwell.testing import Call, Fail, Say, harness
+from stepwell.tools import transfers
+from stepwell.tools.workspace import Workspace
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER
 from tests.memory.documents.samples import PNG
+from tests.observe import sql
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 TOOLS = '''
+from concurrent.futures import ThreadPoolExecutor
+
 from stepwell import File, ToolContext, tool
 
 
@@ -22,10 +31,45 @@ from stepwell import File, ToolContext, tool
 def make(names: list[str], hex: str = "00ff", times: int = 1) -> dict:
     """Return files among other values."""
     return {"count": len(names), "made": [File(it, bytes.fromhex(hex) * times) for it in names]}
+
+
+@tool
+def read(name: str, caller: ToolContext) -> list:
+    """Describe a file."""
+    file = caller.files[name]
+    return [file.name, file.media_type, file.data.hex()]
+
+
+@tool
+def read_all(caller: ToolContext) -> dict:
+    """Read every file, from several threads."""
+    with ThreadPoolExecutor() as pool:
+        return {it.name: it.data.hex() for it in pool.map(caller.files.get, caller.files)}
+
+
+@tool(cache=600, cache_shared=True)
+def cached(name: str, caller: ToolContext) -> str:
+    """Read a file, through the cache."""
+    return caller.files[name].data.hex()
+
+
+@tool(cache=600)
+def cached_chart() -> File:
+    """Return a file, through the cache."""
+    return File("chart.bin", b"\\x00")
+
+
+@tool(approve=lambda caller: "signed.bin" not in caller.files)
+def pay(caller: ToolContext) -> str:
+    """Pay, at once if the order is signed."""
+    return "paid"
 '''
 SEEING = {"name": "openai/any", "images": True, "retries": 0}
 AGENTS = {
-    "main": {"model": SEEING, "tools": ["make"]},
+    "main": {"model": SEEING, "tools": ["*", "list_files", "read_file", "write_file"]},
+    "coder": {"model": SEEING, "tools": ["run_python"]},
+    "maker": {"model": SEEING, "tools": ["make"]},
+    "lead": {"model": SEEING, "agents": ["main"]},
 }
 
 
@@ -44,6 +88,10 @@ async def app(tmp_path_factory):
         AsyncClient(url, OWNER) as running.client,
     ):
         yield running
+
+
+def attached(*pairs):
+    return [{"name": name, "data": base64.b64encode(data).decode()} for name, data in pairs]
 
 
 async def call(app, tool, arguments, agent="main", **request):
@@ -65,3 +113,141 @@ async def test_a_returned_image_is_listed_shown_and_downloaded(app):
     assert app.model.requests[-1].images == [
         f"data:image/png;base64,{base64.b64encode(PNG).decode()}"
     ]
+
+
+async def test_returned_files_get_safe_names_of_their_own_and_later_tools_read_them(app):
+    names = ["../a.bin", "..\\a.bin", "b" * 300 + ".bin"]
+    run, told = await call(app, "make", {"names": names}, session="made")
+    assert [it.name for it in run.files] == [".._a.bin", ".._a (2).bin", "b" * 236 + ".bin"]
+    assert '[File ".._a (2).bin": application/octet-stream, 2 bytes]' in told
+    newer, _ = await call(app, "make", {"names": [".._a.bin"], "hex": "01"}, session="made")
+    _, told = await call(app, "read", {"name": ".._a.bin"}, session="made")
+    assert json.loads(told)[2] == "01"
+    assert await app.client.attachments.download(run.id, run.files[0].id) == b"\x00\xff"
+    with pytest.raises(NotFound):
+        await app.client.attachments.download(newer.id, run.files[0].id)
+
+
+async def test_attachments_of_one_name_are_numbered_unless_they_are_the_same_file(app):
+    first = attached(("a.bin", b"\x01"), ("a.bin", b"\x02"))
+    await call(app, "list_files", {}, session="twins", attachments=first)
+    again = attached(("a.bin", b"\x01"), ("a.bin", b"\x03"))
+    _, told = await call(app, "read_all", {}, session="twins", attachments=again)
+    assert json.loads(told) == {"a.bin": "01", "a (2).bin": "02", "a (3).bin": "03"}
+    assert '"a (3).bin", application/octet-stream, 1 bytes' in app.model.requests[-1].text
+
+
+async def test_a_tool_loads_only_what_it_reads_and_leaves_nothing_in_the_bucket(app, monkeypatch):
+    loaded, load = [], Workspace.file
+    monkeypatch.setattr(Workspace, "file", lambda it, path: loaded.append(path) or load(it, path))
+    files = attached(("a.bin", b"\x01"), ("b.png", PNG))
+    _, told = await call(app, "read", {"name": "b.png"}, attachments=files)
+    assert (json.loads(told), loaded) == (["b.png", "image/png", PNG.hex()], ["b.png"])
+    assert list(app.host.files._folder.iterdir()) == []
+
+
+@pytest.mark.parametrize("other", [{"user": "bo"}, {"session": "other"}, {"tenant": "acme"}])
+async def test_a_tool_sees_only_its_callers_session(app, other):
+    own = {"user": "ann", "session": "private"}
+    await call(app, "list_files", {}, attachments=attached(("pay.bin", b"\x01")), **own)
+    _, told = await call(app, "read", {"name": "pay.bin"}, **own | other)
+    assert "There is no file 'pay.bin'" in told
+
+
+async def test_changing_the_workspace_leaves_the_run_its_attachment(app):
+    files = attached(("notes.txt", b"one\r\ntwo\nthree"))
+    arguments = {"path": "notes.txt", "start_line": 2, "lines": 1}
+    run, told = await call(app, "read_file", arguments, session="notes", attachments=files)
+    assert told == "two\n"
+    await call(app, "write_file", {"path": "notes.txt", "content": "new"}, session="notes")
+    workspace = Workspace(app.host.runtime.database.tenant("default"), "", "notes")
+    assert await workspace.read("notes.txt") == b"new"
+    async with workspace.scope.transaction() as tx:
+        await Workspace(tx, "", "notes").save({"notes.txt": None})
+    assert await workspace.files() == {}
+    kept = await app.client.attachments.download(run.id, run.attachments[0].id)
+    assert kept == b"one\r\ntwo\nthree"
+
+
+async def test_run_python_reads_an_attachment_and_gives_back_what_it_writes(app):
+    code = "open('out/b.txt', 'w').write(open('a.log7').read().upper())"
+    arguments = {"code": f"import os\nos.mkdir('out')\n{code}", "files": ["a.log7"]}
+    run, told = await call(
+        app, "run_python", arguments, "coder", attachments=attached(("a.log7", b"hi"))
+    )
+    assert [it.name for it in run.files] == ["b.txt"], told
+    assert await app.client.attachments.download(run.id, run.files[0].id) == b"HI"
+
+
+async def test_a_file_that_no_reader_knows_needs_a_tool_that_can_read_it(app):
+    scan = attached(("scan.tiff", b"II*\x00"))
+    with pytest.raises(RequestError, match="needs a tool that can read it"):
+        await app.run("go", agent="maker", attachments=scan)
+    upload = {"name": "scan.tiff", "upload": await app.client.attachments.upload(b"II*\x00")}
+    refused = await app.run("go", agent="maker", attachments=[upload])
+    assert "needs a tool that can read it" in refused.error.message
+    app.model.script("done")
+    assert (await app.run("go", agent="lead", attachments=scan)).status == "succeeded"
+    assert app.model.requests[-1].images == []
+    assert '"scan.tiff", image/tiff, 4 bytes' in app.model.requests[-1].text
+
+
+async def test_the_cache_never_answers_from_another_file_or_without_its_files(app):
+    for data in (b"\x01", b"\x02"):
+        _, told = await call(
+            app, "cached", {"name": "a.bin"}, attachments=attached(("a.bin", data))
+        )
+        run, _ = await call(app, "cached_chart", {})
+        assert (told, len(run.files)) == (data.hex(), 1)
+
+
+async def test_an_approve_function_sees_the_files(app):
+    _, told = await call(app, "pay", {}, attachments=attached(("signed.bin", b"\x01")))
+    assert told == "paid"
+
+
+async def test_a_retry_lists_the_files_of_the_calls_that_it_keeps(app):
+    app.model.script(Say(calls=[Call("make", {"names": ["a.bin"]})]), Fail(400), "done")
+    failed = await app.run("go", agent="maker")
+    retry = await app.client.runs.wait((await app.client.runs.retry(failed.id))["id"])
+    assert [it["id"] for it in retry["files"]] == [failed.files[0].id]
+    assert await app.client.attachments.download(retry["id"], failed.files[0].id) == b"\x00\xff"
+
+
+async def test_the_files_of_an_attempt_that_died_are_hidden_and_then_deleted(app):
+    run, _ = await call(app, "list_files", {}, session="crash")
+    scope = app.host.runtime.database.tenant("default")
+    for claim in (1, 2):
+        await keep_made(scope, run.id, [File(f"{claim}.bin", b"x", "a/b")], call="9", claim=claim)
+    assert (await app.client.runs.get(run.id))["files"] == []
+    assert await Workspace(scope, "", "crash").files() == {}
+    await scope.rows("SELECT settle_files(%s, '9', 2)", run.id)
+    assert list(await Workspace(scope, "", "crash").files()) == ["2.bin"]
+    assert len(sql(app.database_url, f"SELECT id FROM attachments WHERE run = '{run.id}'")) == 1
+
+
+async def test_files_over_the_limit_are_an_error_that_says_the_tool_ran(app):
+    run, told = await call(app, "make", {"names": ["a.bin"], "times": 25_000_001})
+    assert run.files == [] and "The tool ran, but its files were not kept" in told
+
+
+async def test_erasing_a_user_deletes_their_files_and_what_a_crash_left_in_the_bucket(app):
+    run, _ = await call(app, "make", {"names": ["a.bin"]}, user="cy", session="s")
+    left = transfers.transfers_of("default", "cy", "s") + "call/data"
+    await app.host.put_file(left, b"x")
+    await app.client.users.erase("cy")
+    assert await app.host.get_file(left) is None
+    assert sql(app.database_url, f"SELECT id FROM attachments WHERE run = '{run.id}'") == []
+
+
+async def test_a_unit_test_gives_a_tool_its_files():
+    caller = ToolContext(files={"caf\u00e9.csv": File("caf\u00e9.csv", b"1")})
+    assert caller.files["cafe\u0301.csv"].data == b"1" and caller.files.get("b.csv") is None
+    with pytest.raises(KeyError, match="Did you mean"):
+        caller.files["cafe.csv"]
+    assert "files" not in caller.payload()
+
+
+@pytest.mark.parametrize(("name", "safe"), [("..", "file"), (" ", "file"), ("a\n.csv", "a_.csv")])
+async def test_a_name_is_made_safe(name, safe):
+    assert safe_name(name) == safe

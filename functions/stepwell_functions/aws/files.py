@@ -4,8 +4,8 @@ import asyncio
 import os
 from contextlib import closing
 
-from stepwell.host import UPLOAD_SECONDS, S3Object
-from stepwell_functions.aws.services import AwsError, call, call_now, presign_put
+from stepwell.host import TRANSFER_SECONDS, UPLOAD_SECONDS, S3Object
+from stepwell_functions.aws.services import AwsError, call, call_now, presign_get, presign_put
 
 
 async def put(key: str, data: bytes) -> None:
@@ -31,6 +31,14 @@ async def delete_under(prefix: str) -> None:
 async def upload_url(key: str, size: int) -> str:
     parameters = {"Bucket": _bucket(), "Key": key, "ContentLength": size}
     return await asyncio.to_thread(presign_put, parameters, UPLOAD_SECONDS)
+
+
+async def transfer_upload_url(key: str) -> str:
+    return await asyncio.to_thread(presign_put, {"Bucket": _bucket(), "Key": key}, TRANSFER_SECONDS)
+
+
+async def transfer_download_url(key: str) -> str:
+    return await asyncio.to_thread(presign_get, {"Bucket": _bucket(), "Key": key}, TRANSFER_SECONDS)
 
 
 async def list_elsewhere(bucket: str, prefix: str, after: str) -> list[S3Object]:

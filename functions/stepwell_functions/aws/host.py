@@ -139,6 +139,12 @@ class AwsHost:
     async def upload_url(self, key: str, size: int) -> str:
         return await files.upload_url(key, size)
 
+    async def transfer_upload_url(self, key: str) -> str:
+        return await files.transfer_upload_url(key)
+
+    async def transfer_download_url(self, key: str) -> str:
+        return await files.transfer_download_url(key)
+
     async def list_s3(self, bucket: str, prefix: str, after: str = "") -> list[S3Object]:
         return await files.list_elsewhere(bucket, prefix, after)
 

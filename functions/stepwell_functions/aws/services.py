@@ -40,9 +40,18 @@ def presign_put(parameters: Json, seconds: int) -> str:
         raise AwsError("put_object", "", str(error)) from error
 
 
+def presign_get(parameters: Json, seconds: int) -> str:
+    from botocore.exceptions import BotoCoreError
+
+    try:
+        return str(_signer().generate_presigned_url("get_object", parameters, seconds))
+    except BotoCoreError as error:
+        raise AwsError("get_object", "", str(error)) from error
+
+
 @cache
 def _signer() -> Any:
-    """Return the S3 client that signs upload URLs.
+    """Return the S3 client that signs URLs.
 
     Signature version 4 covers the content's length. The URL names the bucket's region, because a
     new bucket's global address redirects.

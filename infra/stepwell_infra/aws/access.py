@@ -8,6 +8,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
+from stepwell.host import TRANSFERS
 from stepwell.project.load import Project
 from stepwell.project.sections.aws import FunctionName
 from stepwell_infra.aws import prefixes
@@ -75,6 +76,7 @@ class Rights:
         attached = prefixes.of_attachments(self._project.config)
         arriving = prefixes.of_triggers(self._project.config)
         take_files = self._files("Get", "Delete") | self._list_files()
+        transfers = self._files("Get", "Put", "Delete", prefix=TRANSFERS) | self._list_files()
         submit_documents = (
             self._files("Put", "Delete") | self._list_files() | self._list_s3(knowledge)
         )
@@ -97,12 +99,14 @@ class Rights:
             | self._call_bedrock()
             | self._invoke("toolbox")
             | self._invoke("tool")
+            | transfers
             | self._guard(),
             "tool": login
             | embed
             | tools
             | self._guard()
             | functions
+            | transfers
             | self._enqueue()
             | self._sample(),
             "toolbox": secrets,
@@ -193,10 +197,10 @@ class Rights:
         replies = list(self._project.config.reply_queues)
         return access | allow(["sqs:SendMessage"], replies) if replies else access
 
-    def _files(self, *verbs: str) -> Access:
+    def _files(self, *verbs: str, prefix: str = "") -> Access:
         actions = [f"s3:{verb}Object" for verb in verbs]
         variables = {"STEPWELL_BUCKET": self._bucket.bucket_name}
-        return Access(variables) | allow(actions, [self._bucket.arn_for_objects("*")])
+        return Access(variables) | allow(actions, [self._bucket.arn_for_objects(f"{prefix}*")])
 
     def _list_files(self) -> Access:
         """Allow listing the bucket. Without that, S3 reports a missing file as forbidden."""

@@ -4,7 +4,7 @@ from aws_cdk import Duration
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from stepwell.host import UPLOAD_DAYS
+from stepwell.host import TRANSFERS, UPLOAD_DAYS
 from stepwell_infra.aws.database import KEEP
 
 
@@ -16,7 +16,9 @@ def bucket(scope: Construct, id: str) -> s3.Bucket:
         encryption=s3.BucketEncryption.S3_MANAGED,
         enforce_ssl=True,
         lifecycle_rules=[
-            s3.LifecycleRule(prefix="uploads/", expiration=Duration.days(UPLOAD_DAYS))
+            s3.LifecycleRule(prefix="uploads/", expiration=Duration.days(UPLOAD_DAYS)),
+            # A call deletes its own transfers, so this is for those of a function that died.
+            s3.LifecycleRule(prefix=TRANSFERS, expiration=Duration.days(1)),
         ],
         removal_policy=KEEP,
     )

@@ -34,9 +34,10 @@ _WAIVERS = {
         "SMG4": "AWS cannot rotate providers' keys, the owner's key, the key that stored tokens "
         "are encrypted with, or migrate's login."
     },
-    "Files": {"S1": "Only the functions and the URLs that api signs reach it, and api has a log."},
+    "Files": {"S1": "Only the functions and the URLs that they sign reach it, and they have logs."},
     "Lambda": {
         "IAM5[Resource::<{bucket}.Arn>/*]": "Files are named at run time, in the stack's bucket.",
+        "IAM5[Resource::<{bucket}.Arn>/transfers/*]": "Each call's transfers have their own keys.",
         "L1": "The bundles are built for the Python that aws.python names.",
         "IAM5[Resource::*]": "X-Ray, Marketplace and Lambda's network interfaces take no narrower "
         "resource. The function's own code is denied the interfaces, and only Bedrock may use "

@@ -55,6 +55,11 @@ class Files:
     def keys(self) -> list[str]:
         return [file.read_bytes().decode() for file in self._folder.glob(f"*{_KEY_SUFFIX}")]
 
+    def uri(self, key: str) -> str:
+        """Return a `file:` URI at which another process on this machine can read or write a key."""
+        self._folder.mkdir(exist_ok=True)
+        return self._file(key).absolute().as_uri()
+
     def upload_path(self, key: str, size: int) -> str:
         expires = int(time.time()) + UPLOAD_SECONDS
         query = {"key": key, "expires": expires, "signature": self._sign(key, size, expires)}

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from stepwell.errors import Conflict, ProjectError
-from stepwell.host import Notice, Report, S3Object
+from stepwell.host import TRANSFERS, Notice, Report, S3Object
 from stepwell.jobs import ClaimedCall, Job, RelayJob, Ticket
 from stepwell.memory.knowledge import sources
 from stepwell.models.embeddings import embed_batch
@@ -189,6 +189,12 @@ class LocalHost:
     async def upload_url(self, key: str, size: int) -> str:
         return (await self.api_url()).rstrip("/") + self.files.upload_path(key, size)
 
+    async def transfer_upload_url(self, key: str) -> str:
+        return self.files.uri(key)
+
+    async def transfer_download_url(self, key: str) -> str:
+        return self.files.uri(key)
+
     async def list_s3(self, bucket: str, prefix: str, after: str = "") -> list[S3Object]:
         from stepwell_functions.aws import files
 
@@ -228,6 +234,7 @@ class LocalHost:
             if await read_only.is_read_only(owner):
                 raise Conflict(read_only.MESSAGE, code="data_moved")
         await self._deploy()
+        self.files.delete_under(TRANSFERS)  # These are left by calls that a crash cut short.
         await expire_uploads(self.files, self.runtime.database)
         for job in await lost_jobs(self.runtime.database):
             await self.enqueue(job)

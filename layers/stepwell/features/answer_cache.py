@@ -19,6 +19,7 @@ from stepwell.project.naming import is_internal_strategy
 from stepwell.store.database import Row
 from stepwell.store.definitions import Revision
 from stepwell.text import Json
+from stepwell.tools.workspace import Workspace
 
 # MCP servers' tools and resources can change without a new revision, so they are hashed too.
 _REQUEST = """
@@ -43,6 +44,7 @@ _EARLIER = """
             SELECT FROM events WHERE run = r.id AND type = 'tool.result'
                 AND (data ->> 'tool' <> ALL (%(tools)s) OR data ->> 'is_error' = 'true')
         ) AND NOT EXISTS (SELECT FROM decisions WHERE run = r.id)
+        AND NOT EXISTS (SELECT FROM attachments WHERE run = r.id AND origin = 'tool')
         AND NOT EXISTS (SELECT FROM waits WHERE run = r.id)
         AND NOT EXISTS (
             SELECT FROM request_cache same JOIN feedback USING (run)
@@ -73,6 +75,8 @@ async def find_answer(ctx: LookupContext, briefing: str, strategy: str) -> Json 
     if not (request := await ctx.scope.row(_REQUEST, ctx.run)):
         return None
     parts = [request, briefing, await _past(ctx, request), _revealed_session(ctx)]
+    files = await Workspace(ctx.scope, ctx.user or "", ctx.session).files()
+    parts += [[file.path, file.sha256] for file in files.values()]  # A cached tool may read them.
     digest = hashlib.sha256(json.dumps(parts, default=repr).encode()).digest()
     hit = await _earlier(ctx, digest)
     source, strategy = (hit["run"], hit["answered_by"]) if hit else (None, strategy)

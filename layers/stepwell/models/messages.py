@@ -124,6 +124,8 @@ class Attachment:
         empty if the table is too long for any prompt.
     own: Whether the file came with the current turn rather than an earlier one.
     by_tool: Whether the agent has a tool that can read the file.
+    for_tools: Whether the file is left in the workspace for tools, since no model can be shown it.
+    size: The file's size in bytes.
     """
 
     id: str
@@ -136,6 +138,8 @@ class Attachment:
     own: bool = False
     by_tool: bool = False
     description: str | None = field(default=None, repr=False)
+    for_tools: bool = False
+    size: int | None = None
 
 
 Message = UserMessage | Reply | ToolMessage

@@ -17,6 +17,7 @@ from stepwell.runs.row import RunRow, read_run
 from stepwell.runs.validation import agent_required
 from stepwell.store.database import Row, Scope
 from stepwell.store.definitions import Revision
+from stepwell.tools.catalog import may_read_files
 
 
 async def route(platform: Platform, ticket: Ticket) -> bool:
@@ -29,7 +30,9 @@ async def route(platform: Platform, ticket: Ticket) -> bool:
     if not (run := await read_run(scope, ticket["run"])):
         return False
     if run["unread"]:
-        await read_attachments(platform, ticket)
+        revision = await platform.definitions.at(run["tenant"], run["revision"])
+        agents = [it for name, it in revision.agents.items() if run["agent"] in (None, name)]
+        await read_attachments(platform, ticket, has_reader=may_read_files(revision, agents))
     if run["unscreened"]:
         return True
     return not run["agent"] and await choose(platform, ticket, run)
@@ -85,14 +88,14 @@ def _ends(text: str, most: int = MAX_CHARACTERS) -> str:
     return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
 
 
-async def read_attachments(platform: Platform, ticket: Ticket) -> None:
+async def read_attachments(platform: Platform, ticket: Ticket, *, has_reader: bool) -> None:
     """Read the run's attachments before its first step, or fail the run with the reason.
 
     If the worker dies, the run stays marked `unread`, and its watchdog sends it here again.
     """
     scope, refusal = platform.database.tenant(ticket["tenant"]), None
     try:
-        await read_all(platform.host, scope, ticket["run"])
+        await read_all(platform.host, scope, ticket["run"], has_reader=has_reader)
     except RequestError as error:
         refusal = error
     async with scope.transaction() as tx:

@@ -23,6 +23,8 @@ from stepwell.store.definitions import Revision
 from stepwell.store.holds import Erased
 from stepwell.store.ids import new_id
 from stepwell.store.used_keys import raise_if_key_used
+from stepwell.tools.catalog import may_read_files
+from stepwell.tools.workspace import Workspace
 
 __all__ = ["Name", "RunRequest", "start"]
 # Inserting a run locks its session, and creates the session if it is new.
@@ -125,7 +127,11 @@ async def start(
     if rated:
         await count_request(scope, revision.limits, request.user)
     await validate_request(scope, revision, request, internal=internal)
-    files = accept(request.attachments, revision.config, tenant, vouched=own_files)
+    agents_in_reach = possible_agents(revision, request)
+    has_reader = bool(request.attachments) and may_read_files(revision, agents_in_reach)
+    files = accept(
+        request.attachments, revision.config, tenant, vouched=own_files, has_reader=has_reader
+    )
     columns = _columns_for(revision, request, files, chore=chore) | {
         "idempotency_key": idempotency_key,
         "agents": agents,
@@ -151,7 +157,8 @@ async def start(
                 if joined:
                     return joined
             run = cast(RunRow, await tx.row(_INSERT, **columns))
-            await keep(tx, run_id, files)
+            workspace = Workspace(tx, run["user_id"], run["session"])
+            await keep(tx, run_id, await workspace.with_paths(files))
             if request.metadata:
                 await tx.rows(_INSERT_METADATA, run_id, as_json(request.metadata))
             if fill_in:

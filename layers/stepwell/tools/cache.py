@@ -1,6 +1,6 @@
 """Caches the results of tools that set `cache`.
 
-Errors are not cached, and tenants share nothing.
+Errors and results with files are not cached, and tenants share nothing.
 """
 
 import hashlib
@@ -12,6 +12,7 @@ from datetime import timedelta
 from stepwell.errors import Unavailable
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.spec import Outcome, ToolResult
+from stepwell.tools.workspace import Workspace
 
 _KEEP = """
     WITH swept AS (
@@ -35,7 +36,7 @@ async def cached(call: Invocation, make: Callable[[Invocation], Awaitable[Outcom
     """
     if not (seconds := call.spec.cache) or call.resumed:
         return await make(call)
-    key = _key(call)
+    key = await _key(call)
     sql = "SELECT content FROM tool_cache WHERE key = %s AND expires_at > now()"
     if (content := await call.scope.value(sql, key)) is not None:
         return ToolResult(content)
@@ -51,8 +52,11 @@ async def cached(call: Invocation, make: Callable[[Invocation], Awaitable[Outcom
     return outcome
 
 
-def _key(call: Invocation) -> bytes:
+async def _key(call: Invocation) -> bytes:
     """Hash what a result depends on. The revision is included, so a deploy starts a fresh cache."""
     whose = None if call.spec.cache_shared else [call.user, call.context]
     parts = [call.revision.number, call.spec.name, call.arguments, whose]
+    if call.spec.takes_caller:  # The arguments name a file, but do not say what is in it.
+        files = await Workspace.of(call.scope, call).files()
+        parts += [[file.path, file.sha256] for file in files.values()]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()

@@ -9,7 +9,7 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -216,6 +216,22 @@ async def list_servers(catalog: Catalog, revision: Revision) -> list[str]:
         for problem in condition_problems(agent.approve, parameters)
     ]
     return [*filter(None, errors), *misses]
+
+
+def may_read_files(revision: Revision, agents: Iterable[Agent]) -> bool:
+    """Whether one of these agents, or one that they can reach, has a tool that can read a file."""
+    reached = list(agents)
+    for agent in reached:  # The list grows as the loop goes.
+        others = (revision.agents.get(name) for name in {*agent.agents, *agent.handoffs})
+        reached += [other for other in others if other and other not in reached]
+    readers = filter(_is_file_reader, revision.tools.values())
+    return any(_matches(spec, entry) for spec in readers for it in reached for entry in it.tools)
+
+
+def _is_file_reader(spec: Json) -> bool:
+    if spec.get("adapter") == "builtin":
+        return spec["name"] in ("read_file", "run_python")
+    return ToolSpec.from_json(spec).takes_caller
 
 
 def _is_own(server: McpServer) -> bool:

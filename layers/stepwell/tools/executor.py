@@ -39,6 +39,7 @@ from stepwell.tools.spec import (
     ToolSpec,
     WaitFor,
 )
+from stepwell.tools.transfers import ToolboxWithFiles
 from stepwell.tools.withdrawal import WITHDRAW_CALL, withdraw_call
 
 MAX_ATTEMPTS = 3  # For an idempotent tool.
@@ -201,7 +202,8 @@ class Executor:
 
     async def _needs_approval(self, spec: ToolSpec, arguments: dict[str, Any]) -> bool:
         claim = self._claim
-        ask = partial(toolbox.needs_approval, self._host, spec, arguments, claim.caller)
+        runner = ToolboxWithFiles(self._host, self._scope, claim.caller, spec)
+        ask = partial(toolbox.needs_approval, runner, spec, arguments, claim.caller)
         return await self._interceptor.intercept(
             Interception("approval", claim.key, spec, claim), ask
         )

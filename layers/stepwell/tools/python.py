@@ -142,6 +142,7 @@ class PythonTool:
             else "always"
             if self._approve
             else "never",
+            settings={"takes_caller": True} if self._signature.takes_caller else {},
         )
 
     def call(self, arguments: dict[str, Any], caller: ToolContext) -> Any:

@@ -34,6 +34,7 @@ class Signature:
         self.names = [p.name for p in named]
         self._positional = [p.name for p in named if p.kind is p.POSITIONAL_ONLY]
         self._callers = [p.name for p in named if _is_caller(p.annotation)]
+        self.takes_caller = bool(self._callers)
         visible = [p for p in named if p.name not in self._callers]
         # The fields use aliases, because pydantic reserves names such as `schema` and `_id`.
         self._fields = {f"field_{index}": p.name for index, p in enumerate(visible)}

@@ -54,6 +54,11 @@ class ToolSpec:
     adapter: str = "python"  # Which kind of tool it is.
     settings: dict[str, Any] = field(default_factory=dict)  # For its adapter. Never a secret.
 
+    @property
+    def takes_caller(self) -> bool:
+        """Whether this is a Python tool that is given a `ToolContext`, and so can read files."""
+        return self.adapter == "python" and bool(self.settings.get("takes_caller"))
+
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """During a deploy, it may have been stored by a release that knows more fields."""

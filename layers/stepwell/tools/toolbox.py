@@ -5,11 +5,12 @@ requests through `ask_toolbox` too.
 """
 
 from stepwell.errors import ProjectError, StepwellError, Unavailable
-from stepwell.host import Report, ToolboxLost, ToolRunner
+from stepwell.host import Report, ToolboxLost, ToolboxRunner
 from stepwell.text import Json, clean
 from stepwell.tools.context import ToolContext
 from stepwell.tools.invocation import Deployment, Invocation
 from stepwell.tools.spec import ToolResult, ToolSpec, WaitFor
+from stepwell.tools.transfers import ToolboxWithFiles
 
 _LOAD_SECONDS = 60
 _PREDICATE_SECONDS = 10
@@ -20,10 +21,11 @@ async def tools(deployment: Deployment) -> list[ToolSpec]:
 
 
 async def invoke(call: Invocation) -> ToolResult | WaitFor:
-    return await call_tool(call.host, call.spec, call.arguments, call, call.report_progress)
+    toolbox = ToolboxWithFiles(call.host, call.scope, call, call.spec)
+    return await call_tool(toolbox, call.spec, call.arguments, call, call.report_progress)
 
 
-async def python_tools(host: ToolRunner) -> list[ToolSpec]:
+async def python_tools(host: ToolboxRunner) -> list[ToolSpec]:
     """Have the toolbox import the project's `tools/` folder, and list what it finds."""
     try:
         reply = await ask_toolbox(host, {"action": "list"}, _LOAD_SECONDS)
@@ -33,7 +35,7 @@ async def python_tools(host: ToolRunner) -> list[ToolSpec]:
 
 
 async def call_tool(
-    host: ToolRunner,
+    host: ToolboxRunner,
     spec: ToolSpec,
     arguments: Json,
     caller: ToolContext,
@@ -52,7 +54,7 @@ async def call_tool(
 
 
 async def needs_approval(
-    host: ToolRunner, spec: ToolSpec, arguments: Json, caller: ToolContext
+    host: ToolboxRunner, spec: ToolSpec, arguments: Json, caller: ToolContext
 ) -> bool:
     """Return whether a call needs approval, without running the tool.
 
@@ -70,7 +72,7 @@ async def needs_approval(
 
 
 async def ask_toolbox(
-    host: ToolRunner, request: Json, timeout: float, report: Report | None = None
+    host: ToolboxRunner, request: Json, timeout: float, report: Report | None = None
 ) -> Json:
     """Send the toolbox a request and return its reply. A reported failure is raised."""
     match await host.toolbox(request, timeout, report):

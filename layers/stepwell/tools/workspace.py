@@ -1,21 +1,29 @@
 """A session's workspace: files in Postgres that tools and the API read and write.
 
+Besides the files that are written to it, a workspace lists the attachments of the session's runs
+and the files that their tools returned. Those stay in `attachments`, and go when their run does. Of
+several files with one path, the newest is listed. Changing or deleting a path leaves each run its
+own file.
+
 Every change holds the workspace's lock, so concurrent updates are not lost.
 """
 
 import re
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
+from hashlib import sha256
 from pathlib import PurePosixPath
 from posixpath import normpath
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
 from stepwell.errors import Conflict, NotFound, RequestError, nearest
-from stepwell.store.database import Scope
+from stepwell.files import File, declared_type, safe_name, unused_name
+from stepwell.memory.attachments.store import StoredFile, read_data
+from stepwell.store.database import Row, Scope
 from stepwell.tools.context import ToolContext
 
 MAX_FILE_BYTES = 2_000_000
@@ -23,7 +31,29 @@ MAX_TOTAL_BYTES = 50_000_000
 MAX_FILES = 1000
 MAX_PATH_BYTES = 255
 
-_OWN = "user_id = %s AND session = %s"
+_OWN = "user_id = %(user)s AND session = %(session)s"
+_OF_RUNS = f"""
+    attachments a JOIN (SELECT id, finished_at FROM runs WHERE {_OWN}) r ON r.id = a.run
+    WHERE a.path IS NOT NULL AND NOT removed AND claim IS NULL
+"""
+_EVERY = f"""(
+    SELECT path, length(content) AS size, sha256, updated_at, NULL AS attachment,
+        NULL AS media_type, content
+    FROM files WHERE {_OWN}
+    UNION ALL
+    SELECT path, length(data), sha256, created_at, a.id, media_type, NULL
+    FROM {_OF_RUNS} AND NOT unread
+) AS every"""
+_LIST = f"""
+    SELECT DISTINCT ON (path) path, size, sha256, updated_at FROM {_EVERY}
+    ORDER BY path, updated_at DESC
+"""
+_FIND = f"SELECT * FROM {_EVERY} WHERE path = %(path)s ORDER BY updated_at DESC LIMIT 1"
+_NOT_YET_READ = f"SELECT path FROM {_OF_RUNS} AND unread AND finished_at IS NULL"
+_REMOVE = f"""
+    UPDATE attachments SET removed = true
+    WHERE id IN (SELECT a.id FROM {_OF_RUNS} AND NOT unread AND path = ANY (%(paths)s::text[]))
+"""
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
@@ -78,32 +108,53 @@ class Workspace:
         return self
 
     async def files(self) -> dict[str, FileView]:
-        rows = await self.scope.rows(
-            f"""SELECT path, length(content) AS size, sha256, updated_at FROM files
-                WHERE {_OWN} ORDER BY path""",
-            self.user,
-            self.session,
-        )
-        return {row["path"]: FileView(**row) for row in rows}
+        return {row["path"]: FileView(**row) for row in await self._rows(_LIST)}
+
+    async def file(self, path: str) -> File | None:
+        for row in await self._rows(_FIND, path=path):
+            data = row["content"]
+            if row["attachment"]:
+                data = await read_data(self.scope, row["attachment"], size=row["size"])
+            if data is not None:
+                return File(path, data, declared_type(path, row["media_type"]))
+        return None
 
     async def find(self, path: str) -> bytes | None:
-        sql = f"SELECT content FROM files WHERE {_OWN} AND path = %s"
-        content: bytes | None = await self.scope.value(sql, self.user, self.session, path)
-        return content
+        file = await self.file(path)
+        return file.data if file else None
 
     async def read(self, path: str) -> bytes:
         if (content := await self.find(path)) is None:
             raise missing(path, await self.files())
         return content
 
+    async def with_paths(self, attachments: Sequence[StoredFile]) -> list[StoredFile]:
+        """Give a new run's attachments paths that no other file has. Lock the session first.
+
+        A file that is sent again, with the same name and content, keeps its path.
+        """
+        if not attachments:
+            return []
+        digests = {path: file.sha256 for path, file in (await self.files()).items()}
+        digests |= {row["path"]: "" for row in await self._rows(_NOT_YET_READ)}
+        digests |= dict.fromkeys(_folders_of(digests), "")
+        placed = []
+        for file in attachments:
+            digest = sha256(file.data).hexdigest() if file.data else ""
+            taken = {path for path, other in digests.items() if not digest or other != digest}
+            path = unused_name(safe_name(file.name), taken)
+            digests[path] = digest
+            placed.append(replace(file, path=path))
+        return placed
+
     async def save(self, changes: Mapping[str, bytes | None]) -> None:
         """Write the changed files within the size limits. A value of None deletes its file."""
         await self.lock()
-        sizes = {path: file.size for path, file in (await self.files()).items()}
-        sizes = {path: size for path, size in sizes.items() if path not in changes}
-        sizes |= {path: len(new) for path, new in changes.items() if new is not None}
-        _check_room(sizes)
-        _check_folders(sizes)
+        new = {path: len(content) for path, content in changes.items() if content is not None}
+        written = await self._rows(f"SELECT path, length(content) AS size FROM files WHERE {_OWN}")
+        _check_room({it["path"]: it["size"] for it in written if it["path"] not in changes} | new)
+        _check_folders(new=set(new), kept=(await self.files()).keys() - changes.keys())
+        await self._rows(_REMOVE, paths=list(changes))
         for path, content in changes.items():
             await (self._delete(path) if content is None else self._put(path, content))
 
@@ -119,8 +170,10 @@ class Workspace:
         )
 
     async def _delete(self, path: str) -> None:
-        sql = f"DELETE FROM files WHERE {_OWN} AND path = %s"
-        await self.scope.rows(sql, self.user, self.session, path)
+        await self._rows(f"DELETE FROM files WHERE {_OWN} AND path = %(path)s", path=path)
+
+    async def _rows(self, sql: str, **values: Any) -> list[Row]:
+        return await self.scope.rows(sql, user=self.user, session=self.session, **values)
 
 
 def missing(path: str, files: Mapping[str, FileView]) -> NotFound:
@@ -142,7 +195,11 @@ def _check_room(sizes: Mapping[str, int]) -> None:
         )
 
 
-def _check_folders(sizes: Mapping[str, int]) -> None:
-    folders = {str(folder) for path in sizes for folder in PurePosixPath(path).parents}
-    if both := folders & sizes.keys():
+def _check_folders(*, new: set[str], kept: set[str]) -> None:
+    both = (_folders_of(new) & (new | kept)) | (_folders_of(kept) & new)
+    if both:
         raise Conflict(f"{min(both)!r} can't be both a file and a folder.", code="path_taken")
+
+
+def _folders_of(paths: Iterable[str]) -> set[str]:
+    return {str(folder) for path in paths for folder in PurePosixPath(path).parents}

@@ -192,7 +192,7 @@ async def test_a_schedule_names_an_object_under_an_allowed_prefix(app, monkeypat
         started = (await http.post("/v1/schedules/s/run")).json()
     assert (await app.relay.wait("default", started["id"])).output == "ok"
     assert "inbox holds default/a" in sent(app)
-    assert "over 20,000,000" in (await app.run("x", **at("default/huge"))).error.message
+    assert "over 50,000,000" in (await app.run("x", **at("default/huge"))).error.message
     with pytest.raises(RequestError, match="not under a prefix"):
         await app.run("x", **at("default-two/a"))
     with pytest.raises(ValueError, match="must have a / after"):

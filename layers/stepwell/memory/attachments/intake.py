@@ -10,9 +10,10 @@ import hashlib
 from collections.abc import Sequence
 
 from stepwell import isolation
+from stepwell.files import declared_type
 from stepwell.host import FileStore
-from stepwell.memory.attachments.kinds import is_document, media_type_of, refused
-from stepwell.memory.attachments.store import StoredFile
+from stepwell.memory.attachments.kinds import is_document, media_type_of, refused, unknown
+from stepwell.memory.attachments.store import MAX_SENT_BYTES, StoredFile
 from stepwell.memory.documents.extraction import read_attachment
 from stepwell.memory.documents.sections import Unreadable, too_costly
 from stepwell.project.config import ProjectConfig
@@ -24,11 +25,14 @@ MAX_PROCESSOR_SECONDS = 40  # The limit for reading one document. A slower one i
 
 _UNREAD = """
     SELECT a.id, a.name, a.media_type, a.data, a.source, r.user_id,
-        (SELECT coalesce(sum(length(data)), 0) FROM attachments WHERE run = r.id) AS bytes
+        (SELECT coalesce(sum(length(data)), 0) FROM attachments WHERE run = r.id) AS bytes,
+        (SELECT coalesce(sum(length(data)), 0) FROM attachments
+         WHERE run = r.id AND text IS NULL AND NOT unread AND NOT for_tools) AS bytes_for_model
     FROM attachments a JOIN runs r ON r.id = a.run WHERE run = %s AND a.unread ORDER BY a.id LIMIT 1
 """
 _READ = """
     UPDATE attachments SET unread = false, data = coalesce(data, %(data)b),
+        sha256 = encode(sha256(coalesce(data, %(data)b)), 'hex'), for_tools = %(for_tools)s,
         media_type = %(media_type)s, text = %(text)s, pages = %(pages)s, problem = %(problem)s,
         description = %(description)s
     WHERE id = %(id)s AND unread
@@ -45,27 +49,33 @@ def uploads_of(tenant: str, user: str | None) -> str:
 
 
 def accept(
-    given: Sequence[NewAttachment], config: ProjectConfig, tenant: str, *, vouched: bool = False
+    given: Sequence[NewAttachment],
+    config: ProjectConfig,
+    tenant: str,
+    *,
+    vouched: bool = False,
+    has_reader: bool = False,
 ) -> list[StoredFile]:
     """Check the attachments of a request, and return them as files to store.
 
     `vouched` skips the check of S3 prefixes. An S3 trigger sets it, because its objects may lie
-    under a prefix that callers cannot name.
+    under a prefix that callers cannot name. `has_reader` says that the agent has a tool that can
+    read files, so a file that no model can be shown is accepted too.
     """
     for it in given:
         if it.s3 and not vouched and not config.attachments.allows(it.s3, tenant):
             raise refused(f"{it.s3} is not under a prefix of attachments.s3 in stepwell.yaml.")
-    files, total = [_file(it) for it in given], 0
+    files, total = [_file(it, has_reader=has_reader) for it in given], 0
     for file in files:
         _check_total(file.name, total := total + len(file.data or b""))
     return files
 
 
-async def read_all(host: FileStore, scope: Scope, run: str) -> None:
+async def read_all(host: FileStore, scope: Scope, run: str, *, has_reader: bool) -> None:
     """Fetch and read a run's unread files. Raise RequestError for the first unusable one."""
     while row := await scope.row(_UNREAD, run):
         data = row["data"] or await _fetch(host, scope.name, row)
-        found = await _examine(row["name"], data, row["media_type"])
+        found = await _examine(row, data, has_reader=has_reader)
         await scope.rows(_READ, id=row["id"], data=None if row["data"] else data, **found)
 
 
@@ -75,13 +85,18 @@ async def drop_uploads(host: FileStore, scope: Scope, run: Row) -> None:
         await host.delete_file(uploads_of(scope.name, run["user_id"]) + row["source"])
 
 
-def _file(given: NewAttachment) -> StoredFile:
+def _file(given: NewAttachment, *, has_reader: bool) -> StoredFile:
     if given.data is None:
         return StoredFile(
             given.name, given.media_type, source=given.upload or given.s3, unread=True
         )
     data = base64.b64decode(given.data)
     media_type = media_type_of(given.name, data, given.media_type)
+    if not media_type:
+        if not has_reader:
+            raise unknown(given.name)
+        media_type = declared_type(given.name, given.media_type)
+        return StoredFile(given.name, media_type, data, for_tools=True)
     return StoredFile(given.name, media_type, data, unread=is_document(media_type))
 
 
@@ -114,17 +129,28 @@ def _check_total(name: str, total: int) -> None:
         raise refused(f"{name} brings the run's files to over {MAX_BYTES:,} bytes.")
 
 
-async def _examine(name: str, data: bytes, claimed: str | None) -> Json:
+async def _examine(row: Row, data: bytes, *, has_reader: bool) -> Json:
+    """Return a file's columns. One that no model can be shown is left for tools, or refused."""
+    name, claimed = row["name"], row["media_type"]
     media_type = media_type_of(name, data, claimed)
     found: Json = dict.fromkeys(("text", "pages", "problem", "description"))
-    found["media_type"] = media_type
-    if not is_document(media_type):
-        return found
-    try:
-        return found | await isolation.run(
-            read_attachment, name, data, media_type, seconds=MAX_PROCESSOR_SECONDS
+    found["media_type"] = media_type or declared_type(name, claimed)
+    refusal = None if media_type else unknown(name)
+    if media_type and is_document(media_type):
+        try:
+            found |= await isolation.run(
+                read_attachment, name, data, media_type, seconds=MAX_PROCESSOR_SECONDS
+            )
+        except isolation.LimitExceeded as limit:
+            refusal = refused(too_costly(name, limit).message)
+        except Unreadable as error:
+            raise refused(error.message) from None
+    has_room = row["bytes_for_model"] + len(data) <= MAX_SENT_BYTES
+    if not refusal and found["text"] is None and not has_room:
+        refusal = refused(
+            f"{name} brings the images, audio and scans to over the {MAX_SENT_BYTES:,} bytes that "
+            "a model is sent. Send less, or give the agent a tool that can read files."
         )
-    except isolation.LimitExceeded as limit:
-        raise refused(too_costly(name, limit).message) from None
-    except Unreadable as error:
-        raise refused(error.message) from None
+    if refusal and not has_reader:
+        raise refusal
+    return found | {"for_tools": refusal is not None}

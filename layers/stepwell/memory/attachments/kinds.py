@@ -28,16 +28,22 @@ _TAKEN = (
 )
 
 
-def media_type_of(name: str, data: bytes, claimed: str | None = None) -> str:
+def media_type_of(name: str, data: bytes, claimed: str | None = None) -> str | None:
+    """Return the type of a file that a model or a reader knows, and None for any other."""
     if not data:
         raise refused(f"{name} is empty.")
     is_sound = (claimed or "").startswith("audio/") or name.lower().endswith((".m4a", ".weba"))
     for media_type, signature in [*_SIGNATURES.items(), *(_CONTAINERS.items() if is_sound else ())]:
         if re.match(signature, data, re.DOTALL):
             return media_type
-    if document := type_of(name, claimed):
-        return document
-    raise refused(f"{name} is not {_TAKEN}. If it is text, give it the media_type text/plain.")
+    return type_of(name, claimed)
+
+
+def unknown(name: str) -> RequestError:
+    return refused(
+        f"{name} is not {_TAKEN}. If it is text, give it the media_type text/plain. Otherwise the "
+        "agent needs a tool that can read it, such as a Python tool that takes a ToolContext."
+    )
 
 
 def is_document(media_type: str) -> bool:

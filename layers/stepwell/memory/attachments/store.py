@@ -21,9 +21,10 @@ from stepwell.store.ids import new_id
 
 MAX_SENT_BYTES = 20_000_000  # The most that one request to a model holds as files.
 
+_PIECE_BYTES = 4_000_000
 _IN_SESSION = "attachments a JOIN runs r ON r.id = a.run AND r.user_id = %s AND r.session = %s"
 # A document with text is sent to a model as text. Only a PDF can also be sent as a file.
-_FILE = "CASE WHEN a.text IS NULL OR a.pages IS NOT NULL THEN a.data END"
+_FILE = "CASE WHEN NOT a.for_tools AND (a.text IS NULL OR a.pages IS NOT NULL) THEN a.data END"
 _INSERT = """
     INSERT INTO attachments (
         id, run, origin, name, media_type, data, sha256, source, unread, for_tools, path,
@@ -35,7 +36,7 @@ _INSERT = """
     FROM runs WHERE id = %(run)s ON CONFLICT (id) DO NOTHING
 """
 _FETCH = """
-    SELECT name, media_type, data FROM attachments a
+    SELECT name, media_type, length(data) AS size FROM attachments a
     JOIN runs r ON r.id = a.run OR a.id = ANY ((r.attachments || r.copied_files)::id[])
     WHERE r.id = %s AND a.id = %s AND data IS NOT NULL AND claim IS NULL
 """
@@ -89,15 +90,27 @@ async def keep_made(
 
 async def fetch(scope: Scope, run: str, id: str) -> StoredFile:
     row = await scope.row(_FETCH, run, id)
-    if not row:
+    data = await read_data(scope, id, size=row["size"]) if row else None
+    if not row or data is None:
         raise NotFound(f"The run {run!r} holds no attachment {id!r}.", code="attachment_not_found")
-    return StoredFile(**row, id=id)
+    return StoredFile(name=row["name"], media_type=row["media_type"], data=data, id=id)
+
+
+async def read_data(scope: Scope, id: str, *, size: int) -> bytes | None:
+    """Return a file's content, or None if it has been deleted.
+
+    It is read in pieces, because the driver holds several copies of each row that it receives.
+    """
+    sql = "SELECT substring(data FROM %s::int FOR %s::int) FROM attachments WHERE id = %s"
+    starts = range(1, size + 1, _PIECE_BYTES)
+    pieces = [await scope.value(sql, start, _PIECE_BYTES, id) for start in starts]
+    return None if None in pieces else b"".join(pieces)
 
 
 async def recordings(scope: Scope, user: str | None, session: str) -> list[Row]:
     """Return the `id`, `run` and `name` of the session's audio files, newest first."""
     return await scope.rows(
-        f"""SELECT a.id, a.run, a.name FROM {_IN_SESSION}
+        f"""SELECT a.id, a.run, coalesce(a.path, a.name) AS name FROM {_IN_SESSION}
             WHERE starts_with(a.media_type, 'audio/') AND a.data IS NOT NULL AND a.claim IS NULL
             ORDER BY a.id DESC""",
         user or "",
@@ -123,17 +136,21 @@ async def for_model(
         return []
     whose = user or "", session
     rows = await scope.rows(
-        f"""SELECT a.id, coalesce(length({_FILE}), 0) AS size FROM {_IN_SESSION}
-            WHERE a.id = ANY(%s::text[]) AND NOT a.unread""",
+        f"""SELECT a.id, coalesce(length({_FILE}), 0) AS size, a.text IS NULL AS lacks_text
+            FROM {_IN_SESSION} WHERE a.id = ANY(%s::text[]) AND NOT a.unread""",
         *whose,
         list(chain(*turns)),
     )
     sizes = {row["id"]: row["size"] for row in rows}
     shown = latest(turns, sizes, count=MAX_ATTACHMENTS, size=math.inf)
-    as_files = latest(turns, sizes, count=math.inf, size=MAX_SENT_BYTES)
+    # If a turn's files do not all fit, the first to be dropped are those that have text to send.
+    needed = {row["id"] for row in rows if row["lacks_text"]}
+    by_need = [sorted(turn, key=lambda id: id in needed) for turn in turns]
+    as_files = latest(by_need, sizes, count=math.inf, size=MAX_SENT_BYTES)
     ids = list(dict.fromkeys(id for id in (*own, *shown) if id in shown))
     rows = await scope.rows(
-        f"""SELECT a.id, a.name, a.media_type, a.text, a.pages, a.problem, a.description,
+        f"""SELECT a.id, coalesce(a.path, a.name) AS name, a.media_type, a.text, a.pages,
+                a.problem, a.description, a.for_tools, length(a.data) AS size,
                 CASE WHEN a.id = ANY(%s::text[]) THEN {_FILE} END AS data
             FROM {_IN_SESSION}
             JOIN unnest(%s::text[]) WITH ORDINALITY AS wanted (id, place) ON wanted.id = a.id

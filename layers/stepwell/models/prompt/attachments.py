@@ -93,7 +93,8 @@ def tokens(attachments: Sequence[Attachment]) -> int:
 
 def _is_needed(attachment: Attachment) -> bool:
     """Whether the file came with this turn, and the model has no other way to read it."""
-    return attachment.own and attachment.text is None and not attachment.by_tool
+    is_for_a_tool = attachment.by_tool or attachment.for_tools
+    return attachment.own and attachment.text is None and not is_for_a_tool
 
 
 def _suited(attachment: Attachment, terms: Terms) -> Attachment:
@@ -172,6 +173,9 @@ def _form(attachment: Attachment, room: float) -> _Form:
             text = warning + _within(attachment.description, room - len(warning) / BYTES_PER_TOKEN)
         text = text.replace("</attachment", "<\\/attachment")
         return _Form(f"<attachment name={name}>\n{text}\n</attachment>")
+    if attachment.for_tools and not attachment.by_tool:
+        what = f"{name}, {attachment.media_type}, {attachment.size:,} bytes"
+        return _Form(f"[Attached: {what}. It is not shown, but a tool can read it by this name.]")
     how = "Use the tool `transcribe` to read it" if attachment.by_tool else "It is not shown"
     return _Form(f"[Attached: {name}, {attachment.media_type}. {how}.]")
 

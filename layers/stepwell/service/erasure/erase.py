@@ -17,6 +17,7 @@ from stepwell.service.erasure.inventory import BY_USER, COUNTS
 from stepwell.service.erasure.pieces import PIECE, Deletion
 from stepwell.service.triggers import schedules
 from stepwell.store import audit
+from stepwell.tools.transfers import transfers_of
 
 _THEIRS = "user_id = %(user)s"
 _IN_SESSION = f"{_THEIRS} AND session = %(session)s"
@@ -50,6 +51,7 @@ async def erase_user(platform: Platform, tenant: str, user: str) -> Erasure:
         ]
     )
     await platform.host.delete_files(uploads_of(tenant, user))
+    await platform.host.delete_files(transfers_of(tenant, user))
     await platform.host.clear_toolbox_log()
     await platform.host.drop_erased_notices()
     await audit.user_erased(deletion.scope, user, +deletion.counts)
@@ -71,6 +73,7 @@ async def erase_session(platform: Platform, tenant: str, user: str, session: str
     if not found:
         whose = f"for user {user!r}" if user else "without a user; name its user with ?user="
         raise NotFound(f"There is no session {session!r} {whose}.", code="session_not_found")
+    await platform.host.delete_files(transfers_of(tenant, user, session))
     await platform.host.clear_toolbox_log()
     await platform.host.drop_erased_notices()
     about = {"user": user, "deleted": +deletion.counts}

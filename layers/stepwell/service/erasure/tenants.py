@@ -19,6 +19,7 @@ from stepwell.service.triggers import schedules
 from stepwell.store import audit
 from stepwell.store.database import NOBODY, SHARED, Database, Scope
 from stepwell.store.pages import Page
+from stepwell.tools.transfers import transfers_of
 
 _OWN = "tenant = current_tenant()"  # A tenant can also see the project's rows.
 _KEYS = f"{_OWN} AND role <> 'owner'"  # An owner's key belongs to no single tenant.
@@ -70,6 +71,7 @@ async def erase_tenant(platform: Platform, tenant: str) -> Erasure:
         ]
     )
     await platform.host.delete_files(uploads_in(tenant))
+    await platform.host.delete_files(transfers_of(tenant))
     await platform.host.clear_toolbox_log()
     await platform.host.drop_erased_notices()
     await audit.tenant_erased(deletion.scope, +deletion.counts)

@@ -1,5 +1,6 @@
 """Tools for the session's workspace."""
 
+import re
 from contextlib import suppress
 from typing import Annotated
 
@@ -10,9 +11,11 @@ from stepwell.store.database import Scope
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.python import tool
 from stepwell.tools.receipts import once
-from stepwell.tools.workspace import Workspace, check_size, normalise
+from stepwell.tools.workspace import MAX_FILE_BYTES, Workspace, check_size, normalise
 
 Count = Annotated[int, Field(ge=1)]
+# An attachment may have millions of lines, so they are matched one at a time.
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 @tool(idempotent=True)
@@ -35,10 +38,17 @@ async def read_file(
         lines: How many to read. All by default.
     """
     text = _text(path, await Workspace.of(call.scope, call).read(normalise(path)))
-    every = text.removeprefix("\ufeff").splitlines(keepends=True)
-    if every and start_line > len(every):
-        raise ToolError(f"{path!r} ends at line {len(every)}.")
-    return "".join(every[start_line - 1 :][:lines]) or "[The file is empty.]"
+    chosen, count = bytearray(), 0
+    for count, line in enumerate(_LINE.finditer(text.removeprefix("\ufeff")), 1):
+        if count >= start_line + (lines or len(text)):
+            break
+        if count >= start_line:
+            chosen += line[0].encode()
+        if len(chosen) > MAX_FILE_BYTES:
+            raise ToolError(f"That is over {MAX_FILE_BYTES:,} bytes of text. Ask for fewer lines.")
+    if 0 < count < start_line:
+        raise ToolError(f"{path!r} ends at line {count}.")
+    return chosen.decode() or "[The file is empty.]"
 
 
 @tool(idempotent=True)

@@ -8,7 +8,11 @@ from typing import Annotated
 from pydantic import Field
 
 from stepwell.errors import ToolError
+from stepwell.files import File
+from stepwell.memory.attachments.store import keep_made
+from stepwell.models.prompt.images import read_image
 from stepwell.store.database import Scope
+from stepwell.tools.files import joined, mention, tidied
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.python import tool
 from stepwell.tools.receipts import earlier_result, once
@@ -38,7 +42,7 @@ async def run_python(
     Text files are always UTF-8. Each write is slow, so write a long file in one piece.
     It has no network, and no variable survives a call. It may take 10 seconds and 128 MB, print
     100 kB and hold 4 MB of files. If it ends without an error, the files that it wrote or deleted
-    are changed in the workspace.
+    are changed in the workspace, and the user gets those that it wrote.
 
     Args:
         code: The program.
@@ -81,7 +85,14 @@ async def _save(call: Invocation, given: Mapping[str, bytes], ran: Execution, tx
         if path not in given and current not in (None, content):
             raise ToolError(f"Nothing was saved: {path!r} exists. To change it, list it in files.")
     await workspace.save(changes)
-    return _lines(ran.output, ran.value, *(_note(*change) for change in sorted(changes.items())))
+    made = [tidied(_file(path, data)) for path, data in sorted(changes.items()) if data is not None]
+    await keep_made(tx, call.run, made, call=call.key, in_workspace=False)
+    text = _lines(ran.output, ran.value, *(_note(*change) for change in sorted(changes.items())))
+    return joined(text, [mention(file) for file in made if read_image(file.data)])
+
+
+def _file(path: str, data: bytes) -> File:
+    return File(path.rpartition("/")[2], data)
 
 
 def _note(path: str, content: bytes | None) -> str:

@@ -44,10 +44,15 @@ class Reply:
 
     @property
     def text(self) -> str:
-        kind = self.media_type
-        if self.body and kind and not any(word in kind for word in _TEXT_TYPES):
-            return f"[The response is {kind}, which is not text.]"
+        if self.body and not is_text(self.head):
+            return f"[The response is {self.media_type}, which is not text.]"
         return self.body.decode(self.head.encoding or "utf-8", "replace") + self.note
+
+
+def is_text(response: httpx.Response) -> bool:
+    kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    # The types of Office's files have "xml" in their names.
+    return not kind or ("openxml" not in kind and any(word in kind for word in _TEXT_TYPES))
 
 
 def connector() -> httpx.AsyncBaseTransport:
@@ -68,8 +73,9 @@ async def exchange(
     auth: httpx.Auth | None = None,
     roam: bool = False,
     most: int = MAX_BYTES,
+    most_binary: int | None = None,
 ) -> Reply:
-    """Send a request, and read up to `most` bytes of the response.
+    """Send a request, and read up to `most` bytes of the response, or `most_binary` if not text.
 
     A GET or HEAD follows redirects within its origin, or to any origin if `roam` is set.
     """
@@ -80,7 +86,7 @@ async def exchange(
     request.extensions["timeout"] = limits.as_dict()
     try:
         async with asyncio.timeout(seconds), httpx.AsyncClient(transport=transport) as client:
-            return await _follow(client, request, auth, roam, most)
+            return await _follow(client, request, auth, roam, most, most_binary or most)
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         raise ToolError(f"{host} could not be reached: {str(error) or 'no answer'}.") from None
     # These errors' messages may quote a key.
@@ -98,12 +104,13 @@ async def _follow(
     auth: httpx.Auth | None,
     roam: bool,
     most: int,
+    most_binary: int,
 ) -> Reply:
     for _ in range(MAX_REDIRECTS + 1):
         async with aclosing(await client.send(request, stream=True, auth=auth)) as response:
             onward = response.next_request if request.method in ("GET", "HEAD") else None
             if not onward or not (roam or _origin(onward.url) == _origin(request.url)):
-                return await _read(response, most)
+                return await _read(response, most if is_text(response) else most_binary)
         request = onward
     raise ToolError(f"{request.url.host} redirected more than {MAX_REDIRECTS} times.")
 

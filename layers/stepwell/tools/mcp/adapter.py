@@ -18,6 +18,7 @@ from stepwell.tools.mcp import elicitation, servers
 from stepwell.tools.mcp.exchange import Inputs, Round
 from stepwell.tools.mcp.sampling import sample
 from stepwell.tools.spec import Outcome, Pause, ToolResult
+from stepwell.tools.transfers import ToolboxWithFiles
 
 MAX_ROUNDS = 20
 SHORTEST_KEY = 8
@@ -26,11 +27,12 @@ SHORTEST_KEY = 8
 async def invoke(call: Invocation) -> Outcome:
     deadline = time.monotonic() + call.spec.timeout
     spec, inputs, secrets = call.spec, _resumed(call), await _secrets(call)
+    toolbox = ToolboxWithFiles(call.host, call.scope, call, spec)
     begun = False
     for number in range(MAX_ROUNDS):
         if inputs.requests:
             return _pause(call, inputs)
-        round = Round(inputs, call.report_progress, partial(sample, call))
+        round = Round(inputs, call.report_progress, partial(sample, call), toolbox)
         try:
             outcome = await servers.call_tool(
                 call.host, spec, call.arguments, call, call.revision.config.mcp, round, call.scope

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stepwell.host import Report
+from stepwell.host import Report, ToolboxRunner
 from stepwell.project.config import McpServer
 from stepwell.text import Json
 
@@ -51,3 +51,4 @@ class Round:
     inputs: Inputs = field(default_factory=Inputs)
     report: Report | None = None
     sample: Sample | None = None
+    toolbox: ToolboxRunner | None = None  # Used in place of the host's, to receive large files.

@@ -146,7 +146,8 @@ async def _call_server(
         return await client.call_tool(peer, spec, arguments, round)
     request = {"action": "call_server", "source": peer.source, "server": peer.server.model_dump()}
     request |= {"spec": asdict(spec), "arguments": arguments, "inputs": asdict(round.inputs)}
-    reply = await ask_toolbox(host, request, spec.timeout + _SERVER_START_SECONDS, round.report)
+    seconds = spec.timeout + _SERVER_START_SECONDS
+    reply = await ask_toolbox(round.toolbox or host, request, seconds, round.report)
     return Inputs(**reply["inputs"]) if "inputs" in reply else ToolResult.from_json(reply["result"])
 
 

@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 from stepwell.errors import ProjectError, ToolError
 from stepwell.project.config import ProjectConfig
+from stepwell.project.sections.attachments import MAX_BYTES
 from stepwell.project.variables import expand
 from stepwell.text import Json, clean
 from stepwell.tools.binding import bound_arguments, plain
@@ -84,7 +85,9 @@ async def _request(
     body = {name: value for name, value in call.arguments.items() if name not in placed}
     request = build_request(operation, http.origin, headers, call.arguments, body, call)
     sent = [await call.host.secret(name) for name in secrets_of(http)]
-    return result_of(await exchange(request, guarded(config.network.allow), manifest.timeout), sent)
+    transport = guarded(config.network.allow)
+    reply = await exchange(request, transport, manifest.timeout, most_binary=MAX_BYTES)
+    return result_of(reply, sent)
 
 
 async def _invoke_function(call: Invocation, manifest: Manifest) -> ToolResult:

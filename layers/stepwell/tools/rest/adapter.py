@@ -5,6 +5,7 @@ The operator chose their addresses, so no guard applies.
 
 from stepwell.errors import StepwellError, ToolError, Unavailable
 from stepwell.project.config import Api
+from stepwell.project.sections.attachments import MAX_BYTES
 from stepwell.project.variables import after_host, expand, secrets_in
 from stepwell.tools.auth import authorization
 from stepwell.tools.http.exchange import connector, exchange
@@ -36,5 +37,7 @@ async def _call(call: Invocation, source: str, api: Api) -> ToolResult:
     )
     # Read the secrets before sending. A failure afterwards would wrongly say that nothing was sent.
     sent = (await secrets_in([after_host(api.base_url), *api.headers.values()], secret)).values()
-    reply = await exchange(request, connector(), call.spec.timeout, auth=auth)
+    reply = await exchange(
+        request, connector(), call.spec.timeout, auth=auth, most_binary=MAX_BYTES
+    )
     return result_of(reply, [*sent, *(auth.credentials_in(reply.head.request) if auth else ())])

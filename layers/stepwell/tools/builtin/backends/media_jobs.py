@@ -16,9 +16,9 @@ from stepwell.files import File
 from stepwell.host import ModelAccess, ToolboxLost
 from stepwell.limits.reservations import LockedRun, Prepayment
 from stepwell.memory.attachments import store
-from stepwell.memory.attachments.kinds import media_type_of
 from stepwell.models import media, media_prices
 from stepwell.models.media import Media
+from stepwell.models.prompt.images import image_type
 from stepwell.models.request import Usage
 from stepwell.project.config import Model, UsdLimit
 from stepwell.project.sections.attachments import MAX_BYTES
@@ -101,7 +101,9 @@ async def _draw(order: _Order, job: Json) -> str:
     draw = partial(media.draw, order.model, job["prompt"], order.host)
     made = await order.buy(draw, partial(media_prices.of_image, prompt=job["prompt"]))
     data = await _image(made, job["allow"])
-    media_type = media_type_of(f"What {made.model.name} made", data)
+    media_type = image_type(data)
+    if not media_type:
+        raise ModelError(f"What {made.model.name} made is not an image (PNG, JPEG, GIF, WebP).")
     file = tidied(File(f"{job['name']}.{_ending(media_type)}", data, media_type))
     await store.keep_made(order.scope, order.run, [file], call=order.call)
     return f"Made {file.name}, and gave it to the user.\n{mention(file)}"

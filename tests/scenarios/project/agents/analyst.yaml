@@ -1,0 +1,2 @@
+description: Works on files.
+tools: [sum_workbook, reverse_file]
