@@ -3,19 +3,24 @@
 import base64
 import json
 
+import httpx
 import pytest
 import pytest_asyncio
 
 from stepwell import File, ToolContext
 from stepwell.client import AsyncClient
 from stepwell.errors import NotFound, RequestError
-from stepwell.files import safe_name
+from stepwell.files import BINARY, safe_name
 from stepwell.memory.attachments.store import keep_made
 from stepwell.testing import Call, Fail, Say, harness
 from stepwell.tools import transfers
+from stepwell.tools.files import with_mentions
+from stepwell.tools.http.exchange import Reply
+from stepwell.tools.rest.results import result_of
+from stepwell.tools.spec import ToolResult
 from stepwell.tools.workspace import Workspace
 from stepwell_infra.local.server import serve
-from tests.api.wire import OWNER
+from tests.api.wire import OWNER, bearer
 from tests.memory.documents.samples import PNG
 from tests.observe import sql
 
@@ -87,6 +92,7 @@ async def app(tmp_path_factory):
         serve(running.host, owner_keys=[OWNER]) as url,
         AsyncClient(url, OWNER) as running.client,
     ):
+        running.url = url
         yield running
 
 
@@ -115,11 +121,20 @@ async def test_a_returned_image_is_listed_shown_and_downloaded(app):
     ]
 
 
-async def test_returned_files_get_safe_names_of_their_own_and_later_tools_read_them(app):
+async def test_a_returned_page_is_never_rendered(app):
+    run, _ = await call(app, "make", {"names": ["page.html"], "hex": b"<p>Hi".hex()})
+    async with httpx.AsyncClient(base_url=app.url, headers=bearer(OWNER)) as http:
+        headers = (await http.get(f"/v1/runs/{run.id}/attachments/{run.files[0].id}")).headers
+    assert (run.files[0].media_type, headers["content-type"]) == ("text/html", BINARY)
+    assert headers["content-disposition"].startswith("attachment;")
+    assert headers["content-security-policy"].startswith("sandbox")
+
+
+async def test_returned_files_get_safe_names_and_later_tools_read_them(app):
     names = ["../a.bin", "..\\a.bin", "b" * 300 + ".bin"]
     run, told = await call(app, "make", {"names": names}, session="made")
-    assert [it.name for it in run.files] == [".._a.bin", ".._a (2).bin", "b" * 236 + ".bin"]
-    assert '[File ".._a (2).bin": application/octet-stream, 2 bytes]' in told
+    assert [it.name for it in run.files] == [".._a.bin", "b" * 236 + ".bin"]
+    assert '[File ".._a.bin": application/octet-stream, 2 bytes]' in told
     newer, _ = await call(app, "make", {"names": [".._a.bin"], "hex": "01"}, session="made")
     _, told = await call(app, "read", {"name": ".._a.bin"}, session="made")
     assert json.loads(told)[2] == "01"
@@ -246,6 +261,28 @@ async def test_a_unit_test_gives_a_tool_its_files():
     with pytest.raises(KeyError, match="Did you mean"):
         caller.files["cafe.csv"]
     assert "files" not in caller.payload()
+
+
+async def test_two_files_of_one_name_in_a_result_are_numbered():
+    result = with_mentions(ToolResult("Done.", files=(File("a.csv", b"1"), File("a.csv", b"22"))))
+    assert result.content.splitlines() == [
+        "Done.",
+        '[File "a.csv": text/csv, 1 bytes]',
+        '[File "a (2).csv": text/csv, 2 bytes]',
+    ]
+
+
+async def test_a_binary_response_is_a_file_under_the_servers_name():
+    workbook = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+    headers = {
+        "content-type": workbook,
+        "content-disposition": "attachment; filename*=UTF-8''%C3%A9.xlsx",
+    }
+    head = httpx.Response(200, headers=headers)
+    result = result_of(Reply(head, b"PK\xff", is_cut=False), [])
+    assert result.files == (File("\u00e9.xlsx", b"PK\xff", workbook),)
+    cut = result_of(Reply(head, b"PK", is_cut=True), [])
+    assert cut.is_error and not cut.files
 
 
 @pytest.mark.parametrize(("name", "safe"), [("..", "file"), (" ", "file"), ("a\n.csv", "a_.csv")])

@@ -72,8 +72,9 @@ async def keep_made(
     call: str | None,
     claim: int | None = None,
     in_workspace: bool = True,
-) -> None:
-    """Store the files that a call made. With a `claim`, they are hidden until it is settled."""
+) -> list[str]:
+    """Store a call's files, and return their ids. A `claim` hides them until it is settled."""
+    ids = []
     for file in files:
         stored = StoredFile(
             name=file.name,
@@ -86,6 +87,8 @@ async def keep_made(
         )
         insert = partial(keep, scope, run, [stored])
         await (insert() if scope.within else with_retry(insert))
+        ids.append(stored.id)
+    return ids
 
 
 async def fetch(scope: Scope, run: str, id: str) -> StoredFile:

@@ -105,8 +105,8 @@ async def _draw(order: _Order, job: Json) -> str:
     if not media_type:
         raise ModelError(f"What {made.model.name} made is not an image (PNG, JPEG, GIF, WebP).")
     file = tidied(File(f"{job['name']}.{_ending(media_type)}", data, media_type))
-    await store.keep_made(order.scope, order.run, [file], call=order.call)
-    return f"Made {file.name}, and gave it to the user.\n{mention(file)}"
+    [id] = await store.keep_made(order.scope, order.run, [file], call=order.call)
+    return f"Made {file.name}. The user has it, as this run's file {id}.\n{mention(file)}"
 
 
 async def _image(made: Media, allow: list[str]) -> bytes:
