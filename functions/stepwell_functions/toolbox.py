@@ -160,8 +160,8 @@ def _guard(event: Json) -> Json:
 def _list_server(event: Json) -> Json:
     from stepwell.tools.mcp import client
 
-    specs = _finish(client.list_tools(_peer(event)))
-    return {"tools": [asdict(spec) for spec in specs]}
+    specs, left_out = _finish(client.list_tools(_peer(event)))
+    return {"tools": [asdict(it) for it in specs], "left_out": [asdict(it) for it in left_out]}
 
 
 def _call_server(event: Json) -> Json:

@@ -111,4 +111,5 @@ async def test_a_server_that_cannot_be_listed_is_down(api, stepwell):
         "tools": 0,
         "takes_login": True,
         "status": "down",
+        "left_out": [],
     }

@@ -17,6 +17,9 @@ class Catalog:
         self.asked.append(source)
         return "new is down." if source == "new" else None
 
+    async def left_out(self, revision, source):
+        return []
+
     async def listed_parameters(self, revision, source):
         return {} if source == "new" else {f"{source}/refund": {}}
 

@@ -69,7 +69,7 @@ async def test_an_awkward_server(host):
     host.secrets["WHO"] = "ann"
     call = await connect(host, AWKWARD.model_copy(update={"env": {"GREETING": "hi ${WHO}"}}))
     hints = {name: spec.idempotent for name, spec in call.specs.items()}
-    assert hints == {"s/echo": False, "s/pay": False, "s/look": True}
+    assert hints == {"s/echo": False, "s/no_schema": False, "s/pay": False, "s/look": True}
     assert await call("echo") == ToolResult("hi ann")
     picture = {"type": "image", "data": "AA==", "mimeType": "image/png"}
     note = {"type": "resource", "resource": {"uri": "note://1", "text": "a\x00b"}}

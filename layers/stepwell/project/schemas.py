@@ -7,10 +7,13 @@ under a time limit.
 
 import json
 import re
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from stepwell import isolation
+
+T = TypeVar("T")
 
 # A check gets CHECK_SECONDS of processor time, plus a second for each BYTES_PER_SECOND of value.
 CHECK_SECONDS = 1.0
@@ -28,6 +31,12 @@ _slow_schemas: set[int] = set()  # By the hash of their text.
 def check_schema(schema: dict[str, Any]) -> None:
     """Raise ValueError unless `schema` is valid and complete in itself."""
     _check(json.dumps(schema))
+
+
+def standard_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """Return a schema of any common dialect as JSON Schema 2020-12, or raise ValueError."""
+    standard: dict[str, Any] = json.loads(_standard_text(json.dumps(schema)))
+    return standard
 
 
 def schema_problems(schema: dict[str, Any], value: Any) -> list[str]:
@@ -62,19 +71,31 @@ def _check(text: str) -> None:
 
 @lru_cache(maxsize=2048)
 def _fault(text: str) -> str | None:
-    """Return why the schema is unusable, or None. Even compiling a pattern can take minutes."""
+    """Return why the schema is unusable, or None."""
     from stepwell.project.validators import check_text
 
-    values = text.count(",") + text.count("{")
     try:
-        if values <= _CHEAP_SCHEMA_VALUES and '"pattern' not in text:
-            check_text(text)
-        else:
-            # jsonschema takes far longer over a byte of a schema than over a byte of a value.
-            seconds = 2 * CHECK_SECONDS + min(8, 10 * len(text) / BYTES_PER_SECOND)
-            isolation.call(check_text, text, seconds=seconds)
+        _within_limits(check_text, text)
     except ValueError as error:
         return str(error)
-    except isolation.LimitExceeded as error:
-        return f"this JSON Schema is too complex: checking it takes {error}"
     return None
+
+
+@lru_cache(maxsize=512)
+def _standard_text(text: str) -> str:
+    from stepwell.project.validators import standard_text
+
+    return _within_limits(standard_text, text)
+
+
+def _within_limits(read: Callable[[str], T], text: str) -> T:
+    """Return `read(text)` for a schema's text. Even compiling a pattern can take minutes."""
+    values = text.count(",") + text.count("{")
+    if values <= _CHEAP_SCHEMA_VALUES and '"pattern' not in text:
+        return read(text)
+    # jsonschema takes far longer over a byte of a schema than over a byte of a value.
+    seconds = 2 * CHECK_SECONDS + min(8, 10 * len(text) / BYTES_PER_SECOND)
+    try:
+        return isolation.call(read, text, seconds=seconds)
+    except isolation.LimitExceeded as error:
+        raise ValueError(f"this JSON Schema is too complex: checking it takes {error}") from None

@@ -26,6 +26,7 @@ from stepwell.store.database import SHARED, Database, Row, as_json
 from stepwell.store.definitions import Revision
 from stepwell.text import Json
 from stepwell.tools import created
+from stepwell.tools.mcp.exchange import LeftOut
 from stepwell.tools.mcp.resources import attached_uris
 from stepwell.tools.mcp.servers import server_resources, server_tools
 from stepwell.tools.results import READ_RESULT
@@ -40,6 +41,7 @@ RELIST_SECONDS = 300  # How long a list is trusted before its server is asked ag
 REQUIRED_SECONDS = 25  # How long a turn waits to hear that a required server is back.
 _UNLISTED: Row = {
     "tools": [],
+    "left_out": [],
     "resources": {},
     "error": "Its tools are still being listed.",
     "age": float("inf"),
@@ -71,6 +73,7 @@ class Listing:
     """The outcome of the last request for a server's tools."""
 
     tools: int
+    left_out: list[LeftOut]
     error: str | None
     checked_at: datetime
 
@@ -107,26 +110,34 @@ class Catalog:
         On failure, keep the last list and return the error.
         """
         tools, resources, error = None, None, None
+        left_out: list[LeftOut] = []
         server, uris = revision.config.mcp[source], attached_uris(revision, source)
         try:
-            listed = await server_tools(self._host, source, server, self._shared)
+            listed = await server_tools(
+                self._host, source, server, self._shared, on_left_out=left_out.append
+            )
             read = await server_resources(self._host, source, server, uris, self._shared)
             resources = as_json(read)
             tools = as_json([vars(spec) for spec in listed])
         except StepwellError as failure:
             error = failure.message
             log.warning("MCP server %s is down: %s", source, error)
+        for tool in left_out:
+            log.warning("%s", tool)
         await self._shared.rows(
-            """INSERT INTO tool_lists (server, tools, resources, error)
+            """INSERT INTO tool_lists (server, tools, left_out, resources, error)
                VALUES (%(server)s, coalesce(%(tools)s::json, '[]'),
+                   coalesce(%(left_out)s::json, '[]'),
                    coalesce(%(resources)s::json, '{}'), %(error)s)
                ON CONFLICT (tenant, server) DO UPDATE SET
                    tools = coalesce(%(tools)s::json, tool_lists.tools),
+                   left_out = coalesce(%(left_out)s::json, tool_lists.left_out),
                    resources = coalesce(%(resources)s::json, tool_lists.resources),
                    error = %(error)s,
                    listed_at = now()""",
             server=_digest(revision, source),
             tools=tools,
+            left_out=None if error else as_json([vars(tool) for tool in left_out]),
             resources=resources,
             error=error,
         )
@@ -150,7 +161,16 @@ class Catalog:
     async def listing(self, revision: Revision, source: str) -> Listing | None:
         if (row := await self._read_list(revision, source)) is _UNLISTED:
             return None
-        return Listing(len(row["tools"]), row["error"], row["listed_at"])
+        return Listing(
+            tools=len(row["tools"]),
+            left_out=[LeftOut(**tool) for tool in row["left_out"]],
+            error=row["error"],
+            checked_at=row["listed_at"],
+        )
+
+    async def left_out(self, revision: Revision, source: str) -> list[LeftOut]:
+        """Return the unusable tools of a server's stored list, however old the list is."""
+        return [LeftOut(**tool) for tool in (await self._stored_list(revision, source))["left_out"]]
 
     async def is_listed(self, revision: Revision, source: str) -> bool:
         sql = "SELECT 1 FROM tool_lists WHERE server = %s AND error IS NULL"
@@ -187,7 +207,7 @@ class Catalog:
 
     async def _stored_list(self, revision: Revision, source: str) -> Row:
         row = await self._shared.row(
-            """SELECT tools, resources, error, listed_at,
+            """SELECT tools, left_out, resources, error, listed_at,
                    extract(epoch FROM now() - listed_at) AS age
                FROM tool_lists WHERE server = %s""",
             _digest(revision, source),
@@ -215,7 +235,8 @@ async def list_servers(catalog: Catalog, revision: Revision) -> list[str]:
         for agent in revision.agents.values()
         for problem in condition_problems(agent.approve, parameters)
     ]
-    return [*filter(None, errors), *misses]
+    left_out = [str(tool) for it in servers for tool in await catalog.left_out(revision, it)]
+    return [*filter(None, errors), *left_out, *misses]
 
 
 def may_read_files(revision: Revision, agents: Iterable[Agent]) -> bool:

@@ -57,7 +57,7 @@ class Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(page[2])
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = respond
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_QUERY = do_COPY = respond
 
     def log_message(self, *_):
         pass

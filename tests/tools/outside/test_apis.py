@@ -191,7 +191,8 @@ def test_a_bad_operation_costs_only_itself(shop):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('swagger: "2.0"', "is Swagger 2"),
+        ('swagger: "1.2"', "has `swagger: 1.2`, but should be"),
+        ("openapi: 3.10.0", "has `openapi: 3.10.0`, but should be"),
         ("a: b", "should be an OpenAPI document"),
         ("openapi: 3.1.0", "has no paths"),
         ("openapi: 3.0\nservers: [{url: /v1}]\npaths: {/x: {get: {}}}", "base_url: is required"),
@@ -241,7 +242,7 @@ async def test_a_request_that_may_have_arrived_is_lost_and_one_that_did_not_is_a
 
 
 async def test_petstore(shop, web):
-    assert len(shop.read(outside_data("openapi") / "petstore.yaml")) == 18
+    assert len(shop.read(outside_data("openapi") / "petstore.yaml", headers={"api_key": "k"})) == 18
     assert ["uploadImage is left out" in it for it in shop.warnings] == [True]
     await shop.call("findPetsByTags", {"tags": ["a", "b c"]})
     assert web.last.path == "/pet/findByTags?tags=a&tags=b%20c"
@@ -251,7 +252,7 @@ async def test_petstore(shop, web):
 
 
 async def test_spotify(shop, web):
-    tools = shop.read(outside_data("openapi") / "spotify.json")
+    tools = shop.read(outside_data("openapi") / "spotify.json", headers={"Authorization": "k"})
     assert (len(tools), len(shop.warnings)) == (40, 0)
     await shop.call("search", {"q": "Miles Davis", "type": ["album", "track"], "limit": 5})
     assert web.last.path == "/search?q=Miles%20Davis&type=album,track&limit=5"

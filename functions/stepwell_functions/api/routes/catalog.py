@@ -12,6 +12,7 @@ from stepwell.limits.tenant_payer import TenantPayer
 from stepwell.project.sections.auth import Auth
 from stepwell.store.definitions import Revision
 from stepwell.store.pages import Page
+from stepwell.tools.mcp.exchange import LeftOut
 from stepwell.tools.spec import ToolSpec
 from stepwell_functions.api.auth import KeyedRoute
 from stepwell_functions.api.dependencies import Limit, RequestContext, Viewer
@@ -45,6 +46,7 @@ class SourceView(BaseModel):
         default=None, description="An MCP server's state when its tools were last listed."
     )
     error: str | None = None
+    left_out: list[LeftOut] = Field(default=[], description="An MCP server's unusable tools.")
     checked_at: datetime | None = None
 
 

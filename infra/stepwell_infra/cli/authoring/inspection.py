@@ -1,8 +1,9 @@
-"""Finds the mistakes that a deploy would refuse, without a database, model or MCP server.
+"""Finds the mistakes that a deploy would refuse, without a database or a model.
 
 The inspection continues after each mistake, and omits those that only follow from another.
 """
 
+import os
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -13,7 +14,7 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
-from stepwell.errors import ProjectError, RequestError, nearest
+from stepwell.errors import ProjectError, RequestError, StepwellError, nearest
 from stepwell.evals import files as evals
 from stepwell.guardrails.pipeline import check_declared
 from stepwell.host import Host
@@ -26,10 +27,12 @@ from stepwell.project.prompts.folder import read_prompts
 from stepwell.project.references import Existing, condition_problems, with_implied_tools
 from stepwell.project.sections import knowledge
 from stepwell.project.yaml_files import read_yaml
+from stepwell.redaction import remember_variable
 from stepwell.runs.validation import choice_problems
 from stepwell.service.triggers.checks import check_schedule
 from stepwell.strategies.registry import Registry, Strategy
 from stepwell.tools.kinds import declared_tools
+from stepwell.tools.mcp.servers import close_servers, server_tools
 from stepwell_infra.cli.authoring.models import model_errors, model_warnings
 from stepwell_infra.cli.authoring.problems import Level, Problem, located
 from stepwell_infra.cli.project import enter_project
@@ -62,14 +65,17 @@ class _Findings:
         return any(it.startswith(files) for it, level in self.messages.items() if level == "error")
 
 
-async def inspect_project(stage: str | None) -> list[Problem]:
+async def inspect_project(stage: str | None, *, servers: bool = False) -> list[Problem]:
     """Return the current project's problems, sorted by file and line."""
     findings = _Findings()
     with findings.attempt():
         enter_project()
     root = Path.cwd()
     with findings.attempt():
-        await _Inspection(load_project(root, stage, findings.attempt), findings).make(stage)
+        project = load_project(root, stage, findings.attempt)
+        await _Inspection(project, findings).make(stage)
+        if servers:
+            await _check_servers(project, findings)
     problems = [located(root, level, message) for message, level in findings.messages.items()]
     return sorted(problems, key=lambda it: (it.file or "", it.line or 0))
 
@@ -191,6 +197,26 @@ class _Inspection:
                 self._findings.warn(f"{case.place}: agent: no file has {case.agent!r}. {hint}")
 
 
+async def _check_servers(project: Project, findings: _Findings) -> None:
+    """Warn of each MCP server that can't be listed, and of each tool that is left out."""
+    async with _toolbox_alone(project.root) as host:
+        for source, server in project.config.mcp.items():
+            if server.auth:  # Its credentials are kept in the database.
+                findings.warn(f"MCP server {source!r} has `auth`. See `stepwell tools sources`.")
+                continue
+            try:
+                await server_tools(
+                    host, source, server, on_left_out=lambda tool: findings.warn(str(tool))
+                )
+            except StepwellError as error:
+                findings.warn(error.message)
+        await close_servers()
+
+
+async def _secret(name: str) -> str | None:
+    return remember_variable(name, os.environ.get(name))
+
+
 def _valid_part(root: Path, name: str, file: str) -> Agent:
     """Load an agent from a file that has mistakes, leaving out the invalid keys."""
     with suppress(ProjectError, ValidationError):
@@ -207,11 +233,11 @@ def _valid_part(root: Path, name: str, file: str) -> Agent:
 
 @asynccontextmanager
 async def _toolbox_alone(root: Path) -> AsyncIterator[Host]:
-    """Yield a minimal host, which can only list the project's Python tools and guardrails."""
+    """Yield a minimal host, which can only list the project's tools and guardrails."""
     with tempfile.TemporaryDirectory(prefix="stepwell-") as folder:
         toolbox = Toolbox(root, Path(folder, "toolbox.log"))
         try:
             await toolbox.start()
-            yield cast(Host, SimpleNamespace(toolbox=toolbox.invoke))
+            yield cast(Host, SimpleNamespace(toolbox=toolbox.invoke, secret=_secret))
         finally:
             await toolbox.close()

@@ -21,16 +21,17 @@ def check(
         str | None, Option(metavar="NAME", help="With this stage's overrides.")
     ] = None,
     strict: Annotated[bool, Option("--strict", help="Fail for a warning too.")] = False,
+    servers: Annotated[bool, Option("--servers", help="Also list the MCP servers' tools.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    run_command(_check(stage, strict, as_json))
+    run_command(_check(stage, strict=strict, servers=servers, as_json=as_json))
 
 
-async def _check(stage: str | None, strict: bool, as_json: bool) -> Exit:
+async def _check(stage: str | None, *, strict: bool, servers: bool, as_json: bool) -> Exit:
     from stepwell_infra.cli.authoring.inspection import inspect_project
 
     with redirect_stdout(sys.stderr):  # A project's strategy may print as it is imported.
-        problems = await inspect_project(stage)
+        problems = await inspect_project(stage, servers=servers)
     if as_json:
         listing.print_json([asdict(problem) for problem in problems])
     else:

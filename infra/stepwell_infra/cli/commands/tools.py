@@ -86,10 +86,11 @@ def _row(tool: dict[str, Any]) -> dict[str, str]:
 
 
 def _source_row(source: dict[str, Any]) -> dict[str, str]:
+    left_out = [f"{it['tool']} is left out: {it['reason']}." for it in source["left_out"]]
     return {
         "Source": source["name"],
         "Kind": source["kind"],
         "Tools": f"{source['tools']:,}",
         "Status": source["status"] or "",
-        "Error": source["error"] or "",
+        "Error": source["error"] or terminal.one_line(" ".join(left_out)),
     }

@@ -24,6 +24,11 @@ class ToolUsage(Result):
     max_seconds: float
 
 
+class LeftOutTool(Result):
+    tool: str
+    reason: str
+
+
 class ToolSource(Result):
     name: str
     kind: str
@@ -31,6 +36,7 @@ class ToolSource(Result):
     takes_login: bool
     status: str | None
     error: str | None
+    left_out: tuple[LeftOutTool, ...] = ()
     checked_at: datetime | None
 
 

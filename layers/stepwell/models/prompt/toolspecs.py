@@ -14,6 +14,8 @@ _LEGAL = re.compile(r"[a-zA-Z][a-zA-Z0-9_-]{0,63}")
 _MAX_REFERENCES = 500  # Definitions that each use the next twice would grow without bound.
 _MAX_DEPTH = 16
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
+# Syntax that Python's `re` lacks. OpenAI refuses a whole request for one pattern that has it.
+_ECMASCRIPT_ONLY = re.compile(r"\\[pPck]|\\u\{|\(\?<|(?<!\\)\[\^?\]")
 _NOT_AT_ROOT = {*_COMBINATORS, "not", "enum", "$defs", "definitions", "$schema", "$id"}
 
 
@@ -48,12 +50,26 @@ def _parameters(text: str) -> Json:
     """
     original = clean_json(json.loads(text))
     schema = _Inliner(original).inline(original, ("#",))
-    properties: Json = {}
-    for part in [*(part for key in _COMBINATORS for part in _listed(schema.get(key))), schema]:
-        if isinstance(part, dict) and isinstance(part.get("properties"), dict):
-            properties |= part["properties"]
     rest = {key: value for key, value in schema.items() if key not in _NOT_AT_ROOT}
-    return {**rest, "type": "object", "properties": properties}
+    return {**rest, "type": "object", "properties": _properties(schema)}
+
+
+def _properties(schema: Any) -> Json:
+    """Gather a schema's own properties and those of the schemas that it combines."""
+    if not isinstance(schema, dict):
+        return {}
+    parts = [part for key in _COMBINATORS for part in _listed(schema.get(key))]
+    combined = {name: it for part in parts for name, it in _properties(part).items()}
+    own = schema.get("properties")
+    return combined | own if isinstance(own, dict) else combined
+
+
+def _describe_pattern(schema: Json) -> None:
+    """Move a pattern that a provider may refuse into the schema's description."""
+    pattern = schema.get("pattern")
+    if isinstance(pattern, str) and _ECMASCRIPT_ONLY.search(pattern):
+        del schema["pattern"]
+        schema["description"] = f"{schema.get('description', '')} Must match /{pattern}/u.".strip()
 
 
 def _listed(value: Any) -> list[Any]:
@@ -76,7 +92,8 @@ class _Inliner:
         schema = {key: self.inline(node[key], within) for key in node if key not in skipped}
         if isinstance(schema.get("$ref"), str):
             schema = self._follow(schema.pop("$ref"), within) | schema
-        if schema.get("type") == "array":
+        _describe_pattern(schema)
+        if schema.get("type") == "array" or "array" in _listed(schema.get("type")):
             schema.setdefault("items", {})  # OpenAI refuses an array that has no `items`.
         return schema
 

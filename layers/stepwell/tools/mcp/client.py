@@ -13,7 +13,7 @@ from stepwell.errors import LoginNeeded, StepwellError
 from stepwell.host import ToolboxLost
 from stepwell.text import Json, clean
 from stepwell.tools.mcp.connection import Connection, connect
-from stepwell.tools.mcp.exchange import Inputs, Peer, Round
+from stepwell.tools.mcp.exchange import Inputs, LeftOut, Peer, Round
 from stepwell.tools.mcp.listing import offered
 from stepwell.tools.mcp.requests import send
 from stepwell.tools.mcp.transport import HttpStatus
@@ -30,7 +30,7 @@ class _Broken(Exception):
         self.may_have_run = may_have_run
 
 
-async def list_tools(peer: Peer) -> list[ToolSpec]:
+async def list_tools(peer: Peer) -> tuple[list[ToolSpec], list[LeftOut]]:
     try:
         async with asyncio.timeout(max(peer.server.timeout, CONNECT_SECONDS)):
             try:
@@ -62,7 +62,7 @@ async def call_tool(
         raise (_down(peer.source, error) if isinstance(error, _Broken) else error) from None
 
 
-async def _list_once(peer: Peer) -> list[ToolSpec]:
+async def _list_once(peer: Peer) -> tuple[list[ToolSpec], list[LeftOut]]:
     async with connect(peer) as connection:
         client = await _client(peer.source, connection)
         try:

@@ -1,24 +1,23 @@
 """A pool of MCP connections. Callers with the same `Peer.key` share one for as long as it works."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
-from mcp_types import EmptyResult, Implementation, PingRequest, Tool
+from mcp_types import EmptyResult, Implementation, PingRequest
 
 from stepwell.errors import LoginNeeded, StepwellError
 from stepwell.tools.mcp.callbacks import callbacks
+from stepwell.tools.mcp.entries import shield_tool_entries
 from stepwell.tools.mcp.exchange import Peer
 from stepwell.tools.mcp.transport import transport
 
 MAX_KEPT = 64  # With bound headers there is one for each caller.
 _PING_SECONDS = 2
 
-logger = logging.getLogger(__name__)
 _kept: dict[tuple[object, ...], "Connection"] = {}  # Ordered from least to most recently used.
 _tasks: set[asyncio.Task[None]] = set()
 
@@ -106,7 +105,7 @@ class Connection:
                 mode=mode,
                 client_info=Implementation(name="stepwell", version="1"),
                 validate_tool_results=False,
-                middleware=[_complete_unless_told, _drop_malformed_tools],
+                middleware=[_complete_unless_told, shield_tool_entries],
                 **callbacks(peer),
             ) as self._client:
                 self._settled.set()
@@ -161,23 +160,3 @@ async def _complete_unless_told(message: Any, call_next: Any) -> Any:
     """Treat a result with no type as complete, as the protocol says. The SDK would reject it."""
     result = await call_next(message)
     return {"resultType": "complete", **result} if message.method == "tools/call" else result
-
-
-async def _drop_malformed_tools(message: Any, call_next: Any) -> Any:
-    """Drop malformed tools from a list. The SDK would reject the whole page because of one."""
-    result = await call_next(message)
-    if message.method == "tools/list" and isinstance(result.get("tools"), list):
-        return {**result, "tools": [tool for tool in result["tools"] if _well_formed(tool)]}
-    return result
-
-
-def _well_formed(entry: Any) -> bool:
-    try:
-        tool = Tool.model_validate(entry)
-    except ValueError:
-        logger.warning("Left out a malformed MCP tool: %.100r", entry)
-        return False
-    # Supply the input type that the protocol requires, and drop the unused output schema.
-    entry["inputSchema"] = {"type": "object", **tool.input_schema}
-    entry.pop("outputSchema", None)
-    return bool(entry["inputSchema"]["type"] == "object")

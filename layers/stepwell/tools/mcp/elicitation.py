@@ -1,7 +1,7 @@
 """Turns an MCP server's question into a decision for a person, and the verdict into its answer."""
 
 from stepwell.errors import ToolError
-from stepwell.project.schemas import check_schema
+from stepwell.project.schemas import standard_schema
 from stepwell.text import Json
 from stepwell.tools.invocation import Resumption
 
@@ -16,7 +16,7 @@ def question(source: str, params: Json) -> Json:
             raise ToolError(f"{source} asked a person to open a link that is not a web address.")
         return details | {"url": params["url"]}
     try:
-        check_schema(schema := params["requestedSchema"])
+        schema = standard_schema(params["requestedSchema"])
     except ValueError as error:
         raise ToolError(f"{source} asked for a form that can't be filled in: {error}") from None
     return details | ({"schema": schema} if schema.get("properties") else {})

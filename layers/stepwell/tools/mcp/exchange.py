@@ -32,6 +32,17 @@ class Peer:
 
 
 @dataclass(frozen=True)
+class LeftOut:
+    """A tool that a server lists and Stepwell can't use."""
+
+    tool: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"The MCP tool {self.tool} is left out: {self.reason}."
+
+
+@dataclass(frozen=True)
 class Inputs:
     """A server's open requests for input during a call, and the answers gathered so far."""
 

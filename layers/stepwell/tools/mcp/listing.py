@@ -1,5 +1,6 @@
 """Lists an MCP server's tools, adding a tool for each of its prompts and two for its resources."""
 
+import asyncio
 import json
 import logging
 from collections.abc import Awaitable, Callable
@@ -8,13 +9,13 @@ from typing import Any
 
 from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-from mcp_types import METHOD_NOT_FOUND, Prompt, Tool
+from mcp_types import METHOD_NOT_FOUND, ListToolsResult, Prompt
 
 from stepwell.models.prompt.toolspecs import offer
-from stepwell.project.schemas import check_schema
 from stepwell.text import Json, clean, clean_json
 from stepwell.tools.binding import hide
-from stepwell.tools.mcp.exchange import Peer
+from stepwell.tools.mcp import entries
+from stepwell.tools.mcp.exchange import LeftOut, Peer
 from stepwell.tools.mcp.resources import resource_tools
 from stepwell.tools.spec import ToolResult, ToolSpec
 
@@ -23,23 +24,26 @@ Lister = Callable[..., Awaitable[Any]]
 logger = logging.getLogger(__name__)
 
 
-async def offered(client: Client, peer: Peer) -> list[ToolSpec]:
-    tools = [_tool(peer, tool) for tool in await _tools(client)]
-    own = {spec.name: spec for spec in tools if _usable(spec)}
-    added = [spec for spec in await _added(client, peer) if spec.name not in own]
-    return [_bound(peer, spec) for spec in (*own.values(), *added)]
+async def offered(client: Client, peer: Peer) -> tuple[list[ToolSpec], list[LeftOut]]:
+    tools, left_out = await asyncio.to_thread(_read_tools, peer, await _tools(client))
+    own = {spec.name: spec for spec in tools}
+    added = [_bound(peer, spec) for spec in await _added(client, peer) if spec.name not in own]
+    return [*own.values(), *added], left_out
 
 
 async def every_page(lister: Lister, field: str) -> list[Any]:
-    items: list[Any] = []
+    return [item for page in await _pages(lister) for item in getattr(page, field)]
+
+
+async def _pages(lister: Lister) -> list[Any]:
+    pages: list[Any] = []
     seen: set[str | None] = set()
     cursor = None
     while cursor not in seen:  # The last page leads back to None, and a faulty one to itself.
         seen.add(cursor)
-        page = await lister(cursor=cursor)
-        items += getattr(page, field)
-        cursor = page.next_cursor or None
-    return items
+        pages.append(await lister(cursor=cursor))
+        cursor = pages[-1].next_cursor or None
+    return pages
 
 
 async def list_resources(client: Client) -> ToolResult:
@@ -48,13 +52,13 @@ async def list_resources(client: Client) -> ToolResult:
         *await _optional(every_page(client.list_resource_templates, "resource_templates")),
     ]
     shown = {"uri", "uri_template", "name", "description", "mime_type"}
-    entries = (clean_json(item.model_dump(include=shown, exclude_none=True)) for item in found)
-    return ToolResult("\n".join(json.dumps(entry, ensure_ascii=False) for entry in entries))
+    listed = (clean_json(item.model_dump(include=shown, exclude_none=True)) for item in found)
+    return ToolResult("\n".join(json.dumps(entry, ensure_ascii=False) for entry in listed))
 
 
-async def _tools(client: Client) -> list[Tool]:
+async def _tools(client: Client) -> list[ListToolsResult]:
     try:
-        return await every_page(client.list_tools, "tools")
+        return await _pages(client.list_tools)
     except MCPError as error:
         if error.code == METHOD_NOT_FOUND and not client.server_capabilities.tools:
             return []
@@ -93,14 +97,31 @@ async def _optional(listing: Awaitable[Any]) -> Any:
         return []
 
 
-def _tool(peer: Peer, tool: Tool) -> ToolSpec:
-    hints = tool.annotations
-    cache = peer.server.cache if hints and hints.read_only_hint else None
+def _read_tools(peer: Peer, pages: list[ListToolsResult]) -> tuple[list[ToolSpec], list[LeftOut]]:
+    accepted = {tool.name for page in pages for tool in page.tools}
+    specs, left_out = [], []
+    for number, entry in enumerate((it for page in pages for it in entries.of(page)), start=1):
+        name = entries.name_of(entry)
+        try:
+            if not name:
+                raise ValueError("it has no usable name")
+            if name not in accepted:  # The protocol has clients drop such a tool, and the SDK does.
+                raise ValueError("an x-mcp-header in its schema is not valid")
+            specs.append(_bound(peer, _tool(peer, entry)))
+        except (ValueError, RecursionError) as error:
+            tool = f"{peer.source}/{name or f'#{number}'}"
+            left_out.append(LeftOut(tool=tool[:200], reason=clean(str(error)).rstrip(".")[:500]))
+    return specs, left_out
+
+
+def _tool(peer: Peer, entry: Json) -> ToolSpec:
+    is_read_only = entries.has_hint(entry, "readOnlyHint")
+    cache = peer.server.cache if is_read_only else None
     return ToolSpec(
-        name=clean(f"{peer.source}/{tool.name}"),
-        description=clean(tool.description or tool.title or ""),
-        parameters=clean_json(tool.input_schema),
-        idempotent=bool(hints and (hints.read_only_hint or hints.idempotent_hint)),
+        name=f"{peer.source}/{entry['name']}",
+        description=entries.description_of(entry),
+        parameters=entries.parameters_of(entry),
+        idempotent=is_read_only or entries.has_hint(entry, "idempotentHint"),
         cache=cache.seconds if cache else None,
         cache_shared=bool(cache and cache.shared),
         timeout=peer.server.timeout,
@@ -133,12 +154,3 @@ def _bound(peer: Peer, spec: ToolSpec) -> ToolSpec:
     nested = any(key in spec.parameters for key in ("$ref", "allOf", "anyOf", "oneOf"))
     shown = hide(flat if nested else spec.parameters, bind)
     return replace(spec, parameters=shown, settings=spec.settings | {"bound": names})
-
-
-def _usable(spec: ToolSpec) -> bool:
-    try:
-        check_schema(spec.parameters)
-    except ValueError as error:
-        logger.warning("Left out the MCP tool %s: %s", spec.name, error)
-        return False
-    return True

@@ -5,8 +5,9 @@ function. The MCP SDK is slow to import, so it is imported only when a URL is fi
 """
 
 import asyncio
+import logging
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from importlib import import_module
 
@@ -19,18 +20,35 @@ from stepwell.text import Json, clean
 from stepwell.tools.auth import authorization
 from stepwell.tools.binding import bound, bound_headers
 from stepwell.tools.context import ToolContext
-from stepwell.tools.mcp.exchange import Inputs, Peer, Round
+from stepwell.tools.mcp.exchange import Inputs, LeftOut, Peer, Round
 from stepwell.tools.mcp.resources import attachment, reader
 from stepwell.tools.spec import ToolResult, ToolSpec
 from stepwell.tools.toolbox import ask_toolbox
+
+log = logging.getLogger(__name__)
 
 # Time for a server to start. Once connected, the toolbox enforces the call's timeout itself.
 _SERVER_START_SECONDS = 25
 
 
 async def server_tools(
-    host: Host, source: str, server: McpServer, scope: Scope | None = None
+    host: Host,
+    source: str,
+    server: McpServer,
+    scope: Scope | None = None,
+    *,
+    on_left_out: Callable[[LeftOut], None] = log.warning,
 ) -> list[ToolSpec]:
+    """Return a server's usable tools, and report each of the others to `on_left_out`."""
+    specs, left_out = await _listed(host, source, server, scope)
+    for tool in left_out:
+        on_left_out(tool)
+    return specs
+
+
+async def _listed(
+    host: Host, source: str, server: McpServer, scope: Scope | None
+) -> tuple[list[ToolSpec], list[LeftOut]]:
     server = await _expanded(host, source, server)
     if server.url:
         await _load_sdk()
@@ -42,7 +60,8 @@ async def server_tools(
         reply = await ask_toolbox(host, request, server.timeout + _SERVER_START_SECONDS)
     except ToolboxLost as lost:
         raise StepwellError(f"MCP server {source!r}: {lost}", code="mcp_error") from None
-    return [ToolSpec(**spec) for spec in reply["tools"]]
+    left_out = [LeftOut(**tool) for tool in reply.get("left_out", ())]
+    return [ToolSpec(**spec) for spec in reply["tools"]], left_out
 
 
 async def server_resources(

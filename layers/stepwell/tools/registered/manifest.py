@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from stepwell.project.config import Seconds
-from stepwell.project.schemas import check_schema
+from stepwell.project.schemas import check_schema, standard_schema
 from stepwell.project.sections.auth import Bind, HeaderName
 from stepwell.project.sections.network import FunctionArn
 from stepwell.project.sections.strict import Config
@@ -108,12 +108,16 @@ class Manifest(Config):
 
     def spec(self, name: str) -> ToolSpec:
         is_safe = bool(self.http and self.http.method in SAFE_METHODS)
-        is_composed = self.parameters.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
+        # Providers take only the latest draft.
+        schema = (
+            standard_schema(self.parameters) if "$schema" in self.parameters else self.parameters
+        )
+        is_composed = schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
         closed: dict[str, Any] = {} if is_composed else {"additionalProperties": False}
         return ToolSpec(
             name=name,
             description=self.description,
-            parameters=closed | hide(self.parameters, self.bind),
+            parameters=closed | hide(schema, self.bind),
             idempotent=is_safe if self.idempotent is None else self.idempotent,
             timeout=self.timeout,
             approval="always" if self.approve else "never",

@@ -1,14 +1,19 @@
-"""Turns an OpenAPI document into tools. An unusable operation is left out with a warning."""
+"""Turns an OpenAPI or Swagger document into tools.
+
+An unusable operation is left out with a warning.
+"""
 
 import asyncio
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from stepwell.errors import ProjectError, nearest
 from stepwell.project.config import Api
+from stepwell.project.sections.auth import Bind
 from stepwell.project.yaml_files import read_json, read_yaml
 from stepwell.text import Json
 from stepwell.tools.invocation import Deployment, Warn
@@ -17,7 +22,10 @@ from stepwell.tools.rest.reading import Reading
 from stepwell.tools.rest.schemas import follow
 from stepwell.tools.spec import ToolSpec
 
-_METHODS = ("get", "head", "post", "put", "patch", "delete", "options")
+_METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "query")
+# The reply to TRACE repeats the credentials, and CONNECT opens a tunnel.
+_REFUSED_METHODS = ("TRACE", "CONNECT")
+_OPENAPI_3 = r"3(\.[012](\..*)?)?"
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, StopIteration)
 
 
@@ -30,20 +38,22 @@ async def tools(deployment: Deployment) -> list[ToolSpec]:
 
 
 def api_tools(root: Path, source: str, api: Api, warn: Warn) -> list[ToolSpec]:
-    readings = dict(_readings(_document(root, api.openapi), api, warn))
+    document = _document(root, api.openapi)
+    readings = _with_a_server(dict(_readings(document, api, warn)), api, warn)
+    _warn_of_missing_credentials(source, api, document, readings.values(), warn)
     _check(source, api, [reading.operation for reading in readings.values()])
     return [_spec(f"{source}/{name}", api, reading) for name, reading in readings.items()]
 
 
 def _document(root: Path, file: str) -> Json:
     document = (read_json if file.lower().endswith(".json") else read_yaml)(root, file)
-    if "swagger" in document:
+    key, versions = ("swagger", r"2(\.0)?") if "swagger" in document else ("openapi", _OPENAPI_3)
+    if not re.fullmatch(versions, str(document.get(key)).strip()):
+        found = f"has `{key}: {document[key]}`, but " if key in document else ""
         raise ProjectError(
-            f"{file}: is Swagger 2, and Stepwell reads OpenAPI 3.0 and 3.1. Convert it first, "
-            "for example with swagger2openapi."
+            f"{file}: {found}should be an OpenAPI document, with `openapi: 3.0`, 3.1 or 3.2, "
+            "or `swagger: 2.0`."
         )
-    if not re.match(r"3(\.[01](\.|$)|$)", str(document.get("openapi")).strip()):
-        raise ProjectError(f"{file}: should be an OpenAPI document, with `openapi: 3.0` or 3.1.")
     if not isinstance(document.get("paths"), dict):
         raise ProjectError(f"{file}: has no paths, so it has no operations.")
     return document
@@ -51,15 +61,19 @@ def _document(root: Path, file: str) -> Json:
 
 def _readings(document: Json, api: Api, warn: Warn) -> Iterator[tuple[str, Reading]]:
     names: set[str] = set()
-    for path, method, item in _operations(document, api.openapi, warn):
+    for path, item, method, node in _operations(document, api.openapi, warn):
         try:
-            names.add(name := _name(item[method].get("operationId"), method, path, names))
-            yield name, Reading(document, api, item, path, method)
+            if method.upper() in _REFUSED_METHODS or not re.fullmatch(r"[A-Za-z_-]+", method):
+                raise ValueError("Stepwell does not send that method")
+            name = _name(node.get("operationId"), method.lower(), path, names)
+            names.add(name)
+            yield name, Reading(document, api, path=path, item=item, method=method, node=node)
         except _MALFORMED as error:
             warn(f"{api.openapi}: {method.upper()} {path} is left out: {_reason(error)}.")
 
 
-def _operations(document: Json, file: str, warn: Warn) -> Iterator[tuple[str, str, Json]]:
+def _operations(document: Json, file: str, warn: Warn) -> Iterator[tuple[str, Json, str, Json]]:
+    """Yield each operation's path, path item, method and own node."""
     for path, node in document["paths"].items():
         if path.startswith("x-"):
             continue
@@ -67,9 +81,52 @@ def _operations(document: Json, file: str, warn: Warn) -> Iterator[tuple[str, st
             if not path.startswith("/"):  # Otherwise the path would become part of the host's name.
                 raise ValueError("a path starts with /")
             item = follow(document, node)
-            yield from ((path, method, item) for method in _METHODS if method in item)
+            yield from ((path, item, it, item[it]) for it in _METHODS if it in item)
+            additional = item.get("additionalOperations") or {}
+            yield from ((path, item, method, it) for method, it in additional.items())
         except _MALFORMED as error:
             warn(f"{file}: {path} is left out: {_reason(error)}.")
+
+
+def _with_a_server(readings: dict[str, Reading], api: Api, warn: Warn) -> dict[str, Reading]:
+    """Leave out the operations that have no URL, unless no operation has one."""
+    served = {name: it for name, it in readings.items() if it.operation.server}
+    if not served:
+        return readings
+    for operation in (it.operation for name, it in readings.items() if name not in served):
+        reason = "its server has no whole URL. Set base_url"
+        warn(f"{api.openapi}: {operation.method} {operation.path} is left out: {reason}.")
+    return served
+
+
+def _warn_of_missing_credentials(
+    source: str, api: Api, document: Json, readings: Iterable[Reading], warn: Warn
+) -> None:
+    """Say which setting sends the credential, if the document needs one and nothing could."""
+    if api.auth or api.headers or api.bind != Bind() or re.search(r"[?@$]", api.base_url or ""):
+        return
+    with suppress(*_MALFORMED):  # A faulty security scheme costs only this advice.
+        schemes = document.get("securityDefinitions") or document["components"]["securitySchemes"]
+        for name in dict.fromkeys(name for it in readings for name in it.security):
+            advice = _advice(follow(document, schemes[name]))
+            warn(f"stepwell.yaml: apis.{source}: {api.openapi} asks for {name!r}. {advice}.")
+            return
+
+
+def _advice(scheme: Json) -> str:
+    match scheme["type"], scheme.get("in"):
+        case "apiKey", "query":
+            return f"End base_url with ?{scheme['name']}=${{KEY}}"
+        case "apiKey", "cookie":
+            return f"Under headers, set Cookie: {scheme['name']}=${{KEY}}"
+        case "apiKey", _:
+            return f"Under headers, set {scheme['name']}: ${{KEY}}"
+        case "basic" | "http", _:
+            word = scheme.get("scheme", "basic").capitalize()
+            return f"Under headers, set Authorization: {word} ${{KEY}}"
+        case "oauth2" | "openIdConnect", _:
+            return "Set auth, or an Authorization header"
+    return "Stepwell cannot send that kind of credential"
 
 
 def _name(operation_id: object, method: str, path: str, taken: Collection[str]) -> str:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from stepwell.project.sections.auth import Bind
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-SAFE_METHODS = ("GET", "HEAD")
+SAFE_METHODS = ("GET", "HEAD", "QUERY")
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
 
@@ -19,8 +19,8 @@ MULTIPART = "multipart/form-data"
 class Parameter(BaseModel):
     name: str
     argument: str  # Differs from the name only where two parameters share one.
-    place: Literal["path", "query", "header", "cookie"]
-    style: str = "form"  # One of OpenAPI's, or `json`.
+    place: Literal["path", "query", "header", "cookie", "querystring"]
+    style: str = "form"  # One of OpenAPI's, `tabDelimited` or `json`.
     explode: bool = True
 
 
@@ -35,7 +35,9 @@ class Operation(BaseModel):
     path: str
     parameters: list[Parameter] = []
     body: Body | None = None
+    querystring: Body | None = None  # How the parameter that is the whole query is encoded.
     server: str | None = None  # As the document gives it.
+    base_path: str = ""  # Swagger's `basePath`, for a `base_url` that has no path.
     bind: Bind = Bind()
     # Names bound in the API's other operations. The model may not send them here either.
     reserved: list[str] = []

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import parse_qs
 
 from stepwell.project.config import Api
+from stepwell.project.dialects import literal
 from stepwell.project.schemas import check_schema
 from stepwell.project.sections.auth import Bind
 from stepwell.text import Json
 from stepwell.tools.binding import hide
+from stepwell.tools.rest import swagger
 from stepwell.tools.rest.operation import (
     FORM,
     MULTIPART,
@@ -17,7 +20,7 @@ from stepwell.tools.rest.operation import (
     Parameter,
     is_json,
 )
-from stepwell.tools.rest.schemas import Schemas, follow, literal
+from stepwell.tools.rest.schemas import Schemas, follow
 
 _OUR_HEADERS = {
     "accept",
@@ -34,22 +37,30 @@ _OUR_HEADERS = {
 class Reading:
     """One parsed operation. The constructor raises `ValueError` if it cannot be a tool."""
 
-    def __init__(self, document: Json, api: Api, item: Json, path: str, method: str) -> None:
-        self._document, self._api, self._item = document, api, item
-        self._node: Json = item[method]
+    def __init__(
+        self, document: Json, api: Api, *, path: str, item: Json, method: str, node: Json
+    ) -> None:
+        is_swagger = "swagger" in document
+        self._document, self._api = document, api
+        self._item = {} if is_swagger else item
+        self._node = swagger.upgraded(document, item, node) if is_swagger else node
         self._schemas = Schemas(document)
         self._properties: Json = {}
         self._required: list[str] = []
+        self._querystring: Body | None = None
         body = self._body()
         parameters = [self._parameter(node) for node in self._declared(path)]
-        used = {it.name for it in parameters} | set(body.bound if body else [])
+        used = {it.name for it in parameters}
+        used |= {name for it in (body, self._querystring) if it for name in it.bound}
         bound = {name: origin for name, origin in api.bind.arguments.items() if name in used}
         self.operation = Operation(
             method=method.upper(),
             path=path,
             parameters=parameters,
             body=body,
-            server=self._server(),
+            querystring=self._querystring,
+            server=None if api.base_url else self._server(),
+            base_path=swagger.base_path(document) if is_swagger else "",
             bind=Bind(arguments=bound, headers=api.bind.headers),
             reserved=[name for name in api.bind.arguments if name not in used],
         )
@@ -62,6 +73,14 @@ class Reading:
         described = "\n".join(dict.fromkeys(filter(None, texts)))
         return described or f"{self.operation.method} {self.operation.path}"
 
+    @property
+    def security(self) -> list[str]:
+        """Return the names of the security schemes that a call may use, if it must use one."""
+        choices = self._node.get("security", self._document.get("security"))
+        if not isinstance(choices, list) or not all(it and isinstance(it, dict) for it in choices):
+            return []
+        return [name for choice in choices for name in choice]
+
     def _schema(self) -> Json:
         schema = {"type": "object", "properties": self._properties, "required": self._required}
         definitions = self._schemas.definitions()
@@ -73,35 +92,57 @@ class Reading:
         implied = [{"name": name, "in": "path"} for name in PLACEHOLDER.findall(path)]
         nodes = [follow(self._document, node) for node in (*implied, *listed)]
         fixed = _OUR_HEADERS | {it.lower() for it in (*self._api.headers, *self._api.bind.headers)}
+        # A key that `base_url` sends is often declared as a parameter too.
+        in_url = parse_qs((self._api.base_url or "").partition("?")[2]).keys()
         for (place, name), node in {(it["in"], it["name"]): it for it in nodes}.items():
-            if place not in ("path", "query", "header", "cookie"):
+            if place not in ("path", "query", "header", "cookie", "querystring"):
                 raise ValueError(f"its parameter {name!r} is in {place!r}, which is no place")
+            if place == "query" and name in in_url and name not in self._api.bind.arguments:
+                continue
             if place != "header" or name.lower() not in fixed:
                 yield node
 
     def _parameter(self, node: Json) -> Parameter:
         name, place = node["name"], node["in"]
         argument = f"{name}_{place}" if name in self._properties else name
-        holder = next(iter(node["content"].values())) if "content" in node else node
-        if name not in self._api.bind.arguments:
+        if place == "querystring":
+            self._read_querystring(argument, node)
+        elif name not in self._api.bind.arguments:
+            holder = next(iter(node["content"].values())) if "content" in node else node
+            schema = follow(self._document, holder).get("schema", {"type": "string"})
             required = place == "path" or literal(node.get("required")) is True
-            self._add(argument, holder.get("schema", {"type": "string"}), node, required)
+            self._add(argument, schema, node, required)
         return _styled(name, argument, place, node)
+
+    def _read_querystring(self, argument: str, node: Json) -> None:
+        if self._querystring:
+            raise ValueError("it has two querystring parameters")
+        self._querystring = self._content(argument, node)
+        if self._querystring.media_type == MULTIPART:
+            raise ValueError(f"its querystring is {MULTIPART}")
+        if node["name"] in self._api.bind.arguments:
+            del self._properties[argument]
+            self._required = [name for name in self._required if name != argument]
 
     def _body(self) -> Body | None:
         node = follow(self._document, self._node.get("requestBody")) or {}
-        if not (content := node.get("content")):
-            return None
+        return self._content("body", node) if node.get("content") else None
+
+    def _content(self, argument: str, node: Json) -> Body:
+        """Add the argument for a body or a querystring, and return how it is encoded."""
+        content = node["content"]
         required = literal(node.get("required")) is True
         if not (chosen := _media_type(content)):
-            raise ValueError(f"its body is {', '.join(content)}, and not JSON, a form or text")
+            raise ValueError(
+                f"its {argument} is {', '.join(content)}, and not JSON, a form or text"
+            )
         declared, media_type = chosen
-        media = content[declared] or {}
+        media = follow(self._document, content[declared]) or {}
         bound: list[str] = []
         schema = self._hidden(self._schemas.opened(media.get("schema", {})), bound)
         is_list = isinstance(schema, dict) and schema.get("type") == "array"
-        self._add("body", schema, node, required or is_list)
-        encodings = media.get("encoding", {}).items()
+        self._add(argument, schema, node, required or is_list)
+        encodings = (media.get("encoding") or {}).items()
         fields = {
             name: _styled(name, name, "query", it)
             for name, it in encodings
@@ -113,9 +154,11 @@ class Reading:
         """Return a schema without its bound fields, and add their names to `bound`."""
         if not isinstance(schema, dict):
             return schema
-        # Swagger 2 documents put a boolean here.
+        # Older dialects put a boolean in `required`, and PHP encodes an empty map as a list.
         if not isinstance(schema.get("required", []), list):
             schema = {**schema, "required": []}
+        if schema.get("properties") == []:
+            schema = {**schema, "properties": {}}
         names = [*schema.get("properties", {}), *schema.get("required", [])]
         bound += [name for name in names if name in self._api.bind.arguments]
         shown = hide(schema, self._api.bind)
@@ -137,7 +180,7 @@ class Reading:
         if not (server := next((it["servers"][0] for it in levels if it.get("servers")), None)):
             return None
         url: str = server["url"]
-        for name, variable in server.get("variables", {}).items():
+        for name, variable in (server.get("variables") or {}).items():
             url = url.replace(f"{{{name}}}", str(variable["default"]))
         return url if url.lower().startswith(("http://", "https://")) else None
 
@@ -145,7 +188,7 @@ class Reading:
 def _styled(name: str, argument: str, place: Any, node: Json) -> Parameter:
     usual = "form" if place in ("query", "cookie") else "simple"
     style = node.get("style", "json" if any(map(is_json, node.get("content", ()))) else usual)
-    explode = literal(node.get("explode", style == "form"))
+    explode = literal(node.get("explode", style in ("form", "cookie")))
     return Parameter(name=name, argument=argument, place=place, style=style, explode=explode)
 
 

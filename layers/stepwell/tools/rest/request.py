@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import httpx
 
@@ -47,27 +47,49 @@ def build_request(
     sent.update(dict(_headers(given)))
     sent.update({name: header_value(name, value.strip()) for name, value in headers.items()})
     sent.update(bound_headers(operation.bind, caller))
-    url = _url(operation, base_url, given)
+    url = _url(operation, base_url, given, bound)
     if body := operation.body:
         content = _with_bound(content, {name: bound[name] for name in body.bound}, operation.hidden)
     if not body or content is None:
         return httpx.Request(operation.method, url, headers=sent)
     if body.media_type == MULTIPART:
-        return httpx.Request(operation.method, url, headers=sent, files=_parts(content))
+        return httpx.Request(operation.method, url, headers=sent, files=_parts(body, content))
     sent.setdefault("Content-Type", body.media_type)
     return httpx.Request(operation.method, url, headers=sent, content=_encoded(body, content))
 
 
-def _url(operation: Operation, base_url: str, given: Given) -> httpx.URL:
+def _url(operation: Operation, base_url: str, given: Given, bound: Json) -> httpx.URL:
     base, _, fixed = base_url.partition("?")
     path, _, own = operation.path.partition("#")[0].partition("?")
     taken = [*operation.hidden, *(it.name for it in operation.parameters)]
     taken += httpx.QueryParams(f"{fixed}&{own}")
-    query = "&".join(filter(None, [fixed, own, *_pairs(given, "query", taken)]))
+    whole = _querystring(operation, given, bound, taken)
+    query = "&".join(filter(None, [fixed, own, whole, *_pairs(given, "query", taken)]))
     try:
+        if operation.base_path and not urlsplit(base).path.strip("/"):
+            base = base.rstrip("/") + operation.base_path
         return httpx.URL(base.rstrip("/") + _path(path, given) + (f"?{query}" if query else ""))
-    except httpx.InvalidURL:
+    except (httpx.InvalidURL, ValueError):
         raise ToolError("The request's URL is too long or not valid. It was not sent.") from None
+
+
+def _querystring(operation: Operation, given: Given, bound: Json, taken: list[str]) -> str:
+    """Encode the parameter that stands for the whole query, as OpenAPI 3.2 allows."""
+    form = operation.querystring
+    if not form:
+        return ""
+    content = next((value for it, value in given if it.place == "querystring"), None)
+    content = _with_bound(content, {name: bound[name] for name in form.bound}, operation.hidden)
+    if content is None:
+        return ""
+    if form.media_type != FORM:
+        return styles.escape(_encoded(form, content))
+    own = [it.name for it in operation.parameters if it.place != "query"]
+    others = [name for name in taken if name not in own or name in operation.hidden]
+    for name, _ in _fields(content):
+        if name not in form.bound and _stem(name) in map(_stem, others):
+            raise ToolError(f"The query cannot have the key {name!r}.")
+    return _encoded(form, content, taken=others)
 
 
 def _path(template: str, given: Given) -> str:
@@ -123,13 +145,13 @@ def _with_bound(content: Any, bound: Json, hidden: list[str]) -> Any:
     return {key: value for key, value in content.items() if _stem(key) not in stems} | bound
 
 
-def _encoded(body: Body, content: Any) -> str:
+def _encoded(body: Body, content: Any, taken: Collection[str] = ()) -> str:
     if is_json(body.media_type):
         return json.dumps(content, ensure_ascii=False)
     if body.media_type != FORM:
         return plain(content)
     given = [(_field(body, name, value), value) for name, value in _fields(content)]
-    return "&".join(_pairs(given, "query", body.bound))
+    return "&".join(_pairs(given, "query", [*body.bound, *taken]))
 
 
 def _field(body: Body, name: str, value: Any) -> Parameter:
@@ -137,12 +159,18 @@ def _field(body: Body, name: str, value: Any) -> Parameter:
     return body.fields.get(name) or Parameter(name=name, argument=name, place="query", style=style)
 
 
-def _parts(content: Any) -> list[tuple[str, tuple[None, str]]]:
+def _parts(body: Body, content: Any) -> list[tuple[str, tuple[None, str]]]:
     return [
-        (name, (None, plain(item)))
+        (name, (None, text))
         for name, value in _fields(content)
-        for item in (value if isinstance(value, list) else [value])
+        for text in _part_texts(body.fields.get(name), value)
     ]
+
+
+def _part_texts(field: Parameter | None, value: Any) -> list[str]:
+    if not isinstance(value, list):
+        return [plain(value)]
+    return [styles.joined(field, value)] if field and not field.explode else list(map(plain, value))
 
 
 def _fields(content: Any) -> list[tuple[str, Any]]:

@@ -1,38 +1,14 @@
 """Converts an OpenAPI document's schemas to JSON Schema. References to other files are refused."""
 
-import json
-import re
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from typing import Any
-from urllib.parse import unquote
 
+from stepwell.project.dialects import COMBINATORS, KEYWORDS, Converter, Names, literal, pointed_at
 from stepwell.text import Json
 
-_ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
-_MANY = {"allOf", "anyOf", "oneOf", "prefixItems"}
-_NAMED = {"properties", "patternProperties", "dependentSchemas"}
-_WORDS = {"type", "enum", "const", "default", "description", "title", "format", "examples"}
-_LITERALS = {
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-    "multipleOf",
-    "uniqueItems",
-    "minLength",
-    "maxLength",
-    "minItems",
-    "maxItems",
-    "minProperties",
-    "maxProperties",
-}
-
-
-def literal(value: Any) -> Any:
-    """Unquote a number or a boolean. Published documents often have `"required": "false"`."""
-    with suppress(ValueError):
-        return json.loads(value) if isinstance(value, str) else value
-    return value
+# Other keywords, such as `xml` and extensions, would cost tokens and tell a model nothing.
+_KEPT = KEYWORDS - {"readOnly", "writeOnly", "$comment"}
+_PARTS = {*COMBINATORS, "prefixItems"}
 
 
 def follow(document: Json, node: Any) -> Any:
@@ -43,109 +19,84 @@ def follow(document: Json, node: Any) -> Any:
             raise ValueError(f"$ref {reference!r} leads only to itself")
         seen.add(reference)
         target = _target(document, reference)
-        node = target | _without(node, "$ref") if isinstance(target, dict) else target
+        beside = {key: value for key, value in node.items() if key != "$ref"}
+        node = target | beside if isinstance(target, dict) else target
     return node
 
 
-class Schemas:
-    """Converts the schemas of one tool. What they refer to is gathered in `definitions`."""
-
-    def __init__(self, document: Json) -> None:
-        self._document = document
-        self._names: dict[str, str] = {}
-        self._waiting: list[str] = []
-
-    def convert(self, node: Any) -> Any:
-        if isinstance(node := literal(node), bool):
-            return node
-        schema = {key: node[key] for key in node if key in _WORDS}
-        schema |= {key: literal(node[key]) for key in node if key in _LITERALS}
-        schema |= {key: self.convert(node[key]) for key in node if key in _ONE}
-        schema |= {key: list(map(self.convert, node[key])) for key in node if key in _MANY}
-        schema |= {key: self._each(node[key]) for key in node if key in _NAMED}
-        schema |= _pattern(node) | self._required(node)
-        if "$ref" in node:
-            schema["$ref"] = f"#/$defs/{self._name(node['$ref'])}"
-        return _modern(schema, node)
+class Schemas(Converter):
+    """Converts the schemas of one tool, without their `readOnly` properties."""
 
     def opened(self, node: Any, within: tuple[Any, ...] = ()) -> Any:
         """Inline the references to a schema's own fields, so that bound ones can be hidden."""
         if not isinstance(node, dict) or node in within:
             return node
-        schema, within = follow(self._document, node), (*within, node)
+        schema, within = follow(self.document, node), (*within, node)
         if not isinstance(schema, dict):
             return schema
-        parts = {key: [self.opened(it, within) for it in schema[key]] for key in _MANY & {*schema}}
+        schema = {key: it for key, it in schema.items() if it is not None or key == "const"}
+        parts = {key: [self.opened(it, within) for it in schema[key]] for key in _PARTS & {*schema}}
         items = {"items": self.opened(schema["items"], within)} if "items" in schema else {}
         return schema | parts | items
 
-    def definitions(self) -> Json:
-        found = {}
-        while self._waiting:
-            reference = self._waiting.pop()
-            follow(self._document, {"$ref": reference})
-            found[self._names[reference]] = self.convert(_target(self._document, reference))
-        return found
+    def target(self, reference: str, node: Json) -> Any:
+        follow(self.document, {"$ref": reference})  # This refuses a reference to itself.
+        return _target(self.document, reference)
 
-    def _each(self, named: Json) -> Json:
-        return {name: self.convert(it) for name, it in named.items() if not self._is_read_only(it)}
+    def keeps(self, keyword: str) -> bool:
+        return keyword in _KEPT
 
-    def _required(self, node: Json) -> Json:
-        if not isinstance(names := node.get("required"), list):
-            return {}
-        fields = node.get("properties", {})
-        sent = [name for name in dict.fromkeys(names) if not self._is_read_only(fields.get(name))]
-        return {"required": sent}
+    def unsent(self, node: Any) -> Names:
+        """Return the properties that are `readOnly` in a schema or in any that it inherits from.
 
-    def _is_read_only(self, node: Any) -> bool:
-        schema = follow(self._document, node)
-        return isinstance(schema, dict) and literal(schema.get("readOnly")) is True
+        A property also counts if it is `readOnly` in every one of the schema's alternatives.
+        """
+        names = self._read_only(node)
+        for part in self._family(node):
+            for choices in filter(None, (part.get("oneOf"), part.get("anyOf"))):
+                names |= frozenset.intersection(*map(self._read_only, choices))
+        return names
 
-    def _name(self, reference: str) -> str:
-        if reference not in self._names:
-            name = re.sub(r"\W", "_", reference.rpartition("/")[2], flags=re.ASCII)
-            is_taken = name in self._names.values()
-            self._names[reference] = f"{name}-{len(self._names)}" if is_taken else name
-            self._waiting.append(reference)
-        return self._names[reference]
+    def inherited(self, target: Any, omitted: Names) -> Names:
+        mentioned = set()
+        for part in self._family(target, through=COMBINATORS) if omitted else ():
+            required = part.get("required")
+            mentioned |= {*_properties(part), *(required if isinstance(required, list) else ())}
+        return (omitted & mentioned) - self.unsent(target)
 
+    def _read_only(self, node: Any) -> Names:
+        return frozenset(
+            name
+            for part in self._family(node)
+            for name, field in _properties(part).items()
+            if any(literal(it.get("readOnly")) is True for it in self._family(field))
+        )
 
-def _modern(schema: Json, node: Json) -> Json:
-    """Rewrite the keywords that OpenAPI defines differently from JSON Schema."""
-    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
-            schema[flag] = schema.pop(bound)
-    if not isinstance(schema.get("examples"), list):
-        schema = _without(schema, "examples")
-        schema |= {"examples": [node["example"]]} if "example" in node else {}
-    if "discriminator" in node and "oneOf" in schema:  # Without it, several forms may fit.
-        schema["anyOf"] = schema.pop("oneOf")
-    if literal(node.get("nullable")) is not True:
-        return schema
-    if isinstance(schema.get("type"), str) and not {"enum", "$ref", *_MANY} & {*schema}:
-        return schema | {"type": [schema["type"], "null"]}
-    return {"anyOf": [schema, {"type": "null"}]}
+    def _family(self, node: Any, through: Sequence[str] = ("allOf",)) -> Iterator[Json]:
+        """Yield a schema and all that it includes, by `$ref` or by the keywords in `through`."""
+        waiting, seen = [node], set()
+        while waiting:
+            part = waiting.pop()
+            if isinstance(part, dict) and id(part) not in seen:
+                seen.add(id(part))
+                yield part
+                waiting += [it for key in through for it in part.get(key) or ()]
+                if isinstance(part.get("$ref"), str):
+                    waiting.append(_target(self.document, part["$ref"]))
 
 
-def _pattern(node: Json) -> Json:
-    """Keep a pattern that Python can compile. The server checks any other, such as `\\p{L}`."""
-    with suppress(KeyError, re.error):
-        return {"pattern": re.compile(node["pattern"]).pattern}
-    return {}
+def _properties(schema: Json) -> Json:
+    fields = schema.get("properties")
+    return fields if isinstance(fields, dict) else {}
 
 
 def _target(document: Json, reference: str) -> Any:
-    if not reference.startswith("#/"):
+    address, _, pointer = reference.partition("#")
+    if address not in ("", document.get("$self")):
         raise ValueError(f"$ref {reference!r} is in another file. Bundle the document into one")
-    node: Any = document
     try:
-        for step in unquote(reference).split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
-            node = node[int(key) if isinstance(node, list) else key]
-    except (LookupError, TypeError, ValueError):
-        raise ValueError(f"$ref {reference!r} leads nowhere") from None
-    return node
-
-
-def _without(node: Json, key: str) -> Json:
-    return {name: value for name, value in node.items() if name != key}
+        if pointer.startswith("/"):
+            return pointed_at(document, pointer)
+    except LookupError:
+        pass
+    raise ValueError(f"$ref {reference!r} leads nowhere")

@@ -31,7 +31,8 @@ function sourceCard(source, reload, signal) {
   ];
   const link = h("a", { href: href("tools", { source: name }) }, count(tools));
   const known = { Kind: KINDS[kind] ?? kind, Tools: link, Checked: checked_at && when(checked_at) };
-  return card(name, { actions }, facts(known), error && notice("bad", error));
+  const leftOut = source.left_out.map((it) => notice("warn", `${it.tool} is left out: ${it.reason}.`));
+  return card(name, { actions }, facts(known), error && notice("bad", error), leftOut);
 }
 
 // Signing in for the default tenant needs an owner, because other tenants may use that login.
