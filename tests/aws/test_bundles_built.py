@@ -36,7 +36,7 @@ import stepwell_functions.aws.{}
 aws.new_client("secretsmanager", region_name="us-east-1")
 """
 MCP = "import stepwell.tools.mcp.client"
-READERS = "bs4, cryptography, docx, markdownify, openpyxl, pypdf"
+READERS = "bs4, cryptography, markdownify, openpyxl, pypdf, pypdfium2, selectolax, webencodings"
 EVERY_TOOL = """
 import pkgutil, markdownify, stepwell.tools.builtin as builtin, stepwell.tools.kinds as kinds
 assert builtin.specs()

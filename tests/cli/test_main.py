@@ -1,4 +1,5 @@
 import socket
+import sys
 
 import pytest
 
@@ -80,6 +81,14 @@ def test_a_mistake_in_the_env_file(shell, content, message):
     (shell.folder / ".env").write_bytes(content)
     done = shell.run("run", "hi")
     assert done.returncode == 2 and message in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems' variables hold any character.")
+def test_a_variable_that_the_locale_cannot_hold_is_named(shell):
+    (shell.folder / ".env").write_bytes("SHOP=Café".encode())
+    done = shell.run("check", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    assert done.returncode == 2 and ".env: SHOP has" in done.stdout
+    assert "PYTHONUTF8=1" in done.stdout
 
 
 def test_an_unexpected_error_is_one_line_and_a_log(shell, model):

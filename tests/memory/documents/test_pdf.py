@@ -42,6 +42,14 @@ def test_a_table_drawn_by_columns_keeps_its_rows_and_empty_cells(angle):
     )
 
 
+def test_a_number_at_the_right_of_its_column_stays_under_its_heading():
+    header = (50, 100, "Name"), (150, 100, "Debit"), (250, 100, "Credit")
+    rows = (50, 114, "Rent"), (220, 114, "500"), (50, 128, "Pay"), (320, 128, "900")
+    assert text_of("a.pdf", drawn(*header, *rows)) == (
+        "| Name | Debit | Credit |\n| Rent | 500 |  |\n| Pay |  | 900 |"
+    )
+
+
 def test_columns_of_prose_are_read_one_after_the_other():
     lines = [
         (x, 100 + 12 * number, f"Line {number} of the column that is at {x}")

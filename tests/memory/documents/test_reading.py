@@ -175,6 +175,21 @@ def test_a_numbered_list_keeps_its_numbers():
     assert parts("a.html", page.encode()) == [(None, "9. a\n   1. b\n10. c")]
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            '{"a": [1.10, 0.1234567890123456789]}',
+            "a: 1.10\na: 0.1234567890123456789",
+        ),
+        ('[{"a": null, "b": "", "c": [], "d": {}}]', 'a: null; b: ""; c: []; d: {}'),
+        ('[{"a": [{"b": 1}, {"c": 2}, [3, 4]]}]', "a[0].b: 1; a[1].c: 2; a[2]: 3; a[2]: 4"),
+    ],
+)
+def test_json_loses_no_digit_value_or_grouping(text, expected):
+    assert [text for _, text in parts("a.json", text.encode())] == [expected]
+
+
 LONG = "k" * 30_000
 
 

@@ -8,6 +8,7 @@ import pytest
 from stepwell.client import AsyncClient
 from stepwell.client.resources.knowledge import DIRECT_BYTES
 from stepwell.errors import Unavailable
+from stepwell.memory.documents.sections import Section
 from stepwell.memory.knowledge import documents, drafts, ingestion, sources
 from stepwell.project.load import load_project
 from stepwell.project.sections.knowledge import KnowledgeSource
@@ -143,6 +144,41 @@ async def test_a_replacement_is_unseen_until_whole_through_kills_and_duplicates(
     await api.delete("/manuals/documents/long.md")
     assert not await scope.rows("SELECT FROM passages WHERE tenant <> '*'")
     assert not host.files.keys()
+
+
+async def test_what_older_readers_stored_is_read_again(shop, api, tenant):
+    host, database = shop.stepwell.host, shop.stepwell.host.runtime.database
+    await put(api, "a.txt", "A heron.")
+    for scope, name in (database.tenant(tenant), "a.txt"), (database.tenant(SHARED), "returns.md"):
+        await scope.rows(
+            """UPDATE documents SET stamp = substring(stamp from ':(.*)'),
+               live_sha256 = substring(live_sha256 from ':(.*)') WHERE name = %s""",
+            name,
+        )
+    before = embedded(shop, "heron"), embedded(shop, "reimburse")
+    for _ in range(2):
+        await put(api, "a.txt", "A heron.")
+        await host.reload()
+        assert (embedded(shop, "heron"), embedded(shop, "reimburse")) == (
+            before[0] + 1,
+            before[1] + 1,
+        )
+
+
+async def test_a_draft_that_older_readers_began_starts_over(shop, api, tenant, monkeypatch):
+    host, scope = shop.stepwell.host, shop.stepwell.host.runtime.database.tenant(tenant)
+
+    async def lose(*_):
+        pass
+
+    monkeypatch.setattr(host, "enqueue", lose)
+    await api.put("/manuals/documents/a.md?wait=0", content=sections("otter", 2))
+    draft = await drafts.claim(scope, 150)
+    await draft.add([Section("otter, misread")], None)
+    await draft.release()
+    await scope.rows("UPDATE documents SET stamp = 'old' WHERE name = 'a.md'")
+    await ingestion.ingest(host, scope, await host.runtime.definitions.latest(tenant), 150)
+    assert sorted(await texts(api, "otter")) == ["otter number 0", "otter number 1"]
 
 
 async def test_a_long_pdf_goes_on_from_the_page_that_it_reached(api, monkeypatch):

@@ -37,6 +37,12 @@ async def test_the_text_comes_out_right(web, kind, body):
     assert await fetch() == "Привет"
 
 
+async def test_a_pages_encoding_is_not_guessed(web):
+    web.answer("/", "<p>Crème brûlée".encode("cp1252"), Content_Type="text/html")
+    with pytest.raises(ToolError, match="declares no encoding"):
+        await fetch()
+
+
 async def test_size_is_capped_after_unpacking(web):
     web.answer("/", gzip.compress(b"a" * 5 * MAX_BYTES), Content_Encoding="gzip")
     assert await fetch() == "a" * MAX_BYTES + "\n[Only the first 2,000,000 bytes were read.]"

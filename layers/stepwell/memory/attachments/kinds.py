@@ -24,7 +24,7 @@ _SIGNATURES = {
 _CONTAINERS = {"audio/webm": rb"\x1a\x45\xdf\xa3", "audio/mp4": rb"....ftyp"}
 _TAKEN = (
     "an image (PNG, JPEG, GIF, WebP), audio (WAV, MP3, Ogg, FLAC, M4A, WebM) or a document "
-    "(PDF, DOCX, Markdown, text, HTML, XLSX, CSV, JSON)"
+    "(PDF, DOCX, PPTX, Markdown, text, HTML, XLSX, CSV, JSON)"
 )
 
 

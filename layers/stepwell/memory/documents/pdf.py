@@ -31,8 +31,9 @@ _PAGES_AT_ONCE = 50  # Both libraries keep what they have parsed, until they are
 _VALUE_SIZE = 10  # The font size that a form's value is taken to have, in points.
 
 _DRAW = re.compile(rb"(/[^\s/]{1,127})\s+Do\b")
-# PDFium reports a hyphen at the end of a line as U+0002 or U+FFFE.
-_SPELLINGS = str.maketrans(
+# PDFium reports a hyphen at the end of a line as U+0002 or U+FFFE. Any other control character is a
+# shape that its font gives no meaning for.
+_SPELLINGS = dict.fromkeys([*range(9), *range(14, 32)], "\ufffd") | str.maketrans(
     {"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "\x02": "-", "\ufffe": "-"}
 )
 
@@ -111,7 +112,9 @@ def _characters(characters: Any, visible: Box) -> dict[int, list[Span]]:
         angle = round(turn / 15) * 15 % 360  # The lines of a scan are each a little askew.
         left, _, right, _ = _upright(box, angle)
         baseline = _upright((x.value, y.value, x.value, y.value), angle)[1]
-        height = max(abs(size) * math.hypot(matrix.c, matrix.d), 1)
+        height = abs(size) * math.hypot(matrix.c, matrix.d)
+        if height < 2:  # A Type 3 font may have its size built into its shapes.
+            height = max(1.5 * (box[3] - box[1]), 2 * (right - left), 1)
         found[angle].append(Span(text, left, right, baseline, height))
     return found
 

@@ -192,9 +192,10 @@ def _block_text(rows: list[list[Span]]) -> str:
         return "\n".join("\t".join(cell.text for cell in row) for row in rows)
     full = [row for row in rows if len(row) == width]
     columns = [
-        Span("", median(it.left for it in cells), median(it.right for it in cells), 0, 0)
+        Span("", min(it.left for it in cells), max(it.right for it in cells), 0, 0)
         for cells in zip(*full, strict=True)
     ]
+    is_flush_left = abs(median(row[0].left for row in rows) - full[0][0].left) < 1
     table = []
     for row in rows:
         texts: dict[int, str] = defaultdict(str)
@@ -202,6 +203,10 @@ def _block_text(rows: list[list[Span]]) -> str:
         for index, cell in enumerate(row):
             free = range(start, width - len(row) + index + 1)
             place = min(free, key=lambda it: cell.gap_to(columns[it]))
+            if is_flush_left and cell.gap_to(columns[place]) > 0:
+                # A heading at the left of its column names everything up to the next heading, such
+                # as a number at the column's right.
+                place = max((it for it in free if columns[it].left <= cell.left), default=place)
             texts[place], start = cell.text, place + 1
         table.append([Cell(texts[place]) for place in range(width)])
     return notation.table(table)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 from stepwell.memory.documents.decoding import lines
 from stepwell.memory.documents.sections import Section, Unreadable
 from stepwell.memory.tables.reading import check_workbook, read_sheets
-from stepwell.memory.tables.sheets import Row, Sheet, trimmed
 from stepwell.memory.tables.text import MAX_LABEL_CHARACTERS, Sample, sheet_lines, short_label
 
 MAX_JSON_BYTES = 20_000_000  # A JSON file is parsed whole.
@@ -34,13 +33,6 @@ def workbook_rows(data: bytes) -> Iterator[Section]:
     return table_rows(data)
 
 
-def labelled(rows: Iterable[Sequence[str]]) -> Iterator[tuple[int, str]]:
-    """Yield the number of each row of a document's table, and its cells with the header's names."""
-    tidy = (trimmed([cell.strip() for cell in row]) for row in rows)
-    sheet = Sheet(rows=(Row(number, cells) for number, cells in enumerate(tidy, 1) if cells))
-    return ((line.number, line.text) for line in sheet_lines(sheet))
-
-
 def json_values(data: bytes) -> Iterator[Section]:
     if len(data) > MAX_JSON_BYTES:
         problem = f"is JSON of over {MAX_JSON_BYTES:,} bytes. Save it as JSON Lines, in .jsonl."
@@ -56,7 +48,7 @@ def json_values(data: bytes) -> Iterator[Section]:
         label = short_label(key)
         if label != key:
             yield Section(key)
-        if isinstance(value, list):
+        if value and isinstance(value, list):
             items = (_record(_fields(item, label)) for item in value)
             yield from _grouped(f"{label} item".strip(), enumerate(items, 1))
         else:
@@ -124,17 +116,21 @@ def _not_json(line: int, error: json.JSONDecodeError) -> Unreadable:
 
 
 def _fields(value: Any, path: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
+    if value and isinstance(value, dict):
         for key, item in value.items():
             name = f"{path}.{key}" if path else key
             if len(name) > MAX_LABEL_CHARACTERS and len(key) >= MAX_LABEL_CHARACTERS // 2:
                 yield "", key  # The label leaves part of it out.
             yield from _fields(item, short_label(name))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _fields(item, path)
-    elif value is not None:
-        yield path, value if isinstance(value, str) else json.dumps(value)
+    elif value and isinstance(value, list):
+        # The index tells which fields belong to one item.
+        for index, item in enumerate(value):
+            is_nested = isinstance(item, list | dict)
+            yield from _fields(item, short_label(f"{path}[{index}]") if is_nested else path)
+    elif value and isinstance(value, str):
+        yield path, value
+    elif path or value not in ([], {}):  # An empty document has no text.
+        yield path, json.dumps(value)
 
 
 def _record(fields: Iterable[tuple[str, str]]) -> str:

@@ -142,8 +142,8 @@ class _Story:
             [it for it in _within(row, ("tc",)) if it.find("tcPr/cellDel") is None] for row in kept
         ]
         if all(len(row) == 1 for row in cells):  # A frame around text, which may have headings.
-            for [cell] in cells:
-                yield from self.blocks(cell)
+            for [frame] in cells:
+                yield from self.blocks(frame)
             return
         rows: list[list[Cell]] = []
         above: dict[int, tuple[list[Cell], int]] = {}  # By column: a cell's row and index in it.

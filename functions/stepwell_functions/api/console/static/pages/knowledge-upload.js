@@ -6,7 +6,7 @@ import { badge, button, icon, iconButton } from "../core/ui.js";
 
 const BODY_BYTES = 4_000_000; // In base64, this still fits in a Lambda's request.
 const HINT =
-  "Markdown, text, HTML, PDF, DOCX, XLSX, CSV or JSON. A file replaces one of the same name.";
+  "Markdown, text, HTML, PDF, DOCX, PPTX, XLSX, CSV or JSON. A file replaces one of the same name.";
 
 export function uploader(base, onsent) {
   const list = h("ul.stack.tight.knowledge-uploads", { "aria-live": "polite" });
