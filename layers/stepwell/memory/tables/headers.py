@@ -78,14 +78,15 @@ def _is_below_notes(above: list[Row], row: Row, following: Row) -> bool:
     is_set_apart = row.number > above[-1].number + 1 and following.number == row.number + 1
     looks_like_note = any(is_value(cell) or cell.endswith(":") for cell in first.filled)
     values = _labelled_values(row, following)
+    if widest == count > 2:
+        return looks_like_note and is_set_apart and bool(values)
     if widest == count:
-        return looks_like_note and (
-            is_set_apart or (len(above) == 1 and count == 2 and bool(values))
-        )
+        return looks_like_note and (is_set_apart or (len(above) == 1 and bool(values)))
     if any(not first.cell(place) for place in values):
         return True
     reaches_further = len(row.cells) > len(first.cells) < len(following.cells)
-    return reaches_further and (looks_like_note or is_set_apart or bool(values))
+    is_much_wider = count > widest + 1
+    return reaches_further and (looks_like_note or is_set_apart or is_much_wider or bool(values))
 
 
 def is_labels(row: Row) -> bool:
@@ -108,6 +109,8 @@ def _is_data(rows: list[Row]) -> bool:
     if len(rows) < 2:
         return False
     first, second = rows
+    if all(row.filled and row.filled[0].endswith(":") for row in rows):
+        return True  # The sheet is a form, with a name and a value on each row.
     values = {place: cell for place, cell in enumerate(first.cells) if is_value(cell)}
     if not values or not all(is_value(second.cell(place)) for place in values):
         return False
