@@ -28,7 +28,7 @@ CHART = png(420, 200)
 TABLE = "month,total\nMärz,7\n".encode()
 MADE = {"chart.png": CHART, "totals.csv": TABLE}
 TOOLS = f'''
-from stepwell import File, tool
+from stepwell import File, ToolContext, tool
 
 @tool
 def report() -> list[File]:
@@ -36,7 +36,7 @@ def report() -> list[File]:
     return [File(name, data) for name, data in {MADE!r}.items()]
 
 @tool
-def blob(name: str, size: int) -> File:
+def blob(name: str, size: int, caller: ToolContext) -> File:
     """Make a file of this size."""
     return File(name, b"\\xff" * size)
 '''

@@ -23,7 +23,7 @@ from stepwell.testing import harness
 from stepwell_functions.api.protocols.mcp import resources
 from tests.api.chat.test_ag_ui import of, turn, user
 from tests.api.test_a2a import connect, saying, send
-from tests.api.wire import run
+from tests.api.wire import items, run
 from tests.making import CHART, MADE, REPORT, TABLE, TOOLS, blob
 from tests.observe import eventually
 from tests.sockets.wire import peer
@@ -85,6 +85,13 @@ async def test_the_client_sends_and_gets_the_largest_files(stepwell, api):
         [made] = await client.runs.files(done.id)
         sent = await client.attachments.download(done.id, done.attachments[0].id)
     assert (made.data.count(b"\xff"), sent.count(b"\xfe")) == (size, size)
+
+
+async def test_an_agent_says_which_files_it_can_read(api):
+    await api.put("/v1/agents/talker", json={"model": "openai/scripted"})
+    types = {it["name"]: it["file_types"] for it in await items(api, "/v1/agents")}
+    assert types["support"] is None
+    assert {".xlsx", ".pptx", ".png"} <= set(types["talker"]) and ".zip" not in types["talker"]
 
 
 async def test_mcp_shows_images_and_links_the_rest(stepwell, api, monkeypatch):

@@ -5,6 +5,7 @@ import httpx
 import pytest
 from fastapi import FastAPI
 
+from stepwell.memory.attachments.kinds import KNOWN_SUFFIXES
 from stepwell.testing import Fail
 from stepwell_functions.api import create_app
 from tests.api.wire import OWNER, bearer, follow, items, problem, run
@@ -111,6 +112,7 @@ async def test_messages_page_by_turn(api):
 async def test_the_catalog(api):
     agent = {"name": "support", "description": "Helps with orders.", "version": 1}
     agent |= {"model": "openai/scripted", "origin": "project", "routable": True}
+    agent |= {"file_types": KNOWN_SUFFIXES}
     assert await items(api, "/v1/agents") == [agent]
     assert "react" in [strategy["name"] for strategy in await items(api, "/v1/strategies")]
     for query, best in {"FORECAST for Oslo?": "weather", "my money back": "refund"}.items():

@@ -22,6 +22,7 @@ def test_the_examples_run_and_leave_nothing_running():
             "At nine.",
             '{"total": 42.5}',
             Say("It is blue.\n", chunks=3),
+            "There are no sales yet.",
             Say(calls=[Call("refund", {"order_id": "A1001"})]),
             "Refunded.",
             "Hello!",
@@ -38,7 +39,7 @@ def test_the_examples_run_and_leave_nothing_running():
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.startswith("On Friday.\nAt nine.\n42.5\nIt is blue.\n")
     assert "refund {'order_id': 'A1001'}\nRefunded.\n" in done.stdout
-    assert done.stdout.endswith("\nacme 5\nHello!['support']\n")
+    assert done.stdout.endswith("\nacme 6\nHello!['support']\n")
     model.verify()
 
 

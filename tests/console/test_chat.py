@@ -211,8 +211,8 @@ async def test_files_are_picked_pasted_and_dropped(page, model):
     await page.locator("input[type=file]").set_input_files(file)
     for given in [("paste", "a.md", "pasted"), ("drop", "b.md", "dropped"), ("drop", "c.exe", "?")]:
         await page.get_by_label("Message").evaluate(GIVE, given)
+    await expect(page.get_by_role("alert")).to_contain_text("can't read c.exe")
     await say(page, "Read these.")
-    await expect(page.get_by_role("alert")).to_contain_text("c.exe is not")
     await expect(page.get_by_label("Message")).to_have_value("Read these.")
 
     model.script("Read.")

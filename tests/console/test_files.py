@@ -24,9 +24,9 @@ def project_files():
     }
 
 
-async def attach(page, name, data):
-    file = {"name": name, "mimeType": "application/octet-stream", "buffer": data}
-    await page.locator("input[type=file]").set_input_files(file)
+async def attach(page, path, data):
+    path.write_bytes(data)
+    await page.locator("input[type=file]").set_input_files(path)
 
 
 async def downloaded(page, name):
@@ -44,14 +44,14 @@ async def check_report(page):
     assert await downloaded(page, "totals.csv") == TABLE
 
 
-async def test_a_workbook_goes_in_and_a_chart_comes_out(page, model, api):
+async def test_a_workbook_goes_in_and_a_chart_comes_out(page, model, api, tmp_path):
     workbook, data, hold = openpyxl.Workbook(), io.BytesIO(), threading.Event()
     for row in [("month", "total"), ("March", 7341)]:
         workbook.active.append(row)
     workbook.save(data)
     model.script(REPORT, Say("Here is the chart.", chunks=2, hold=hold))
     await page.goto("/#/chat?agent=analyst")
-    await attach(page, "sales.xlsx", data.getvalue())
+    await attach(page, tmp_path / "sales.xlsx", data.getvalue())
     await say(page, "Chart it.")
     try:
         await check_report(page)  # The run has not ended yet.
@@ -75,10 +75,10 @@ async def test_the_tools_form_shows_a_calls_files(page):
     await check_report(page)
 
 
-async def test_an_unreadable_file_is_marked_at_once_and_large_files_pass(page, model):
+async def test_an_unreadable_file_is_marked_at_once_and_large_files_pass(page, model, tmp_path):
     size = 25_000_000
     await page.goto("/#/chat?agent=talker")
-    await attach(page, "scan.dcm", b"\xfe" * size)
+    await attach(page, tmp_path / "scan.dcm", b"\xfe" * size)
     await expect(page.get_by_role("alert")).to_contain_text("The agent talker can't read scan.dcm")
 
     model.script(blob("big.bin", size), "Done.")

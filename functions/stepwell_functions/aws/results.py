@@ -36,7 +36,8 @@ def _detail_type(run: Json) -> str:
 
 def _fitted(run: Json) -> str:
     """Serialize the result. Fields that do not fit become null, and are listed in `omitted`."""
-    for field in sorted(("input", "output", "error"), key=lambda field: -_size(run.get(field))):
+    long_fields = ("input", "output", "error", "attachments", "files")
+    for field in sorted(long_fields, key=lambda field: -_size(run.get(field))):
         if _size(run) > MAX_BYTES:
             run = run | {field: None, "omitted": [*run.get("omitted", []), field]}
     return json.dumps(run, ensure_ascii=False)

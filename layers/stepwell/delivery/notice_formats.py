@@ -92,7 +92,7 @@ def _plain_text(values: Json) -> str:
     note = (
         "It reached a limit. This is the best that it had.\n\n" if values["run"]["partial"] else ""
     )
-    # A notice that was stored by an earlier version has no `files`.
+    # A notice that was queued before an upgrade may have no `files`.
     names = ", ".join(file["name"] for file in values["run"].get("files", ()))
     return note + _as_text(values["output"]) + (f"\n\nFiles: {names}" if names else "")
 

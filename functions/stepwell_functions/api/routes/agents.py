@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from stepwell.errors import NotFound, ProjectError, RequestError, nearest
+from stepwell.memory.attachments.kinds import KNOWN_SUFFIXES
 from stepwell.memory.knowledge import documents
 from stepwell.project.config import Agent
 from stepwell.project.references import Strategies
@@ -20,6 +21,7 @@ from stepwell.service.agents import AgentVersion, Origin
 from stepwell.store.database import Scope
 from stepwell.store.definitions import Revision
 from stepwell.store.pages import Page
+from stepwell.tools.catalog import may_read_files
 from stepwell_functions.api.auth import KeyedRoute, check_depth
 from stepwell_functions.api.dependencies import Admin, AnyViewer, RequestContext
 from stepwell_functions.api.problems import TooLarge
@@ -42,6 +44,10 @@ class AgentView(BaseModel):
     model: str
     origin: Origin
     routable: bool
+    file_types: list[str] | None = Field(
+        description="The suffixes of the attachments that it can read. Null if it has a tool that "
+        "may read any file."
+    )
 
 
 class NodeView(BaseModel):
@@ -177,6 +183,7 @@ def _view(revision: Revision, agent: Agent) -> AgentView:
         model=revision.model_of(agent).name,
         origin="tenant" if agent.name in revision.own_agents else "project",
         routable=agent.routable,
+        file_types=None if may_read_files(revision, [agent]) else KNOWN_SUFFIXES,
     )
 
 

@@ -6,7 +6,7 @@ Providers refuse a file with the wrong type, so the file's bytes take priority o
 import re
 
 from stepwell.errors import RequestError
-from stepwell.memory.documents.reading import PDF, type_of
+from stepwell.memory.documents.reading import PDF, SUFFIXES, type_of
 
 _SIGNATURES = {
     "image/png": rb"\x89PNG",
@@ -22,6 +22,9 @@ _SIGNATURES = {
 }
 # These containers can also hold video, so the name or the claimed type must say audio.
 _CONTAINERS = {"audio/webm": rb"\x1a\x45\xdf\xa3", "audio/mp4": rb"....ftyp"}
+_MEDIA_SUFFIXES = ".png .jpg .jpeg .gif .webp .wav .mp3 .ogg .oga .opus .flac .m4a .weba"
+# The usual endings of the names of the files that need no tool to be read.
+KNOWN_SUFFIXES = sorted({*SUFFIXES, *_MEDIA_SUFFIXES.split()})
 _TAKEN = (
     "an image (PNG, JPEG, GIF, WebP), audio (WAV, MP3, Ogg, FLAC, M4A, WebM) or a document "
     "(PDF, DOCX, PPTX, Markdown, text, HTML, XLSX, CSV, JSON)"

@@ -58,11 +58,12 @@ export class Tray {
     return h("span.file-chip", state, icon(isReadable ? "file" : "alert"), fileCaption(file), remove);
   }
 
-  // A file with no suffix is left to the server, which can tell its type from its bytes.
+  // The server can tell a type from the bytes, so a picture or a file with no suffix is left to it.
   #isReadable(file) {
     const suffix = /.(\.[^.]+)$/.exec(file.name)?.[1].toLowerCase();
     const agents = this.#agents();
-    if (!suffix || typeOf(file) || !agents.length) return true;
+    const isPicture = /^image\/(png|jpeg|gif|webp)$/.test(file.type);
+    if (!suffix || isPicture || typeOf(file) || !agents.length) return true;
     return agents.some(({ file_types: types }) => !types || types.includes(suffix));
   }
 }
