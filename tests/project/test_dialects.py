@@ -5,6 +5,7 @@ from jsonschema import Draft202012Validator
 
 from stepwell.models.prompt.toolspecs import offer
 from stepwell.project.schemas import check_schema, schema_problems, standard_schema
+from stepwell.tools.registered.manifest import Manifest
 from stepwell.tools.spec import ToolSpec
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
@@ -97,3 +98,10 @@ def test_a_projects_own_schema_may_have_an_ecmascript_pattern_but_not_for_names(
 def test_an_ecmascript_pattern_that_would_take_years_is_stopped():
     [problem] = schema_problems({"pattern": r"^(\p{L}+)+$"}, "a" * 64 + "!")
     assert "takes too long" in problem
+
+
+def test_a_registered_tool_in_an_older_draft_is_rewritten():
+    parameters = {"$schema": DRAFT_7, "type": "object", "properties": {"v": PAIR}}
+    manifest = Manifest(description="a", parameters=parameters, http={"url": "https://a.example"})
+    [field] = manifest.spec("a").parameters["properties"].values()
+    assert field == {"type": "array", "prefixItems": [TEXT, NUMBER]}

@@ -82,7 +82,8 @@ def check_text(text: str) -> None:
     if not isinstance(dialect, str):
         raise ValueError("not a valid JSON Schema: $schema should be text")
     try:
-        _validator_class(schema).check_schema(schema, format_checker=_SCHEMA_FORMATS)
+        validator: Any = _validator_class(schema)  # Its protocol omits `format_checker`.
+        validator.check_schema(schema, format_checker=_SCHEMA_FORMATS)
     except SchemaError as error:
         raise ValueError(f"not a valid JSON Schema: {_describe(error)}") from None
     except (RecursionError, OverflowError):

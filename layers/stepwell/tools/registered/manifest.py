@@ -77,6 +77,7 @@ class Manifest(Config):
         check_schema(schema)
         if schema.get("type") != "object":
             raise ValueError('should be a JSON Schema with "type": "object"')
+        _in_latest_draft(schema)
         return schema
 
     @field_validator("function")
@@ -108,10 +109,7 @@ class Manifest(Config):
 
     def spec(self, name: str) -> ToolSpec:
         is_safe = bool(self.http and self.http.method in SAFE_METHODS)
-        # Providers take only the latest draft.
-        schema = (
-            standard_schema(self.parameters) if "$schema" in self.parameters else self.parameters
-        )
+        schema = _in_latest_draft(self.parameters)
         is_composed = schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
         closed: dict[str, Any] = {} if is_composed else {"additionalProperties": False}
         return ToolSpec(
@@ -142,3 +140,8 @@ class Manifest(Config):
             body=Body(media_type=media_type, bound=bound) if has_body else None,
             bind=self.bind,
         )
+
+
+def _in_latest_draft(schema: dict[str, Any]) -> dict[str, Any]:
+    """Rewrite a schema that names its draft, since providers take only 2020-12."""
+    return standard_schema(schema) if "$schema" in schema else schema
