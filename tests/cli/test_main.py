@@ -87,7 +87,7 @@ def test_a_mistake_in_the_env_file(shell, content, message):
 def test_a_variable_that_the_locale_cannot_hold_is_named(shell):
     (shell.folder / ".env").write_bytes("SHOP=Café".encode())
     done = shell.run("check", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
-    assert done.returncode == 2 and ".env: SHOP has" in done.stdout
+    assert done.returncode == 2 and "SHOP has a character" in done.stdout
     assert "PYTHONUTF8=1" in done.stdout
 
 

@@ -271,6 +271,14 @@ def drawing(run, model, limit):
     return job | {"tenant": "default", "run": run.id, "model": model, "limit": limit, "call": "0"}
 
 
+async def test_a_declared_charset_is_used(app):
+    app.model.script("Read.")
+    menu = file("a.txt", "Crème".encode("cp1252")) | {"media_type": "text/plain; charset=cp1252"}
+    run = await app.run("Read", agent="plain", attachments=[menu])
+    assert "Crème" in str(app.model.requests[-1].messages[-1]["content"])
+    assert run.attachments[0].media_type == "text/plain"
+
+
 async def test_a_document_that_takes_too_much_memory_is_refused(app, monkeypatch):
     monkeypatch.setattr(isolation, "MAX_MEMORY", 150_000_000)
     costly = file("a.docx", word_of(b'<a b="" c="" d=""/>' * 500_000))

@@ -15,6 +15,10 @@ PAGES = {
         "Prices\n\n| Plan | Area | £ |\n| --- | --- | --- |\n| Basic | North | 10 |\n"
         "| Basic | South | 12 |\n| Total | Total | 22 |",
     ),
+    "a span beside a span": (
+        "<table><tr><td rowspan=2>a<td>b</tr><form></form><tr><td colspan=2>c</table>",
+        "| a | b |\n| a | c |",
+    ),
     "nested cells": (
         "<table><tr><td>1<br>2|3<td><table><tr><td>a<td>b</table></table>",
         "| 1<br>2\\|3 | \\| a \\| b \\| |",

@@ -14,6 +14,7 @@ from stepwell.files import declared_type
 from stepwell.host import FileStore
 from stepwell.memory.attachments.kinds import is_document, media_type_of, refused, unknown
 from stepwell.memory.attachments.store import MAX_SENT_BYTES, StoredFile
+from stepwell.memory.documents.decoding import with_charset
 from stepwell.memory.documents.extraction import read_attachment
 from stepwell.memory.documents.sections import Unreadable, too_costly
 from stepwell.project.config import ProjectConfig
@@ -97,7 +98,9 @@ def _file(given: NewAttachment, *, has_reader: bool) -> StoredFile:
             raise unknown(given.name)
         media_type = declared_type(given.name, given.media_type)
         return StoredFile(given.name, media_type, data, for_tools=True)
-    return StoredFile(given.name, media_type, data, unread=is_document(media_type))
+    if not is_document(media_type):
+        return StoredFile(given.name, media_type, data)
+    return StoredFile(given.name, with_charset(media_type, given.media_type), data, unread=True)
 
 
 async def _fetch(host: FileStore, tenant: str, row: Row) -> bytes:
@@ -137,9 +140,10 @@ async def _examine(row: Row, data: bytes, *, has_reader: bool) -> Json:
     found["media_type"] = media_type or declared_type(name, claimed)
     refusal = None if media_type else unknown(name)
     if media_type and is_document(media_type):
+        declared = with_charset(media_type, claimed)
         try:
             found |= await isolation.run(
-                read_attachment, name, data, media_type, seconds=MAX_PROCESSOR_SECONDS
+                read_attachment, name, data, declared, seconds=MAX_PROCESSOR_SECONDS
             )
         except isolation.LimitExceeded as limit:
             refusal = refused(too_costly(name, limit).message)

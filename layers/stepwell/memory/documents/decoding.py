@@ -17,6 +17,8 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8-sig",
 }
+# Some clients add a charset to every media type, even that of a file which is not text.
+_OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # The web's encodings of these names have more characters than Python's.
 _SUPERSETS = {"gbk": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
 
@@ -31,6 +33,12 @@ def charset_of(media_type: str | None) -> str | None:
     header = Message()
     header["Content-Type"] = media_type or ""
     return header.get_content_charset()
+
+
+def with_charset(media_type: str, claimed: str | None) -> str:
+    """Add the charset of a media type that was claimed, if it has one, to the detected type."""
+    charset = charset_of(claimed)
+    return f"{media_type}; charset={charset}" if codec_of(charset) else media_type
 
 
 def codec_of(charset: str | None) -> str | None:
@@ -54,7 +62,7 @@ def as_utf8(data: bytes, charset: str | None) -> bytes:
     The result has such a mark, so that a declaration inside the file is not applied to it again.
     """
     codec = None if marked_encoding(data) else codec_of(charset)
-    if codec is None:
+    if codec is None or data.startswith(_OFFICE_SIGNATURES):
         return data
     try:
         return data.decode(codec).encode("utf-8-sig")

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from stepwell.memory.documents.chunks import chunks
+from stepwell.memory.documents.decoding import as_utf8, charset_of
 from stepwell.memory.documents.pdf import page_count
 from stepwell.memory.documents.reading import PDF, Section, Unreadable, read
 from stepwell.memory.documents.records import describe_json_lines
@@ -34,14 +35,16 @@ def read_attachment(name: str, data: bytes, media_type: str) -> dict[str, Any]:
     """
     found: dict[str, Any] = {}
     deadline = time.monotonic() + READING_SECONDS
+    sections = read(name, data, media_type)
+    charset, media_type = charset_of(media_type), media_type.partition(";")[0]
     try:
-        found["text"] = "\n\n".join(_paragraphs(read(name, data, media_type)))
+        found["text"] = "\n\n".join(_paragraphs(sections))
     except Unreadable as error:
         if not data.startswith(b"%PDF-") or error.status not in ("scanned", "empty"):
             raise
         found["problem"] = error.message  # A model that takes PDFs can still look at it.
     if media_type in _DESCRIBERS and len(found["text"]) > SHORT_TABLE_CHARACTERS:
-        found["description"] = _description(name, data, media_type, deadline)
+        found["description"] = _description(name, as_utf8(data, charset), media_type, deadline)
         if found["text"].endswith(_CUT):
             found["text"] = ""
     return found | {"pages": page_count(data)} if media_type == PDF else found

@@ -138,7 +138,8 @@ def _is_hidden(node: LexborNode) -> bool:
 def _name(node: LexborNode) -> str:
     name = _NAMES.get(node.tag or "", node.tag or "")
     if name != "span":
-        return name if name.isalnum() and name not in ("soup", "list") else "span"
+        # An unknown element must not be taken for one of the converter's own names.
+        return name if name.isalnum() and node.tag not in ("soup", "list", "cell") else "span"
     style = (node.attributes.get("style") or "").lower()
     around = (node.parent.attributes.get("style") or "").lower() if node.parent else ""
     if re.search(r"display\s*:\s*(?:inline-)?(?:flex|grid)", around):
@@ -303,7 +304,7 @@ class _Converter(MarkdownConverter):
         rows: list[list[Cell]] = []
         header_rows = 0
         for group in sorted(groups, key=lambda it: order[it.name]):
-            members = [it for it in group.children if isinstance(it, Tag)]
+            members = [it for it in group.children if isinstance(it, Tag) and it.name == "tr"]
             for index, row in enumerate(members):
                 cells = [it for it in row.children if isinstance(it, Tag) and it.name == "cell"]
                 is_header = group.name == "thead" or all(it["data-tag"] == "th" for it in cells)

@@ -46,7 +46,7 @@ def table(rows: Sequence[Sequence[Cell]], *, header_rows: int = 0) -> str:
         texts = [_place_text(*row[column]) if column in row else "" for column in starts]
         own = rows[number - 1]
         spans_table = len(own) == 1 and own[0].rows == 1 and own[0].columns > starts[-1]
-        if spans_table and any(texts):
+        if spans_table and row[0][1] and any(texts):
             lines.append(f"| {texts[0]} |" if has_begun else texts[0])
         elif any(texts):
             lines.append(f"| {' | '.join(texts)} |")

@@ -37,7 +37,6 @@ _FORMATS: dict[str, tuple[str, Callable[[bytes], Iterator[Section]]]] = {
     "application/jsonl": (".jsonl .ndjson", records.json_lines),
 }
 _BY_SUFFIX = {end: kind for kind, (ends, _) in _FORMATS.items() for end in ends.split()}
-_OFFICE_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 SUFFIXES = frozenset(_BY_SUFFIX)
 _KNOWN = "Markdown, text, HTML, PDF, DOCX, PPTX, XLSX, CSV, JSON or JSON Lines"
 
@@ -78,7 +77,7 @@ def read(
 def _sections(name: str, data: bytes, media_type: str | None, page: int) -> Iterator[Section]:
     if not (kind := PDF if data.startswith(b"%PDF-") else type_of(name, media_type)):
         raise Unreadable("unsupported", f"is not of a kind that can be read. Save it as {_KNOWN}.")
-    if kind != PDF and not data.startswith(_OFFICE_SIGNATURES):
+    if kind != PDF:
         data = as_utf8(data, charset_of(media_type))
     if data.removeprefix(codecs.BOM_UTF8).strip():
         yield from pdf.pages(data, page) if kind == PDF else _FORMATS[kind][1](data)
