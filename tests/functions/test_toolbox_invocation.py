@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from stepwell.errors import ToolError, Unavailable
+from stepwell.files import File
 from stepwell.host import ToolboxLost
 from stepwell.tools.spec import ToolResult
 from stepwell_functions import toolbox
@@ -76,3 +77,16 @@ def test_a_result_is_cut_to_what_lambda_can_return(character):
     reply = toolbox._reply({"timeout": 5}, ToolResult(character * 7_000_000))
     assert 5_000_000 < len(json.dumps(reply)) < 6 * 2**20
     assert reply["result"]["content"].endswith("a result may be 6 MB at most.]")
+
+
+def test_a_reply_with_large_files_is_stored_or_else_says_that_the_tool_ran(tmp_path):
+    result = ToolResult("Drawn.", files=(File("a.bin", bytes(5_000_000)),))
+    event = {"timeout": 5, "reply_url": (tmp_path / "reply").as_uri()}
+    reply = toolbox._reply(event, result)
+    assert toolbox._within_lambdas_limit(event, reply) == {"is_stored": True}
+    stored = json.loads((tmp_path / "reply").read_bytes())
+    assert ToolResult.from_json(stored["result"]) == result
+    event["reply_url"] = (tmp_path / "missing/reply").as_uri()
+    failed = ToolResult.from_json(toolbox._within_lambdas_limit(event, reply)["result"])
+    assert failed.is_error and failed.content.startswith("The tool ran")
+    assert failed.content.endswith("Drawn.")

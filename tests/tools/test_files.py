@@ -12,7 +12,7 @@ from stepwell.client import AsyncClient
 from stepwell.errors import NotFound, RequestError
 from stepwell.files import BINARY, safe_name
 from stepwell.memory.attachments.store import keep_made
-from stepwell.testing import Call, Fail, Say, harness
+from stepwell.testing import Call, Fail, Say, ScriptedModel, crashtest, harness
 from stepwell.tools import transfers
 from stepwell.tools.files import with_mentions
 from stepwell.tools.http.exchange import Reply
@@ -78,15 +78,19 @@ AGENTS = {
 }
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def app(tmp_path_factory):
-    project = tmp_path_factory.mktemp("project")
+def write_project(project):
     for folder in ("agents", "tools"):
         (project / folder).mkdir()
     for name, agent in AGENTS.items():
         (project / f"agents/{name}.yaml").write_text(json.dumps(agent))
     (project / "tools/all.py").write_text(TOOLS)
     (project / "stepwell.yaml").write_text("default_agent: main")
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def app(tmp_path_factory):
+    project = tmp_path_factory.mktemp("project")
+    write_project(project)
     async with (
         harness(project) as running,
         serve(running.host, owner_keys=[OWNER]) as url,
@@ -253,6 +257,18 @@ async def test_erasing_a_user_deletes_their_files_and_what_a_crash_left_in_the_b
     await app.client.users.erase("cy")
     assert await app.host.get_file(left) is None
     assert sql(app.database_url, f"SELECT id FROM attachments WHERE run = '{run.id}'") == []
+
+
+@pytest.mark.interop
+async def test_a_run_with_files_passes_the_crash_test(tmp_path):
+    write_project(tmp_path)
+    calls = [Call("read", {"name": "a.bin"}), Call("make", {"names": ["b.png"], "hex": PNG.hex()})]
+    with ScriptedModel() as model:
+        model.script(Say(calls=calls), "done")
+        files = attached(("a.bin", b"\x01"))
+        report = await crashtest("go", tmp_path, model=model, max_trials=12, attachments=files)
+        assert "01" in model.requests[-1].results[0]
+    report.verify()
 
 
 async def test_a_unit_test_gives_a_tool_its_files():

@@ -74,7 +74,9 @@ async def test_an_awkward_server(host):
     picture = {"type": "image", "data": "AA==", "mimeType": "image/png"}
     note = {"type": "resource", "resource": {"uri": "note://1", "text": "a\x00b"}}
     result = await call("echo", result={"content": [picture, note], "isError": True})
-    assert result == ToolResult("[image/png: not shown]\nab", is_error=True)
+    [file] = result.files
+    assert (file.data, result.is_error) == (b"\x00", True)
+    assert result.content == f'[File "{file.name}": image/png, 1 bytes]\nab'
     result = await call("echo", result={"content": [], "structuredContent": {"a": 1}})
     assert result.content == '{"a": 1}'
     with pytest.raises(ToolboxLost, match="could not be read"):

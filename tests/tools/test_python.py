@@ -47,7 +47,7 @@ def test_the_spec_comes_from_signature_and_docstring():
         "timeout": 5,
         "approval": "depends",
         "adapter": "python",
-        "settings": {},
+        "settings": {"takes_caller": True},
         "cache": None,
         "cache_shared": False,
         "parameters": {

@@ -25,7 +25,7 @@ from pydantic import PlainSerializer, RootModel, WrapSerializer
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from stepwell.errors import ToolError
-from stepwell.files import File, declared_type
+from stepwell.files import File, declared_type, safe_name
 from stepwell.text import clean
 from stepwell.tools.context import ToolContext, _Secrets
 
@@ -106,8 +106,8 @@ def convert(value: Any) -> Any:
 
 def _add_file(files: dict[str, File], file: File) -> File:
     """Add a file, numbering its name if a different file has that name already."""
-    extension = PurePath(clean(file.name)).suffix
-    stem = clean(file.name).removesuffix(extension)
+    extension = PurePath(safe_name(file.name)).suffix
+    stem = safe_name(file.name).removesuffix(extension)
     media_type = declared_type(file.name, file.media_type)
     names = (f"{stem}-{n}{extension}" if n > 1 else stem + extension for n in count(1))
     name = next(it for it in names if it not in files or files[it].data == file.data)

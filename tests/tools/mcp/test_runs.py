@@ -140,7 +140,7 @@ async def test_an_image_is_shown_once_and_stays_in_its_session(app):
 
 async def test_an_image_that_the_provider_refuses_becomes_a_note(app):
     run = await call(app, "local/draw", {}, Fail(400, message="Bad image"), agent="seeing")
-    assert (run.output, result(app)) == ("done", "[image/png: not shown]")
+    assert run.output == "done" and result(app).endswith("[image/png: not shown]")
 
 
 @pytest.mark.parametrize("source", ["web", "local"])
