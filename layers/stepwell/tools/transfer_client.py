@@ -25,6 +25,7 @@ class LentFiles(Mapping[str, File]):
 
     def __init__(self, lent: Json) -> None:
         self._lent = lent
+        self._names: list[str] = lent["names"]
         self._loaded: dict[str, File] = {}
         self._lock = threading.Lock()  # A call has one key for requests, and may have threads.
 
@@ -37,13 +38,13 @@ class LentFiles(Mapping[str, File]):
             return self._loaded[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._lent["names"]
+        return name in self._names
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._lent["names"])
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._lent["names"])
+        return len(self._names)
 
     def _fetch(self, name: str) -> File:
         id = uuid.uuid4().hex
