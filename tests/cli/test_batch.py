@@ -3,6 +3,7 @@ import re
 import threading
 
 from stepwell.testing import Fail, Say
+from tests.memory.tables.samples import workbook
 
 
 def test_a_folder_through_ctrl_c_and_a_retry(served):
@@ -32,3 +33,12 @@ def test_a_folder_through_ctrl_c_and_a_retry(served):
     id = re.search(r"stepwell batch retry (bat_\w+)", failed.stderr)[1]
     assert served.run("batch", "retry", id, "--out", "results").returncode == 0
     assert json.loads((served.folder / "results/a.txt.result.json").read_text()) == "again"
+
+
+def test_a_workbooks_sheet_is_chosen_by_name(served):
+    data = workbook(May=[["input"], ["old"]], June=[["input"], [(7, "000")]])
+    (served.folder / "asks.xlsx").write_bytes(data)
+    served.model.script("done")
+    done = served.run("batch", "asks.xlsx", "--sheet", "June")
+    assert done.stdout.startswith("Done: 1 succeeded, 0 failed."), done.stderr
+    assert served.model.requests[-1].prompt == "007"
