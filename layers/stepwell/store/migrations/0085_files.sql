@@ -6,7 +6,8 @@ ALTER TABLE attachments
     ADD removed boolean NOT NULL DEFAULT false,  -- That path has been deleted or overwritten.
     ADD sha256 text,
     ADD for_tools boolean NOT NULL DEFAULT false,  -- No model can be shown it.
-    ADD created_at timestamptz NOT NULL DEFAULT now();
+    ADD created_at timestamptz;  -- Older rows have none, and no path either.
+ALTER TABLE attachments ALTER created_at SET DEFAULT now();
 
 -- The files that were made by the calls that a retry or a fork copied from its source.
 ALTER TABLE runs ADD copied_files text[] NOT NULL DEFAULT '{}';
