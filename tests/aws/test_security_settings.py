@@ -81,7 +81,7 @@ ENGINE = TOOLBOX | {"sqs": {DECRYPT, GENERATE}, "scheduler": {DECRYPT, GENERATE,
     [
         ("sandboxRole", LOG),
         ("toolboxRole", TOOLBOX),
-        ("stepRole", ENGINE),
+        ("stepRole", ENGINE | {"s3": {DECRYPT, GENERATE}}),
         ("routeRole", ENGINE | {"s3": {DECRYPT}}),
         ("apiRole", ENGINE | {"s3": {DECRYPT, GENERATE}}),  # A presigned URL has these rights.
         (
