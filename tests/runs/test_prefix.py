@@ -14,11 +14,9 @@ import pytest_asyncio
 from stepwell.memory import sessions, summaries
 from stepwell.models.messages import Reply
 from stepwell.models.prompt.marks import latest
-from stepwell.testing import Call, Fail, Harness, Say, harness
-from stepwell_infra.local.server import serve
+from stepwell.testing import Call, Fail, Harness, Say
 from tests.api.wire import OWNER, bearer
 from tests.observe import eventually, sql
-from tests.project.folders import write
 
 shared_host = pytest.mark.asyncio(loop_scope="module")
 
@@ -92,16 +90,6 @@ class Chat:
 
         await eventually(is_ready)
         return path
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def served(tmp_path_factory):
-    async with (
-        harness(write(tmp_path_factory.mktemp("project"), FILES)) as lab,
-        serve(lab.host, owner_keys=[OWNER]) as url,
-        httpx.AsyncClient(base_url=url, timeout=60, trust_env=False) as api,
-    ):
-        yield lab, api
 
 
 @pytest_asyncio.fixture(loop_scope="module")

@@ -5,18 +5,15 @@ import threading
 import uuid
 from dataclasses import dataclass
 
-import httpx
 import pytest
 import pytest_asyncio
 
 from stepwell.memory import summaries
 from stepwell.runs.decisions import Decision, decide
-from stepwell.testing import Call, Fail, Say, harness
+from stepwell.testing import Call, Fail, Say
 from stepwell_infra.cli.conversation.approval import how_to_settle
-from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer
 from tests.observe import eventually, sql
-from tests.project.folders import write
 from tests.runs.test_prefix import QUESTION, Chat, assert_only_grows
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -88,16 +85,6 @@ class Shop(Chat):
         made = "SELECT outcome ->> 'content' AS text FROM journal WHERE tenant = %s ORDER BY at"
         texts = [row["text"] or "" for row in sql(self.lab.database_url, made, self.tenant)]
         return [text for text in texts if text.startswith("refunded")]
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def served(tmp_path_factory):
-    async with (
-        harness(write(tmp_path_factory.mktemp("project"), FILES)) as lab,
-        serve(lab.host, owner_keys=[OWNER]) as url,
-        httpx.AsyncClient(base_url=url, timeout=60, trust_env=False) as api,
-    ):
-        yield lab, api
 
 
 @pytest_asyncio.fixture(loop_scope="module")
