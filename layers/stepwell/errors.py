@@ -116,6 +116,10 @@ class Unavailable(StepwellError):
     code = "unavailable"
 
 
+class Throttled(Unavailable):
+    """A function or a pool of workers had no room for a request, and so did not begin it."""
+
+
 class LoginNeeded(Exception):
     """A tool's request was refused because the user has not logged in to its service.
 

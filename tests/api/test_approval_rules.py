@@ -3,7 +3,9 @@
 import json
 import sys
 from dataclasses import replace
+from importlib import resources
 
+import psycopg
 import pytest
 import pytest_asyncio
 
@@ -16,7 +18,7 @@ from stepwell.tools.registered.manifest import Manifest
 from tests.access.issuer import issuing
 from tests.api import test_approvals as protocols
 from tests.api.wire import bearer, follow, items, problem
-from tests.observe import eventually
+from tests.observe import eventually, sql
 from tests.project.folders import write
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -303,6 +305,61 @@ async def test_whoever_starts_a_batch_does_not_approve_its_calls(api, key):
     [decision] = await eventually(lambda: items(api, "/v1/decisions"))
     run = {"id": decision["run"], "pending": [decision]}
     assert "their own request" in refusal(await decide(api, manager, run))
+
+
+async def test_whoever_makes_an_end_users_credential_does_not_approve_its_calls(api, key):
+    async def make(path, by, **body):
+        return (await api.post(path, json=body, headers=bearer(by))).raise_for_status().json()
+
+    maker, other = await key("managers", role="admin"), await key("managers")
+    users_key = (await make("/v1/keys", maker, role="member", user="ann"))["key"]
+    tokens = [(await make("/v1/tokens", by, user="ann"))["token"] for by in (maker, users_key)]
+    for secret in (users_key, *tokens):
+        run = await call(api, {"amount": 500}, key=secret)
+        assert "their own request" in refusal(await decide(api, maker, run))
+    assert (await decide(api, other, run)).is_success
+
+    makers_id = (await api.get("/v1/me", headers=bearer(maker))).json()["id"]
+    rotated = (await make(f"/v1/keys/{makers_id}/rotate", maker))["key"]
+    run = await call(api, {"amount": 500}, key=users_key)
+    assert "their own request" in refusal(await decide(api, rotated, run))
+
+
+async def test_whoever_saves_or_fires_a_schedule_does_not_approve_its_calls(stepwell, api, key):
+    author, editor, firer, other = [await key("managers", role="admin") for _ in range(4)]
+    body = {"at": "2099-01-01 09:00", "input": 'refund {"amount": 500}'}
+    for by in (author, editor):
+        (await api.put("/v1/schedules/s", json=body, headers=bearer(by))).raise_for_status()
+    fired = await api.post("/v1/schedules/s/run", headers=bearer(firer))
+    run = await settled(stepwell, fired.json())
+    for requester in (author, editor, firer):
+        assert "their own request" in refusal(await decide(api, requester, run))
+    assert (await decide(api, other, run)).is_success
+
+
+async def test_the_migration_finds_who_made_existing_keys_and_schedules(stepwell, api, key, tenant):
+    admin = bearer(await key(role="admin"))
+    made = await api.post("/v1/keys", json={"role": "member", "user": "ann"}, headers=admin)
+    rotated = await api.post(f"/v1/keys/{made.json()['id']}/rotate", json={})
+    for by in (admin, bearer(rotated.json()["key"])):
+        await api.post("/v1/tokens", json={"user": "ann"}, headers=by)
+    await api.put("/v1/schedules/s", json={"at": "2099-01-01 09:00", "input": "Hi"}, headers=admin)
+    await api.post(f"/v1/keys/{(await api.get('/v1/me')).json()['id']}/rotate", json={})
+    columns = {"keys": "stands_for", "browser_tokens": "stands_for", "schedules": "authors"}
+
+    def recorded():
+        select = "SELECT ARRAY(SELECT unnest({1}) ORDER BY 1) FROM {0} WHERE tenant = %s ORDER BY 1"
+        return [sql(stepwell.database_url, select.format(*it), tenant) for it in columns.items()]
+
+    expected = recorded()
+    migration = (
+        resources.files("stepwell.store").joinpath("migrations/0090_requesters.sql").read_text()
+    )
+    with psycopg.connect(stepwell.database_url, options="-c search_path=stepwell") as owner:
+        for table, column in columns.items():
+            owner.execute(f"UPDATE {table} SET {column} = DEFAULT")
+        owner.execute(migration[migration.index("WITH RECURSIVE") :])
+    assert recorded() == expected
 
 
 async def test_a_group_is_handed_out_only_by_someone_in_it(api, key):

@@ -91,6 +91,34 @@ async def test_old_runs_and_events_go_and_the_session_goes_on(keeper, monkeypatc
     assert keeper.column("SELECT id FROM sessions") == []
 
 
+async def test_a_deleted_facts_digests_go_once_nothing_could_hold_the_fact(keeper):
+    ann, bob = [await keeper.stepwell.run("Hi", user=it, session="s") for it in ("ann", "bob")]
+    later = await keeper.stepwell.run("Hi again", user="bob", session="s")
+    keeper.column("UPDATE runs SET created_at = '2020-01-01' WHERE id = ANY(%s)", [ann.id, bob.id])
+    keeper.column(
+        """WITH summarised AS (UPDATE sessions SET summarised = 1 WHERE user_id = 'bob'),
+           summary AS (
+               INSERT INTO summaries (tenant, user_id, session, through, text, begun_at)
+               VALUES ('default', 'bob', 's', 1, 'Hi', '2020-01-02')
+           )
+           INSERT INTO forgotten_facts (tenant, id, user_id, shared, digest, terms, forgotten_at)
+           SELECT 'default', who, who, who = 'shared', '', '{}', '2020-02-01'
+           FROM unnest('{ann,bob,cy,shared}'::text[]) AS who RETURNING id"""
+    )
+    kept = "SELECT id FROM forgotten_facts ORDER BY id"
+    await keeper.age(0)
+    await keeper.sweep()
+    assert keeper.column(kept) == ["ann", "bob", "shared"]
+    await keeper.age(31, ann, bob)
+    await keeper.age(1, later)
+    await keeper.sweep()
+    assert keeper.column(kept) == ["bob", "shared"]
+    keeper.column("UPDATE summaries SET begun_at = now()")
+    await keeper.age(2, later)
+    await keeper.sweep()
+    assert keeper.column(kept) == []
+
+
 async def test_a_run_in_flight_keeps_its_files_and_an_upload_sets_the_timer(keeper):
     stepwell = keeper.stepwell
     stepwell.model.script(Say(calls=[Call("calculator", {"expression": "1"})]))

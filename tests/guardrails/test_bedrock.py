@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from stepwell.runs.deferral import requeue_for_budget
 from stepwell.store.definitions import publish
 from stepwell.testing import Call, Say, harness
 from stepwell_functions.aws import services
@@ -91,3 +92,35 @@ async def test_each_check_is_charged_and_a_spent_quota_checks_no_input(asked, tm
         limits = {("limits", "limits"): {"tenant": {"usd_per_day": 0}}}
         await publish(lab.host.runtime.database.tenant("default"), limits, keep_others=True)
         assert ((await lab.run("Add.")).error.code, asked) == ("quota_exceeded", [])
+
+
+async def test_no_check_passes_a_limit_and_a_background_run_waits_for_its_quota(asked, tmp_path):
+    (tmp_path / "agents").mkdir()
+    for stage in ("input", "tool_call", "tool_result", "output"):
+        (tmp_path / f"agents/{stage}.yaml").write_text(
+            "model: {name: openai/free, price: {input: 0, output: 0}}\ntools: [calculator]\n"
+            f"guardrails: [{{name: bedrock, id: abc123, version: 2, timeout: 30, at: {stage}}}]"
+        )
+    async with harness(tmp_path) as lab:
+
+        async def allow(**limits):
+            definitions = {("limits", "limits"): limits}
+            scope = lab.host.runtime.database.tenant("default")
+            await publish(scope, definitions, keep_others=True)
+
+        add = Say(calls=[Call("calculator", {"expression": "1 + 1"})])
+        lab.model.respond = lambda request: "Two." if request.turn else add
+        await allow(tenant={"usd_per_day": CHECK_USD / 2})
+        for stage in ("tool_call", "tool_result", "output"):
+            run = await lab.run("Add.", agent=stage)
+            assert (run.error.code, run.output, asked) == ("quota_exceeded", None, []), stage
+
+        for stage in ("input", "output"):
+            asked.clear()
+            await allow(tenant={"usd_per_day": 0})
+            run = await lab.start("Add.", agent=stage, background=True)
+            await lab.events(run, until="run.deferred")
+            assert asked == []
+            await allow(tenant={"usd_per_day": 1})
+            await requeue_for_budget(lab.host.runtime, "default")
+            assert (await lab.wait(run)).output == "Two."

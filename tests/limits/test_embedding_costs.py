@@ -6,6 +6,7 @@ import httpx
 import pytest
 import pytest_asyncio
 
+from stepwell.models.prices import terms
 from stepwell.testing import Call, Say, harness
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer
@@ -107,3 +108,18 @@ async def test_nothing_is_embedded_that_a_limit_has_no_room_for(lab, api, embedd
     assert (len(found.json()["items"]), found.json()["partial"]) == (1, True)
     assert embedder.requests == []
     assert await totals(lab, api) == pytest.approx((TOKEN, TOKEN))
+
+
+async def test_a_model_with_no_price_embeds_nothing_under_a_limit(lab, api, embedder, monkeypatch):
+    monkeypatch.setattr(
+        "stepwell.models.vectors.terms", lambda it: terms(it.model_copy(update={"price": None}))
+    )
+    embedder.requests.clear()
+    await run(api, "My umbrella?", agent="friend")
+    await run(api, "My delivery?")
+    found = await api.get("/v1/memories", params={"user": "ann", "query": "umbrella"})
+    assert (found.json()["partial"], embedder.requests) == (True, [])
+
+    await limit(api, None)
+    await run(api, "My umbrella?", agent="friend")
+    assert embedder.requests

@@ -4,9 +4,11 @@ import re
 
 import pytest
 
-from stepwell.errors import Unavailable
+from stepwell.engine import tool_call
+from stepwell.errors import Throttled, Unavailable
 from stepwell.runs import decisions
 from stepwell.testing import Call, Say
+from stepwell.tools.executor import Executor
 from stepwell_functions import tool
 from tests.observe import eventually, sql
 
@@ -168,12 +170,36 @@ async def test_shutting_down_lets_a_tool_finish(lab, ledger):
 @pytest.mark.usefixtures("either_way")
 async def test_a_call_whose_worker_always_fails_is_given_up(lab, monkeypatch):
     async def fail(self):
-        raise Unavailable("throttled")
+        raise Unavailable("unreachable")
 
     monkeypatch.setattr("stepwell.tools.executor.Executor.execute", fail)
     monkeypatch.setattr("stepwell_infra.local.executions.RETRY_DELAYS", ())
     [result] = await results_of(lab, Call("send", {"to": "a"}))
     assert "given up after 20 attempts. It was not made" in result
+
+
+@pytest.mark.parametrize("is_out_of_time", [False, True])
+async def test_a_throttled_call_is_tried_until_the_run_is_out_of_time(
+    lab, ledger, monkeypatch, is_out_of_time
+):
+    execute, throttles = Executor.execute, []
+
+    async def throttled(self):
+        if len(throttles) == 6:
+            return await execute(self)
+        throttles.append(self)
+        if is_out_of_time:
+            sql(lab.database_url, "UPDATE runs SET seconds = 1e6")
+        raise Throttled("busy")
+
+    monkeypatch.setattr(Executor, "execute", throttled)
+    monkeypatch.setattr(tool_call, "MAX_CLAIMS", 3)
+    monkeypatch.setattr("stepwell_infra.local.executions.RETRY_DELAYS", ())
+    lab.model.script(Say(calls=[Call("send", {"to": "a"})]))
+    lab.model.respond = lambda request: "Sent."
+    run = await lab.run("go", context=ledger.context)
+    expected = ("failed", 3, []) if is_out_of_time else ("succeeded", 6, ["send a"])
+    assert (run.status, len(throttles), ledger.effects) == expected
 
 
 @pytest.mark.parametrize(

@@ -342,6 +342,49 @@ async def test_an_answer_stands_if_the_run_has_no_step_left_for_the_message(tmp_
         assert (await lab.wait(run)).output == "Hello!"
 
 
+async def test_an_answer_stands_if_the_run_has_no_dollars_left_for_the_message(tmp_path):
+    (tmp_path / "agents").mkdir()
+    (tmp_path / "agents/frugal.yaml").write_text(
+        "{model: {name: openai/scripted, price: {input: 0, output: 1000}}, limits: {usd: 0.0165}}"
+    )
+    async with harness(tmp_path) as lab:
+        run, go = await writing(lab, "For bob.")
+        await steer(lab)
+        go.set()
+        ended = await lab.wait(run)
+        assert (ended.status, ended.output) == ("succeeded", "Hello!")
+        assert (await forwarded(lab, run)).output == "For bob."
+
+
+async def test_an_answer_that_was_set_aside_is_the_output_of_a_run_that_then_fails(lab):
+    run, go = await writing(lab, Fail(400))
+    await steer(lab)
+    go.set()
+    failed = await lab.wait(run)
+    assert (failed.status, failed.output, failed.partial) == ("failed", "Hello!", True)
+    assert [it.content for it in await lab.messages(run)] == ["first", "Hello!", "I meant bob"]
+
+
+@pytest.mark.parametrize("is_read", [True, False])
+async def test_a_messages_queue_gets_only_the_run_that_had_the_message(lab, monkeypatch, is_read):
+    published = {}
+
+    async def publish(run, reply_to):
+        published[run["output"] if run["status"] == "succeeded" else run["status"]] = reply_to
+
+    monkeypatch.setattr(lab.host.runtime.host, "publish", publish)
+    run, go = await writing(lab, "For bob.")
+    request = RunRequest(input="I meant bob", session="s", if_busy="steer")
+    assert await start(lab.host.runtime, "default", request, reply_to="queue") == run.id
+    if is_read:
+        go.set()
+    else:
+        await lab.cancel(run)
+    expected = {"For bob.": "queue"} | ({} if is_read else {"cancelled": None})
+    await eventually(lambda: len(published) == len(expected))
+    assert published == expected
+
+
 @pytest.mark.parametrize("model", ["anthropic/claude-sonnet-4-5", "bedrock/amazon.nova-pro-v1:0"])
 async def test_no_agent_gets_an_outdated_task_and_a_successor_sees_the_message(tmp_path, model):
     (tmp_path / "agents").mkdir()

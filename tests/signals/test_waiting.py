@@ -1,4 +1,5 @@
 import asyncio
+import hashlib
 import json
 import time
 from datetime import timedelta
@@ -17,6 +18,7 @@ from stepwell.runs import signals
 from stepwell.runs.views import get_run
 from stepwell.service.recovery import lost_jobs
 from tests.api.wire import bearer, problem
+from tests.guardrails.tables import tables_holding
 from tests.observe import eventually, sql
 from tests.signals.conftest import NEW_SECRET, OLD_SECRET, calling
 from tests.triggers.messages import deliver, event, sqs
@@ -96,7 +98,7 @@ async def test_an_early_signal_is_kept_for_a_day(farm):
     farm.age()
     await signals.drop_expired(runtime, farm.tenant)
     assert await farm.scope.rows("SELECT key FROM signals") == []
-    assert "again" not in str(await farm.scope.rows("SELECT outcome FROM waits"))
+    assert await farm.scope.rows("SELECT run FROM waits WHERE run = %s", run.id) == []
 
 
 async def test_no_race_with_the_parking_loses_a_signal(farm):
@@ -235,6 +237,41 @@ async def test_erasing_a_user_erases_the_signals_that_their_runs_received(farm):
     await farm.stepwell.signal(run, result="Ann paid.")
     assert (await farm.api.delete("/v1/users/ann")).is_success
     assert await farm.scope.rows("SELECT key FROM signals UNION SELECT key FROM waits") == []
+
+
+async def test_erasure_reaches_signals_that_no_run_received(farm):
+    async def keys():
+        return {row["key"] for row in await farm.scope.rows("SELECT key FROM signals")}
+
+    run = await farm.stepwell.run(calling(render={"key": "late"}), user="ann", **farm.fields)
+    await farm.stepwell.cancel(run)
+    await farm.scope.rows("UPDATE waits SET expires_at = now()")
+    call = await farm.scope.value("SELECT key FROM cut_calls")
+    own_key = hashlib.sha256(f"{run.id}/{call}".encode()).hexdigest()[:32]
+    users = {"late": None, own_key: None, "named": "ann", "bob's": "bob", "nobody's": None}
+    for key, user in users.items():
+        assert (await farm.send(key, result="Paid.", user=user)).status_code == 202
+    await farm.api.delete(f"/v1/sessions/{run.session}", params={"user": "ann"})
+    assert await keys() == {"named", "bob's", "nobody's"}
+    await farm.api.delete("/v1/users/ann")
+    assert await keys() == {"bob's", "nobody's"}
+
+
+async def test_no_table_can_be_read_for_a_signal_that_has_yet_to_pass_guardrails(farm):
+    await farm.stepwell.cancel(await farm.render())
+    await farm.send(result="ann@example.com")
+    assert await farm.scope.value("SELECT signal_id FROM waits")
+    assert await farm.scope.value("SELECT digest FROM signals") is None
+    assert not tables_holding(farm.stepwell.database_url, "ann@example.com")
+
+
+async def test_a_signal_that_was_stored_unencrypted_is_delivered_and_recognised(farm):
+    signal = signals.Signal(key="job", result="early")
+    await farm.send(result="early")
+    change = "UPDATE signals SET outcome = %s, digest = decode(%s, 'hex')"
+    await farm.scope.rows(change, json.dumps(signal.outcome()), signal.digest())
+    assert (await farm.send(result="early")).json()["status"] == "duplicate"
+    assert (await farm.render()).output == "early"
 
 
 @pytest.mark.parametrize("limit", [{"user": "ann"}, {"agents": ["studio"]}, {"role": "viewer"}])

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from stepwell.access.callers import Caller
 from stepwell.access.keyring import Keyring
 from stepwell.errors import Unauthorized, Unavailable
-from stepwell.runs.events import Relay
+from stepwell.runs.slots import Slot
 from stepwell_functions.api.dependencies import Services
 from stepwell_functions.api.problems import problem_of
 
@@ -58,7 +58,7 @@ class EventStream(TextStream):
     def __init__(
         self, services: Services, tenant: str, run_id: str, after: int, headers: Mapping[str, str]
     ) -> None:
-        super().__init__(_frames(services.relay, tenant, run_id, after), headers=headers)
+        super().__init__(_frames(services, tenant, run_id, after), headers=headers)
 
 
 async def while_wanted(work: Coroutine[Any, Any, T], request: Request) -> T | None:
@@ -104,8 +104,10 @@ async def _write(send: Send, text: str) -> None:
     await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
 
 
-async def _frames(relay: Relay, tenant: str, run_id: str, after: int) -> AsyncGenerator[str, None]:
-    slot = relay.slot(resumable=True)
+async def _frames(
+    services: Services, tenant: str, run_id: str, after: int
+) -> AsyncGenerator[str, None]:
+    relay, slot = services.relay, Slot(services.platform, resumable=True)
     try:
         async with aclosing(relay.follow(tenant, run_id, after, slot=slot)) as batches:
             async for batch in batches:

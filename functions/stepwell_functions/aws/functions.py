@@ -6,7 +6,7 @@ from typing import Any
 
 from botocore import exceptions
 
-from stepwell.errors import ToolError, Unavailable
+from stepwell.errors import Throttled, ToolError
 from stepwell.host import ToolboxLost
 from stepwell.text import Json
 from stepwell_functions.aws.services import new_client
@@ -47,7 +47,7 @@ def _refusal(error: Any) -> Exception:
     code = error.response["Error"]["Code"]
     status = error.response["ResponseMetadata"]["HTTPStatusCode"]
     if status == 429:
-        return Unavailable("Lambda is throttling the function.")
+        return Throttled("Lambda is throttling the function.")
     if status < 500 or (status == 502 and code.endswith("Exception")):
         return ToolError(f"Lambda did not start the function ({code}).")
     return ToolboxLost(f"Lambda failed ({code})")

@@ -9,7 +9,7 @@ from typing import Any
 
 from botocore import exceptions
 
-from stepwell.errors import ToolError, Unavailable
+from stepwell.errors import Throttled, ToolError, Unavailable
 from stepwell.host import ToolboxLost
 from stepwell.jobs import ClaimedCall
 from stepwell.text import Json
@@ -53,6 +53,8 @@ def _refusal(name: str, error: Any) -> Exception:
     if code == "RequestTooLargeException":
         return ToolError("The arguments and the run's context are over Lambda's limit of 6 MB.")
     status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+    if status == 429:
+        return Throttled(f"Lambda did not start the {name}: {error}")
     # Each 502 that Lambda names is a reason why no environment could be made ready.
     if status < 500 or (status == 502 and code.endswith("Exception")):
         return Unavailable(f"Lambda did not start the {name}: {error}")

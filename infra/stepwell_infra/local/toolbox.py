@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwell.engine.unstarted import unstarted_call
-from stepwell.errors import ProjectError, Unavailable
+from stepwell.errors import ProjectError, Throttled, Unavailable
 from stepwell.host import Report
 from stepwell.project.code import Sources, read_sources
 from stepwell.text import Json
@@ -165,7 +165,7 @@ class _Pool:
             async with asyncio.timeout(_WAIT_SECONDS):
                 return await self._wait(may_refuse=may_refuse)
         except TimeoutError:
-            raise Unavailable(f"The toolbox stayed busy for {_WAIT_SECONDS} seconds.") from None
+            raise Throttled(f"The toolbox stayed busy for {_WAIT_SECONDS} seconds.") from None
         finally:
             self._waiting -= 1
 

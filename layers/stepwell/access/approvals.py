@@ -19,7 +19,7 @@ class Approval:
     tool: str
     approvers: Sequence[Sequence[str]]  # An approver must be in one group of each list.
     user: str | None  # The run's user.
-    requested_by: Collection[str]  # The ids of the staff who started the run.
+    requested_by: Collection[str]  # The ids of the staff who had a part in starting the run.
 
     def refusal(self, caller: Caller, access: Access) -> str | None:
         """Return why the caller may not approve, or None if they may."""
@@ -32,7 +32,8 @@ class Approval:
         needed = f"{self.tool} needs the approval of {describe_approvers(self.approvers)}"
         if not all(any(map(caller.is_in, groups)) for groups in self.approvers):
             return f"{needed}. You are in {', '.join(caller.groups) or 'no group'}."
-        if caller.id in self.requested_by or (self.user and caller.subject == self.user):
+        is_requester = any(it in self.requested_by for it in caller.staff_ids)
+        if is_requester or (self.user and caller.subject == self.user):
             return f"{needed}. Nobody may approve their own request."
         return None
 

@@ -44,6 +44,13 @@ class Caller:
     kind: Kind = "key"
     name: str = ""  # A key's name, or a JWT's claim for it.
     groups: tuple[str, ...] = ()  # For approval rules. An end user has none.
+    # The staff who made an end user's key or token, or the keys that a staff key has replaced.
+    stands_for: tuple[str, ...] = ()
+
+    @property
+    def staff_ids(self) -> tuple[str, ...]:
+        """The staff whose own this caller's requests are, and who so may not approve them."""
+        return self.stands_for if self.user is not None else (self.id, *self.stands_for)
 
     @property
     def subject(self) -> str | None:

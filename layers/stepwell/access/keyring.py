@@ -58,7 +58,7 @@ class Keyring:
         return hmac.digest(b"".join(self._owners[:1]), token_id.encode(), "sha256")
 
     async def _stored(self, digest: bytes | None, id: str | None) -> Caller:
-        sql = "SELECT * FROM identify_credential(%s, %s)"
+        sql = "SELECT * FROM identify_caller(%s, %s)"
         for row in await self._everyone.with_retry(sql, digest, id):
             if row.pop("seal") in (None, self.seal(row["id"])):
                 return _caller(**row)
@@ -70,10 +70,22 @@ class Keyring:
 
 
 def _caller(
-    role: Role, tenant: str, user_id: str | None, groups: Iterable[str] = (), **terms: Any
+    role: Role,
+    tenant: str,
+    user_id: str | None,
+    groups: Iterable[str] = (),
+    stands_for: Iterable[str] = (),
+    **terms: Any,
 ) -> Caller:
     home = DEFAULT_TENANT if role == "owner" else tenant
-    return Caller(role=role, tenant=home, user=user_id, groups=tuple(groups), **terms)
+    return Caller(
+        role=role,
+        tenant=home,
+        user=user_id,
+        groups=tuple(groups),
+        stands_for=tuple(stands_for),
+        **terms,
+    )
 
 
 def _unknown() -> Unauthorized:

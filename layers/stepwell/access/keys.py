@@ -25,8 +25,9 @@ KEY_PREFIX = "sw_"
 
 _SHOWN = "*, user_id AS user"
 _INSERT = f"""
-    INSERT INTO keys (id, role, name, digest, user_id, agents, context, expires_at, groups)
-    VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s) RETURNING {_SHOWN}
+    INSERT INTO keys (
+        id, role, name, digest, user_id, agents, context, expires_at, groups, stands_for
+    ) VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s::text[]) RETURNING {_SHOWN}
 """
 _RETIRE = (
     "UPDATE keys SET replaced_by = %s, expires_at = least(expires_at, now() + %s) WHERE id = %s"
@@ -81,6 +82,7 @@ async def create_key(
     groups: Sequence[str] = (),
     context: dict[str, Any] | None = None,
     expires_at: datetime | None = None,
+    stands_for: Sequence[str] = (),
 ) -> NewKey:
     if (user or agents is not None) and outranks(role, "member"):
         raise RequestError("role: a key that has a user or agents is a member or a viewer.")
@@ -90,7 +92,7 @@ async def create_key(
         raise RequestError("groups: a key that has a user is an end user's, and so is in no group.")
     groups = list(dict.fromkeys(groups))
     key = KEY_PREFIX + secrets.token_hex(24)
-    terms = user, agents, as_json(context or {}), expires_at, groups
+    terms = user, agents, as_json(context or {}), expires_at, groups, sorted(set(stands_for))
     async with scope.transaction() as tx:
         [row] = await tx.rows(_INSERT, new_id("key"), role, name, digest_of(key), *terms)
         granted = {"agents": agents, "expires_at": expires_at} | (
@@ -123,6 +125,7 @@ async def rotate_key(
         context = await contexts.seal(host, scope.name, old["context"])
         terms = {"user": old["user_id"], "agents": old["agents"], "context": context}
         terms["groups"] = old["groups"]
+        terms["stands_for"] = [*old["stands_for"], *(by.staff_ids if old["user_id"] else [key_id])]
         expires_at = expires_at or _renewed(old)
         new = await create_key(tx, old["role"], old["name"], **terms, expires_at=expires_at)
         await tx.rows(_RETIRE, new.id, overlap, key_id)

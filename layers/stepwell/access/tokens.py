@@ -30,9 +30,10 @@ _INSERT = """
             SELECT id FROM browser_tokens WHERE expires_at < now() LIMIT 100 FOR UPDATE SKIP LOCKED
         )
     )
-    INSERT INTO browser_tokens (id, digest, key, seal, role, user_id, agents, context, expires_at)
-    VALUES (%(id)s, %(digest)s, %(key)s, %(seal)s, %(role)s, %(user)s, %(agents)s, %(context)s,
-        least(now() + make_interval(secs => %(seconds)s), %(limit)s))
+    INSERT INTO browser_tokens (
+        id, digest, key, seal, role, user_id, agents, context, stands_for, expires_at
+    ) VALUES (%(id)s, %(digest)s, %(key)s, %(seal)s, %(role)s, %(user)s, %(agents)s, %(context)s,
+        %(stands_for)s::text[], least(now() + make_interval(secs => %(seconds)s), %(limit)s))
     RETURNING tenant, user_id AS user, role, agents, expires_at
 """
 
@@ -92,4 +93,9 @@ def _terms(by: Caller, request: TokenRequest) -> dict[str, Any]:
         raise RequestError("user: is required.")
     by.require(role := request.role or ("viewer" if by.role == "viewer" else "member"))
     by.require_agents(request.agents or ())
-    return {"user": user, "role": role, "agents": request.agents or by.agents}
+    return {
+        "user": user,
+        "role": role,
+        "agents": request.agents or by.agents,
+        "stands_for": list(by.staff_ids),
+    }

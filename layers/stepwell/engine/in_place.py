@@ -17,8 +17,15 @@ from stepwell.engine.effects import Call, Wait
 from stepwell.engine.hooks import AfterToolCall
 from stepwell.engine.journal import Lease
 from stepwell.engine.state import RunState
-from stepwell.engine.tool_call import Settlement, attempt_call, claim_grace, release, settle
-from stepwell.errors import ToolError, Unavailable
+from stepwell.engine.tool_call import (
+    Settlement,
+    attempt_call,
+    claim_grace,
+    release,
+    settle,
+    uncount_claim,
+)
+from stepwell.errors import Throttled, ToolError, Unavailable
 from stepwell.host import ToolboxLost
 from stepwell.jobs import ClaimedCall, Ticket
 from stepwell.runs.platform import Platform
@@ -121,7 +128,9 @@ class CallsInPlace:
         seconds = spec.timeout + claim_grace(self._platform)
         try:
             reply = await self._platform.host.invoke_tool(request, seconds)
-        except Unavailable:
+        except Unavailable as error:
+            if isinstance(error, Throttled):
+                await uncount_claim(self._platform, self._scope, claim)
             await release(self._scope, claim, counts=False)
             raise
         return Settlement(**reply["settlement"]) if reply.get("settlement") else None

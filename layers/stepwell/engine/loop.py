@@ -176,19 +176,19 @@ class EffectLoop:
             call = ModelCall(ctx, ask, main_line="." not in key)
             outcome = await intercepted(ctx, key, ask, call.outcome)
             self._inbox.is_stale = True
-            if is_steerable and await self._is_interim(key, ask, outcome):
+            if is_steerable and await self._is_interim(ctx, key, ask, outcome):
                 outcome = {**outcome, "interim": True}
             self._record(key, outcome, retries=call.retries)
         except Postponed:
             self._end_call(key, abandoned=False)
             self.postponed = True
 
-    async def _is_interim(self, key: str, ask: Ask, outcome: Json) -> bool:
+    async def _is_interim(self, ctx: StepContext, key: str, ask: Ask, outcome: Json) -> bool:
         """Whether this reply is kept from the strategy, since a message came as it was written.
 
         That is asked of an answer for the user, and of a reply that calls on another agent. Other
-        calls are stopped by the commit that opens them. If the run may make no further model call,
-        the reply stands.
+        calls are stopped by the commit that opens them. If the run's limits leave no room for a
+        further model call, the reply stands, and the message starts a run when this one ends.
         """
         reply = outcome.get("reply", {})
         called = {call["tool"] for call in reply.get("calls", ())}
@@ -196,8 +196,15 @@ class EffectLoop:
         is_answer = outcome.get("aloud") and not called and reply.get("stop") != "filtered"
         if not (is_answer or is_served):
             return False
-        has_unread = bool(await self._inbox.steering())
-        return has_unread and self._limits.allows_model_call(self._state.members(key))
+        unread = await self._inbox.steering()
+        if not unread or not self._limits.allows_model_call(self._state.members(key)):
+            return False
+        added = json.dumps([reply, *(it.text for it in unread)], ensure_ascii=False)
+        return ctx.budget.has_room_to_follow(
+            input_tokens=len(added.encode()),  # A byte is at most one token.
+            output_tokens=outcome["usage"][1],
+            member_caps=ctx.member_caps,
+        )
 
     async def _look_up(self, key: str, lookup: Lookup) -> None:
         self._record(key, await look_up(self._ctx, key, lookup))

@@ -88,8 +88,12 @@ class ModelCall:
             if isinstance(error, Outage) and not late:
                 await self._wait_out(error, lost=time.monotonic() - began)
             return encode_error(self._ctx.out_of_time() if late else error)
-        for feature in state.features:
-            reply = await feature.after_model_call(self._ask, reply, self._journal.emit)
+        try:
+            for feature in state.features:
+                reply = await feature.after_model_call(self._ask, reply, self._journal.emit)
+        except (ReservedByOthers, WaitForQuota):  # The run waits, and then makes this call again.
+            self.discard()
+            raise
         if self._held and self._streams and reply.text:
             self._shown = True
             self._journal.stream("text.delta", reply.text)

@@ -1,7 +1,7 @@
 """Charges a run for the embeddings and guardrail checks that are made for it.
 
-A guardrail's check is not optional: the text has been paid for, and may not go on unchecked. It is
-charged afterwards, so the next model call is the one that a spent budget refuses.
+Both are reserved first. A search can do without its embedding, but text may not go on unchecked, so
+a run that can't pay for a check fails, or waits for its quota if it is in the background.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from stepwell.engine.side_call import Meter
 from stepwell.limits.quotas import Shortfall
-from stepwell.limits.reservations import StepReservation, charge_run
+from stepwell.limits.reservations import StepReservation
 from stepwell.models.metering import Payment
 from stepwell.models.request import Attempt, Usage
 from stepwell.store.database import Scope
@@ -32,14 +32,15 @@ class StepPayer:
         async def write(fitted: Attempt) -> Shortfall | None:
             return await ctx.journal.reserve(fitted) if ctx.budget.shared else None
 
-        if is_optional:
-            reservation = StepReservation(
-                attempt, ctx.budget, member_caps=ctx.member_caps, background=False, write=write
-            )
-            await reservation.reserve()
-            attempt = reservation.attempt
-        else:
-            ctx.budget.open(attempt, ctx.member_caps)
+        reservation = StepReservation(
+            attempt,
+            ctx.budget,
+            member_caps=ctx.member_caps,
+            background=ctx.lease.background and not is_optional,
+            write=write,
+        )
+        await reservation.reserve()
+        attempt = reservation.attempt
 
         async def pay(usd: float) -> None:
             ctx.budget.settle(attempt, usd)
@@ -57,19 +58,21 @@ class RunPayer:
     run: str
     agents: Sequence[str] = ()  # Those that a run with no agent yet may be routed to.
     call: str | None = None
-    reserves_checks: bool = False  # A limit may refuse a guardrail's check too.
+    can_wait: bool = False  # The caller defers the run if a check raises WaitForQuota.
 
     async def reserve(self, attempt: Attempt, *, is_optional: bool) -> Payment:
-        meter = Meter(self.scope, self.revision, self.run, self.agents, self.call)
+        meter = Meter(
+            self.scope,
+            self.revision,
+            self.run,
+            self.agents,
+            self.call,
+            can_wait=self.can_wait and not is_optional,
+        )
 
         async def correct(usd: float) -> None:
             meter.settle(Usage(usd=usd))
             await meter.correct()
 
-        async def charge(usd: float) -> None:
-            await charge_run(self.scope, self.run, Usage(usd=usd), call=self.call)
-
-        if not (is_optional or self.reserves_checks):
-            return charge
         await meter.reserve(attempt)
         return correct

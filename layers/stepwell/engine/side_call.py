@@ -45,8 +45,16 @@ class Meter:
     """The `Observer` of a side call. It prepays each attempt, and shows nothing."""
 
     def __init__(
-        self, scope: Scope, revision: Revision, run: str, payers: Sequence[str], call: str | None
+        self,
+        scope: Scope,
+        revision: Revision,
+        run: str,
+        payers: Sequence[str],
+        call: str | None,
+        *,
+        can_wait: bool = False,
     ) -> None:
+        self._can_wait = can_wait
         self._call = call
         self._payers = payers
         self._scope, self._revision, self._run = scope, revision, run
@@ -68,7 +76,12 @@ class Meter:
             return worst_case(fitted)
 
         self._prepayment = Prepayment(
-            self._scope, self._run, limit=limit, price=price, call=self._call
+            self._scope,
+            self._run,
+            limit=limit,
+            price=price,
+            call=self._call,
+            can_wait=self._can_wait,
         )
         await self._prepayment.reserve()
         return fitted

@@ -52,6 +52,7 @@ class RunState:
     model_calls: Counter[str] = field(default_factory=Counter)
     member_limits: dict[str, Limits] = field(default_factory=dict)  # Set by a retry or a fork.
     last_spoken: str | None = None  # The text of the last reply that was streamed to the user.
+    set_aside: str | None = None  # The last whole answer that a steering message superseded.
     # The ids of the latest reply's calls, if the model would be shown a new message next.
     steerable_calls: set[str] = field(default_factory=set)
     reported_sources: set[str] = field(default_factory=set)
@@ -126,6 +127,10 @@ class RunState:
                 self.steerable_calls = {it["id"] for it in entry.outcome["reply"].get("calls", ())}
             if entry.outcome.get("aloud") and self.task.output_schema is None:
                 self.last_spoken = entry.outcome["reply"].get("text")
+            reply = entry.outcome["reply"]
+            is_whole = not reply.get("calls") and reply.get("stop") != "length"
+            if entry.outcome.get("interim") and is_whole:
+                self.set_aside = reply.get("text")
             sent = entry.outcome.get("sent", {})
             if "notes" in sent:
                 self.sent_notes = [Note(**note) for note in sent["notes"]]

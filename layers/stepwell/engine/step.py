@@ -8,7 +8,8 @@ Otherwise it commits, and tells the state machine what to do next.
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
@@ -23,13 +24,13 @@ from stepwell.engine.run_limits import RunLimits
 from stepwell.engine.state import RunState
 from stepwell.engine.task import Answer
 from stepwell.engine.tool_call import Settlement, claim_grace
-from stepwell.errors import RunError
+from stepwell.errors import LimitExceeded, RunError
 from stepwell.guardrails.checks import Stopped
 from stepwell.guardrails.pipeline import record_stop
 from stepwell.jobs import Ticket
 from stepwell.limits.budget import Budget
 from stepwell.limits.caps import caps_of_run
-from stepwell.limits.reservations import Amounts
+from stepwell.limits.reservations import Amounts, ReservedByOthers, WaitForQuota
 from stepwell.redaction import trace_without_messages
 from stepwell.runs import lifecycle
 from stepwell.runs.cost import Stopwatch
@@ -159,6 +160,14 @@ class Step:
             await loop.run()
         except Stopped as stop:
             return await self._stop(journal, Ending.failure(stop), stop)
+        # A limit refused a guardrail's check. What it was to check has not been journaled, so that
+        # effect is made again if the run goes on.
+        except WaitForQuota as spent:
+            return await self._stop(journal, Deferral.spent(spent.shortfall))
+        except ReservedByOthers as blocked:
+            return await self._stop(journal, Deferral.reserved(blocked.shortfall))
+        except LimitExceeded as error:
+            return await self._stop(journal, _failure(state, error))
 
         if result := state.replay.result:
             return await self._stop(journal, _ending(state, journal, result))
@@ -215,10 +224,19 @@ class Step:
         return Next("stop")
 
 
+def _failure(state: RunState, error: RunError) -> Ending:
+    """Return a failure. Its partial output is any answer that was set aside for a new message."""
+    ending = Ending.failure(error)
+    if state.set_aside:
+        with suppress(ValueError):  # It does not fit the run's schema.
+            return replace(ending, output=state.task.answer(state.set_aside).output, partial=True)
+    return ending
+
+
 def _ending(state: RunState, journal: Journal, result: Result) -> Ending:
     """Return how the run ends, and stream its answer if the user has not yet seen it."""
     if isinstance(error := result.error, RunError):
-        return Ending.failure(error)
+        return _failure(state, error)
     if error:
         trace = trace_without_messages(error)
         log.error("The strategy of run %s raised\n%s", state.run.id, trace)

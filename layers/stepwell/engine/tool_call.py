@@ -10,6 +10,7 @@ claims and settles it too. A step does both itself for the calls that it makes i
 import asyncio
 import time
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from stepwell.engine.hooks import AfterToolCall
 from stepwell.engine.payers import RunPayer
 from stepwell.engine.side_call import complete_for_run
 from stepwell.engine.unstarted import making_call
-from stepwell.errors import RunError, Unavailable
+from stepwell.errors import RunError, Throttled, Unavailable
 from stepwell.guardrails.checks import Stopped
 from stepwell.guardrails.pipeline import record_stop
 from stepwell.jobs import ClaimedCall, Ticket
@@ -25,18 +26,22 @@ from stepwell.memory.attachments.store import keep_made
 from stepwell.models.metering import paid_by
 from stepwell.runs import decisions, lifecycle, signals
 from stepwell.runs.platform import Platform
+from stepwell.runs.row import read_run
 from stepwell.store.database import Scope
 from stepwell.tools.executor import Claim, Executor, Question, Timer
 from stepwell.tools.results import preview
 from stepwell.tools.spec import ToolResult, WaitFor
 
-# Each claim resets the run's count of failed attempts, so claims need a bound of their own.
+# Each claim resets the run's count of failed attempts, so claims need a bound of their own. A claim
+# that was throttled does not count toward it until the run is out of time.
 MAX_CLAIMS = 20
 BUSY_POLL_SECONDS = 0.5
 # How long a worker waits for another worker's lease to end. After a longer wait, it might not have
 # time left to make the call.
 MAX_BUSY_SECONDS = 20
 _NO_LATE_RESULT = "UPDATE cut_calls SET leased_until = NULL WHERE (run, key, claim) = (%s, %s, %s)"
+# Claims are counted from `slept_at_claim`.
+_UNCOUNT = "UPDATE calls SET slept_at_claim = %s WHERE (run, key, claim) = (%s, %s, %s)"
 
 
 class Settlement(NamedTuple):
@@ -111,7 +116,9 @@ async def attempt_call(
             for hook in after_call:
                 with paid_by(payer):
                     outcome = await hook(platform, revision, claim, outcome)
-    except Unavailable:
+    except Unavailable as error:
+        if isinstance(error, Throttled) and not may_have_run:
+            await uncount_claim(platform, scope, claim)
         await release(scope, claim, counts=may_have_run)
         await _expect_no_late_result(scope, claim)
         raise
@@ -185,6 +192,21 @@ async def settle(scope: Scope, run: str, settlement: Settlement) -> None:
 async def _expect_no_late_result(scope: Scope, claim: Claim) -> None:
     """If the call was given up while this worker had it, tell a retry to stop waiting for it."""
     await scope.with_retry(_NO_LATE_RESULT, claim.run, claim.key, claim.claim)
+
+
+async def uncount_claim(platform: Platform, scope: Scope, claim: Claim) -> None:
+    """Leave a throttled claim out of `MAX_CLAIMS`, for as long as the run has seconds left."""
+    run = await read_run(scope, claim.run)
+    if not run or not run["agent"] or not run["ticked_at"]:
+        return
+    revision = await platform.definitions.at(claim.tenant, claim.revision)
+    usual = revision.agents[run["agent"]].limits
+    limits = usual.model_copy(update=run["limits"] or {})  # A retry or a fork has its own.
+    elapsed = run["seconds"] + (datetime.now(UTC) - run["ticked_at"]).total_seconds()
+    if elapsed < limits.seconds:
+        await scope.with_retry(
+            _UNCOUNT, claim.slept_at_claim + 1, claim.run, claim.key, claim.claim
+        )
 
 
 async def release(scope: Scope, claim: Claim, *, counts: bool) -> None:

@@ -3,6 +3,7 @@
 If Bedrock only masks text, the value is rewritten. Any other intervention blocks the value.
 """
 
+import asyncio
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -18,7 +19,7 @@ _IN_MODEL_TABLE = "bedrock/guardrails"
 _CHARACTERS_PER_UNIT = 1000
 
 
-async def apply(host: ModelAccess, settings: Bedrock, check: Check) -> Json:
+async def apply(host: ModelAccess, settings: Bedrock, check: Check, *, seconds: float) -> Json:
     """Return the reason as `block`, or a `value`, which is None if nothing is to change."""
     if not (texts := _texts(check.value)):
         return {"value": None}
@@ -36,7 +37,8 @@ async def apply(host: ModelAccess, settings: Bedrock, check: Check) -> Json:
         usd_per_unit=sum(rate for policy, rate in rates.items() if "Image" not in policy),
         is_optional=False,
     ) as cost:
-        reply = await host.apply_guardrail(request)
+        async with asyncio.timeout(seconds):  # A wait for dollars is not part of this time.
+            reply = await host.apply_guardrail(request)
         cost.usd = sum(units * rates.get(policy, 0) for policy, units in reply["usage"].items())
     if reply["action"] == "NONE":
         return {"value": None}

@@ -17,6 +17,7 @@ from stepwell.guardrails import bedrock
 from stepwell.guardrails.checks import Block, Check, Stopped, map_texts
 from stepwell.host import Host, ToolboxLost, ToolRunner
 from stepwell.interceptor import Interception, Interceptor
+from stepwell.limits.reservations import WaitForQuota
 from stepwell.project.config import Agent, ProjectConfig
 from stepwell.project.sections.agent import READY, Bedrock, GuardrailChoice, PersonalData
 from stepwell.redaction import trace_without_messages
@@ -100,7 +101,7 @@ async def _verdict(services: Services, choice: GuardrailChoice, check: Check) ->
     except Block as block:
         message = f"{who} blocked {what}" + (f": {block}" if str(block) else ".")
         raise Stopped(message, "guardrail_blocked", choice.name, check) from None
-    except LimitExceeded:
+    except (LimitExceeded, WaitForQuota):
         raise  # The check was not made, since the run could not pay for it.
     except Exception as error:
         log.warning("%s failed in run %s\n%s", who, check.run, trace_without_messages(error))
@@ -125,8 +126,9 @@ async def _run(services: Services, choice: GuardrailChoice, check: Check) -> Any
 async def _ask(host: Host, choice: GuardrailChoice, check: Check) -> Json:
     """Call Bedrock or a custom guardrail. The reply has a `value`, or a reason as `block`."""
     if choice.name == "bedrock":
-        async with asyncio.timeout(choice.timeout):
-            return await bedrock.apply(host, Bedrock(**choice.parameters), check)
+        return await bedrock.apply(
+            host, Bedrock(**choice.parameters), check, seconds=choice.timeout
+        )
     request = {"action": "guard", "name": choice.name, "parameters": choice.parameters}
     return await _in_toolbox(host, request | {"check": vars(check)}, choice.timeout)
 

@@ -63,14 +63,10 @@ class Budget:
                 break
             self._settled.clear()
             await self._settled.wait()
-        self.open(call.attempt, member_caps)
+        self._open.append(call)
+        if wanted.max_tokens:  # An embedding or a check says nothing of the next model call.
+            self._last = call
         return call.attempt
-
-    def open(self, attempt: Attempt, member_caps: Sequence[Cap] = ()) -> None:
-        """Count the attempt as open, whether or not it fits."""
-        self._open.append(_OpenCall(attempt, member_caps))
-        if attempt.max_tokens:  # An embedding or a check says nothing of the next model call.
-            self._last = self._open[-1]
 
     def settle(self, attempt: Attempt, usd: float) -> None:
         """Close a call. Pass the very object that `admit` returned, since two may be equal."""
@@ -100,6 +96,20 @@ class Budget:
         tokens = results * PREVIEW_CHARACTERS / BYTES_PER_TOKEN
         return last.usd_if_lost() + tokens * last.price.input / 1e6
 
+    def has_room_to_follow(
+        self, *, input_tokens: int, output_tokens: int, member_caps: Sequence[Cap]
+    ) -> bool:
+        """Whether the last model call would fit again, with more input and a reply this long."""
+        if not self._last:
+            return True
+        last = self._last.attempt
+        grown = replace(
+            last,
+            input_tokens=last.input_tokens + input_tokens,
+            max_tokens=max(output_tokens, MIN_USEFUL_TOKENS),
+        )
+        return all(worst_case(grown) <= max(self._left(it), 0) for it in (*self.caps, *member_caps))
+
     def is_strict(self, member_caps: Sequence[Cap] = ()) -> bool:
         """Whether someone has stated a limit, so that a call needs a known worst case."""
         return self.shared or any(not cap.is_default for cap in (*self.caps, *member_caps))
@@ -112,7 +122,7 @@ class Budget:
     def fit(self, wanted: Attempt, member_caps: Sequence[Cap] = ()) -> Attempt:
         """Return a copy of the attempt whose worst case is within every limit, or raise."""
         if not wanted.price and self.is_strict(member_caps):
-            raise _unknown_price(wanted.model)
+            raise unknown_price(wanted.model)
         fitted = replace(wanted)
         for cap in (*self.caps, *member_caps):
             if worst_case(fitted) > max(self._left(cap), 0):
@@ -131,7 +141,7 @@ class Budget:
         return cap.usd - self._usage.of("usd", cap.agent)
 
 
-def _unknown_price(model: str) -> LimitExceeded:
+def unknown_price(model: str) -> LimitExceeded:
     return LimitExceeded(
         f"The price of {model} is not known, so a dollar limit can't be kept. "
         "Set the model's `price: {input: …, output: …}`, in dollars per million tokens.",

@@ -232,6 +232,7 @@ class Prepayment(Reservation):
 
     `limit` is the agent's `limits.usd`. `price` returns the call's worst case, and raises if that
     does not fit the run's own limits. `call` is the key of the tool call that pays, if one does.
+    With `can_wait`, a quota that will have room once it is renewed raises WaitForQuota.
     """
 
     wait_seconds = PREPAYMENT_WAIT_SECONDS
@@ -244,6 +245,7 @@ class Prepayment(Reservation):
         limit: UsdLimit,
         price: Callable[[LockedRun], float],
         call: str | None = None,
+        can_wait: bool = False,
     ) -> None:
         self.usd = 0.0  # After `reserve`, this is the amount that was charged.
         self._scope = scope
@@ -251,6 +253,7 @@ class Prepayment(Reservation):
         self._limit = limit
         self._price = price
         self._call = call
+        self._can_wait = can_wait
 
     async def settle(self, usage: Usage) -> None:
         """Replace the worst case with what the call cost."""
@@ -268,6 +271,12 @@ class Prepayment(Reservation):
                     return Shortfall(**refusal)
             await charge_run(tx, self._run, Usage(usd=self.usd), call=self._call, prepaid=self.usd)
         return None
+
+    def _shorten(self, shortfall: Shortfall) -> bool:
+        is_worth_waiting = not shortfall.usd or self.usd <= shortfall.usd
+        if self._can_wait and shortfall.period and is_worth_waiting:
+            raise WaitForQuota(shortfall)
+        return False
 
     async def _lock(self, tx: Scope) -> LockedRun:
         row = await tx.row(_LOCK, run=self._run, call=self._call)

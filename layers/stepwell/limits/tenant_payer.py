@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stepwell.host import ModelAccess
-from stepwell.limits.budget import worst_case
+from stepwell.limits.budget import unknown_price, worst_case
 from stepwell.limits.quotas import Shortfall
 from stepwell.limits.reservations import BACKGROUND_STEP_WAIT_SECONDS, Reservation
 from stepwell.models.metering import Payment, paid_by
@@ -21,9 +21,10 @@ class TenantPayer:
     scope: Scope
 
     async def reserve(self, attempt: Attempt, *, is_optional: bool) -> Payment:
+        if not attempt.price and await self.scope.value("SELECT has_tenant_quota()"):
+            raise unknown_price(attempt.model)
         prepayment = _TenantPrepayment(self.scope, worst_case(attempt))
-        if is_optional:
-            await prepayment.reserve()
+        await prepayment.reserve()
         return prepayment.settle
 
     async def embed(self, model: Model, texts: Sequence[str], host: ModelAccess) -> list[Vector]:

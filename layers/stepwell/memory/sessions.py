@@ -45,7 +45,8 @@ _WITH_BOUNDS = """
         coalesce(part.entries, 2147483647) AS last_entry,
         CASE WHEN part.calls IS NULL THEN status ELSE 'waiting' END AS status,
         CASE WHEN part.calls IS NULL THEN error ->> 'code' END AS code,
-        CASE WHEN part.calls IS NULL THEN output END AS output
+        -- A failed run's output is an answer that was set aside, which is among its replies.
+        CASE WHEN part.calls IS NULL AND status <> 'failed' THEN output END AS output
     FROM ({parts}) part JOIN runs r ON r.id = part.run LEFT JOIN LATERAL (
         SELECT entries, calls FROM waiting_turns w
         WHERE w.run = r.id AND (w.turn < part.turn OR part.turn IS NULL)

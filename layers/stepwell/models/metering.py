@@ -18,7 +18,10 @@ class Payer(Protocol):
     """A run or a tenant."""
 
     async def reserve(self, attempt: Attempt, *, is_optional: bool) -> "Payment":
-        """Set the call's worst case aside. Raises RunError if it is optional and does not fit."""
+        """Set the call's worst case aside. Raises RunError if it does not fit.
+
+        A background run that needs the call, and lacks only quota, gets WaitForQuota instead.
+        """
 
 
 class Payment(Protocol):
@@ -48,20 +51,21 @@ def paid_by(payer: Payer) -> Iterator[None]:
 
 @asynccontextmanager
 async def metered(
-    name: str, *, most_units: int, usd_per_unit: float, is_optional: bool
+    name: str, *, most_units: int, usd_per_unit: float | None, is_optional: bool
 ) -> AsyncIterator[Cost]:
     """Charge a call that is priced by the unit, such as the token. A free call is not recorded.
 
-    An optional call is reserved first, and RunError is raised if a limit has no room for it.
+    The call is reserved first, and RunError is raised if a limit has no room for it. A call whose
+    price is None is refused under any limit that someone has stated, as a model call is.
     """
-    most, payer = most_units * usd_per_unit, _payer.get()
+    most, payer = most_units * (usd_per_unit or 0), _payer.get()
     cost = Cost(usd=most)
-    if not payer or not most:
+    if not payer or not most_units or usd_per_unit == 0:
         yield cost
         return
     attempt = Attempt(
         model=name,
-        price=Price(input=usd_per_unit * 1e6, output=0),
+        price=None if usd_per_unit is None else Price(input=usd_per_unit * 1e6, output=0),
         input_tokens=most_units,
         max_tokens=0,
         timeout=0,

@@ -84,13 +84,13 @@ async def embed_and_charge(
     """Make one attempt at a batch, and charge the current payer. A limit may refuse the batch."""
     most = sum(len(text.encode(errors="replace")) + _FRAMING_TOKENS for text in texts)
     price = terms(model).price(input_tokens=0)
-    rate = price.input / 1e6 if price else 0
+    rate = price.input / 1e6 if price else None
     try:
         async with metered(
             model.name, most_units=most, usd_per_unit=rate, is_optional=True
         ) as cost:
             batch = await attempt(model, texts, host)
-            cost.usd = batch.tokens * rate
+            cost.usd = batch.tokens * (rate or 0)
             return batch
     except RunError as refusal:
         return Embedded([None] * len(texts), error=refusal.message, code=refusal.code)

@@ -16,10 +16,12 @@ from stepwell.errors import LimitExceeded
 from stepwell.guardrails.checks import Stopped
 from stepwell.guardrails.pipeline import WITHHELD, apply, check_for, in_force, record_stop
 from stepwell.jobs import Ticket
+from stepwell.limits.reservations import ReservedByOthers, WaitForQuota
 from stepwell.models.metering import paid_by
 from stepwell.project.sections.agent import GuardrailChoice
 from stepwell.routing.router import routing_input
 from stepwell.runs import lifecycle, preparation
+from stepwell.runs.deferral import Deferral, defer_unrouted
 from stepwell.runs.platform import Platform
 from stepwell.runs.row import RunRow
 from stepwell.store.database import as_json
@@ -62,6 +64,10 @@ class _Screening:
             sent = await self._request(self._projects, self.run["unscreened"] or {})
             if agent := self.run["agent"] or await self._route(sent["input"]):
                 await self._commit(await self._request(self._own(agent), sent))
+        except WaitForQuota as spent:
+            await defer_unrouted(self.platform, self.ticket, Deferral.spent(spent.shortfall))
+        except ReservedByOthers as blocked:
+            await defer_unrouted(self.platform, self.ticket, Deferral.reserved(blocked.shortfall))
         except (Stopped, LimitExceeded) as stop:
             await self._commit(stop)
 
@@ -128,9 +134,8 @@ class _Screening:
         seconds = sum(it.timeout for it in choices) + self.platform.settings.grace_seconds
         await preparation.extend_lease(self._scope, self.run["id"], seconds)
         check = check_for(self.revision, self.run["id"], self.run, text, "input")
-        # A background run is let through, to wait for its quota before its first model call.
         payer = RunPayer(
-            self._scope, self.revision, self.run["id"], reserves_checks=not self.run["background"]
+            self._scope, self.revision, self.run["id"], can_wait=self.run["background"]
         )
         with paid_by(payer):
             return await apply(self.platform, choices, check, self._note)

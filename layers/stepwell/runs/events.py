@@ -84,10 +84,6 @@ class Relay:
     def __init__(self, platform: Platform) -> None:
         self._platform = platform
 
-    def slot(self, *, resumable: bool = False) -> Slot:
-        """Return a slot for `follow`, for a caller that takes it early or asks how it ended."""
-        return Slot(self._platform, resumable=resumable)
-
     async def follow(
         self, tenant: str, run_id: str, after: int = 0, *, slot: Slot | None = None
     ) -> AsyncGenerator[list[Event], None]:
@@ -98,7 +94,7 @@ class Relay:
         `slot.retry_seconds` then says when to come back.
         """
         settings, scope = self._platform.settings, self._platform.database.tenant(tenant)
-        slot = slot or self.slot()
+        slot = slot or Slot(self._platform)
         patience = settings.parked_stream_seconds if slot.resumable else settings.wait_seconds
         close_at = time.monotonic() + settings.stream_seconds
         active_at = news_at = yielded_at = time.monotonic()
@@ -142,7 +138,7 @@ class Relay:
         deadline = asyncio.get_running_loop().time() + self._platform.settings.wait_seconds
         run = await self._wait_until(tenant, run_id, deadline=deadline)
         scope = self._platform.database.tenant(tenant)
-        own_run = message and await scope.value(_FORWARDED_TO, run_id, message)
+        own_run = message and await forwarded_to(scope, run_id, message)
         return await self._wait_until(tenant, own_run, deadline=deadline) if own_run else run
 
     async def _wait_until(self, tenant: str, run_id: str, *, deadline: float) -> RunView:
@@ -182,6 +178,12 @@ async def _read(scope: Scope, run_id: str, after: int) -> Row:
 async def read_events(scope: Scope, run_id: str) -> list[Row]:
     """Return the `type` and `data` of each of the run's events, in order."""
     return await scope.rows("SELECT type, data FROM events WHERE run = %s ORDER BY n", run_id)
+
+
+async def forwarded_to(scope: Scope, run_id: str, message: str) -> str | None:
+    """Return the id of the run that a message started, if this run stopped without reading it."""
+    own_run: str | None = await scope.value(_FORWARDED_TO, run_id, message)
+    return own_run
 
 
 async def last_event_id(scope: Scope, run_id: str, *types: EventType[Any]) -> int:

@@ -38,7 +38,9 @@ _UNFINISHED = f"""
         WHERE run = r.id AND status = 'pending' AND expires_at > clock_timestamp()
             AND kind = 'question' AND tool = '{ASK_USER}'
         ORDER BY string_to_array(key, '.')::int[] LIMIT 1
-    ) AS question
+    ) AS question, coalesce(reply_to, (
+        SELECT max(own_run ->> 'reply_to') FROM run_messages WHERE run = r.id
+    )) AS reply_queue
     FROM runs r WHERE user_id = %s AND session = %s AND turn IS NULL ORDER BY created_at
 """
 _INSERT = """
@@ -97,6 +99,7 @@ class Sender:
 class _Candidate(RunRow):
     metadata: dict[str, str]
     question: Row | None  # The `id` and `key` of its first pending `ask_user` question.
+    reply_queue: str | None  # Its `reply_to`, or the one that it gets by reading its messages.
 
 
 async def lock_session(tx: Scope, request: RunRequest) -> bool:
@@ -169,7 +172,7 @@ def _asks_for_the_same(
         and all(name in context and context[name] == it for name, it in request.context.items())
         and request.metadata.items() <= run["metadata"].items()
         and request.evaluation == run["evaluation"]
-        and (not run["reply_to"] or columns["reply_to"] in (None, run["reply_to"]))
+        and (not run["reply_queue"] or columns["reply_to"] in (None, run["reply_queue"]))
         and not is_internal(run)
     )
 
@@ -210,8 +213,6 @@ async def _store(
     )
     if not set(columns["requested_by"]) <= set(run["requested_by"]):
         await tx.rows(_ADD_REQUESTER, columns["requested_by"], run["id"])
-    if columns["reply_to"]:
-        await tx.rows("UPDATE runs SET reply_to = %s WHERE id = %s", columns["reply_to"], run["id"])
 
 
 async def forward_all(tx: Scope, run: RunRow) -> None:

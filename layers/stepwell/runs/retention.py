@@ -1,4 +1,4 @@
-"""Deletes runs, batches, events and files that have outlived their retention periods.
+"""Deletes runs, batches, events, files and deleted facts' digests, after their retention periods.
 
 Nothing polls: one timer is set for whatever is due next. A sweep that finds nothing to wait for
 leaves the timer off, and the next write turns it on. As with a watchdog, the job is sent before the
@@ -24,6 +24,7 @@ SLACK = timedelta(hours=1)  # How late a deletion may be, so that a busy deploym
 _DELETE = {
     "runs": "SELECT delete_runs(%(keys)s)",
     "batches": "DELETE FROM batches WHERE id = ANY (%(keys)s) AND finished_at IS NOT NULL",
+    "forgotten_facts": "DELETE FROM forgotten_facts WHERE id = ANY (%(keys)s)",
     "events": "SELECT expire_events(%(keys)s)",
     "files": """DELETE FROM files f WHERE ctid = ANY (%(keys)s::text[]::tid[])
                 AND updated_at <= now() - %(period)s AND NOT is_in_use(f)""",

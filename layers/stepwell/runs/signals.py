@@ -6,6 +6,9 @@ both take the key's lock first, so whichever commits second sees the other.
 
 Ending a wait only makes its call ready. The call is then claimed again, and the executor returns
 the wait's outcome without running the tool. So the outcome takes the path of any tool result.
+
+Which guardrails apply depends on the run that receives a signal, and that run may not exist yet.
+So a signal is stored encrypted, and is decrypted only on its way to those guardrails.
 """
 
 import hashlib
@@ -16,18 +19,20 @@ from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from stepwell.access import contexts
 from stepwell.errors import Conflict
 from stepwell.event_types import TOOL_WAITING, ToolWaiting
 from stepwell.jobs import DropSignalsJob, ExpireJob
 from stepwell.runs import lifecycle
 from stepwell.runs.events import emit
 from stepwell.runs.platform import Platform
+from stepwell.runs.request import Name
 from stepwell.runs.row import RunRow
 from stepwell.store import audit
 from stepwell.store.database import Row, Scope, as_json
 from stepwell.store.ids import new_id
 from stepwell.text import Json, clean_json
-from stepwell.tools.executor import Claim
+from stepwell.tools.executor import Claim, open_outcome
 from stepwell.tools.spec import WaitFor, check_signal_key
 
 KEPT = timedelta(days=1)
@@ -46,10 +51,10 @@ _LOCK_RUNS = """
     ) AS waiting, lock_run(waiting.id) AS locked
 """
 _STORE = """
-    INSERT INTO signals (id, key, digest, outcome, expires_at)
-    VALUES (%(id)s, %(key)s, %(digest)s, %(outcome)s, now() + %(kept)s)
+    INSERT INTO signals (id, key, user_id, outcome, expires_at)
+    VALUES (%(id)s, %(key)s, %(user)s, %(outcome)s, now() + %(kept)s)
     ON CONFLICT (tenant, key) DO UPDATE SET
-        id = excluded.id, digest = excluded.digest, outcome = excluded.outcome,
+        id = excluded.id, user_id = excluded.user_id, digest = NULL, outcome = excluded.outcome,
         created_at = excluded.created_at, expires_at = excluded.expires_at
     RETURNING *
 """
@@ -92,13 +97,25 @@ _SET_ASIDE = """
     WHERE (run, key, claim, state) = (%(run)s, %(key)s, %(claim)s, 'claimed')
     RETURNING id, tool, to_json(wake_at) AS until
 """
-# A wait holds the signal as it came, before any guardrail, so it goes too once the journal has the
-# call's result.
+# A wait holds a copy of its signal, so it goes too once the journal has the call's result.
 _DROP_WAITS = """
     DELETE FROM waits w WHERE signal_id IN (SELECT id FROM signals WHERE expires_at <= now())
         AND NOT EXISTS (SELECT FROM calls WHERE (run, key) = (w.run, w.key))
         AND NOT EXISTS (SELECT FROM cut_calls WHERE (run, key) = (w.run, w.key))
         AND EXISTS (SELECT FROM journal WHERE (run, key) = (w.run, w.key))
+"""
+# A condition for the signals that were meant for the runs that meet `{}`, received or not. Such a
+# signal's key is one that a run waited for, or the `ToolContext.idempotency_key` of a call that is
+# open or was cut short, and so may not have begun its wait.
+MEANT_FOR = """
+    key IN (
+        WITH theirs AS (SELECT id AS run, keyed_by FROM runs WHERE {})
+        SELECT signal_key FROM theirs JOIN waits USING (run)
+        UNION ALL
+        SELECT left(encode(sha256(convert_to(call, 'UTF8')), 'hex'), 32) FROM theirs
+        JOIN (SELECT run, key FROM calls UNION ALL SELECT run, key FROM cut_calls) made USING (run),
+            concat(coalesce(keyed_by, run), '/', made.key) AS call
+    )
 """
 
 
@@ -110,6 +127,7 @@ class Signal(BaseModel):
     key: Annotated[str, AfterValidator(check_signal_key)]
     result: Any = Field(default=None, description="Text, or any other JSON value.")
     error: str | None = Field(default=None, min_length=1, description="Why it failed.")
+    user: Name | None = Field(default=None, description="Erasing this user erases the signal.")
 
     @model_validator(mode="after")
     def _one_outcome(self) -> Self:
@@ -125,8 +143,8 @@ class Signal(BaseModel):
             value = json.dumps(value, ensure_ascii=False, sort_keys=sort_keys)
         return {"content": value, "is_error": self.error is not None}
 
-    def digest(self) -> bytes:
-        return hashlib.sha256(json.dumps(self.outcome(sort_keys=True)).encode()).digest()
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.outcome(sort_keys=True)).encode()).hexdigest()
 
 
 class SignalReceipt(BaseModel):
@@ -147,12 +165,14 @@ async def send(
     `source` names the trigger that sent it, for the audit log. Raises Conflict if the key has had
     a different signal.
     """
+    outcome = signal.outcome() | {"digest": signal.digest()}
+    sealed = await contexts.seal(platform.host, tenant, {"signal": outcome})
     async with platform.database.tenant(tenant).transaction() as tx:
         await tx.rows(_LOCK_KEY, signal.key)
         earlier = await tx.row(_KEPT_SIGNAL, signal.key)
         if not earlier:
-            return await _deliver(platform, tx, signal, source)
-        if earlier["digest"] == signal.digest():
+            return await _deliver(platform, tx, signal, sealed=sealed, source=source)
+        if await _digest_of(platform, earlier) == signal.digest():
             return _receipt(earlier, status="duplicate", runs=[])
         await audit.refuse(tx, None, "signal", earlier["id"], source=source)
     raise Conflict(
@@ -162,13 +182,19 @@ async def send(
     )
 
 
+async def _digest_of(platform: Platform, stored: Row) -> str:
+    """Return a stored signal's digest, which has its own column if the signal is not encrypted."""
+    outcome = await open_outcome(platform.host, stored["tenant"], stored["outcome"])
+    return str(outcome.get("digest") or stored["digest"].hex())
+
+
 async def _deliver(
-    platform: Platform, tx: Scope, signal: Signal, source: str | None
+    platform: Platform, tx: Scope, signal: Signal, *, sealed: Json, source: str | None
 ) -> SignalReceipt:
     locked = cast(list[RunRow], await tx.rows(_LOCK_RUNS, signal.key))
     await _expect_drop(platform, tx)
-    fields = {"id": new_id("sig"), "key": signal.key, "outcome": as_json(signal.outcome())}
-    [stored] = await tx.rows(_STORE, **fields, digest=signal.digest(), kept=KEPT)
+    fields = {"id": new_id("sig"), "key": signal.key, "outcome": as_json(sealed)}
+    [stored] = await tx.rows(_STORE, **fields, user=signal.user, kept=KEPT)
     woken = [row["run"] for row in await tx.rows(_END_WAITS, **fields)]
     # The key is hashed because it may hold a user's name or address, and the log outlives erasure.
     await audit.record(

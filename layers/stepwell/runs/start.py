@@ -1,6 +1,6 @@
 """Starting a run. Every run is created by `start`, and one idempotency key starts one run."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any, cast
 
 from psycopg.errors import ForeignKeyViolation, UniqueViolation
@@ -80,7 +80,7 @@ async def start(
     agents: list[str] | None = None,
     by_end_user: bool = False,
     sender: Sender | None = None,
-    requested_by: str | None = None,
+    requested_by: Collection[str] = (),
     spares_waiting: bool = False,
 ) -> str:
     """Create a run, queue it and return its id.
@@ -110,7 +110,7 @@ async def start(
         agents: The only agents that the run may use, or None for all.
         by_end_user: The caller holds an end user's token, so their instructions are not trusted.
         sender: Given if a person typed the input, so that it may answer a pending question.
-        requested_by: The id of the member of staff who asked for the run. They may not approve
+        requested_by: The ids of the staff who asked for the run. They may not approve
             its calls on behalf of a group.
         spares_waiting: `if_busy: interrupt` leaves the session's waiting runs alone.
 
@@ -137,7 +137,7 @@ async def start(
         "agents": agents,
         "context": as_json(await contexts.seal(platform.host, tenant, request.context)),
         "by_end_user": by_end_user,
-        "requested_by": [requested_by] if requested_by else [],
+        "requested_by": sorted(set(requested_by)),
         "background": background or request.background or chore,
         "budget": budget,
         "chore_of": chore_of,

@@ -11,7 +11,7 @@ from stepwell.access.approvals import Approval
 from stepwell.access.callers import Caller
 from stepwell.errors import Forbidden
 from stepwell.project.sections.access import Access
-from stepwell.runs import decisions, lifecycle, messages, queries, said_since, traceparent
+from stepwell.runs import decisions, events, lifecycle, messages, queries, said_since, traceparent
 from stepwell.runs.decisions import Decision
 from stepwell.runs.messages import Sender
 from stepwell.runs.platform import Platform
@@ -42,6 +42,11 @@ class Accepted:
     def after(self) -> int:
         """The id of the event after which the sender's stream begins."""
         return self.joined.after if self.joined else 0
+
+    @property
+    def message(self) -> str | None:
+        """The id of the message that joined the run, if the request did not start it."""
+        return self.joined.message if self.joined else None
 
     def view_of(self, run: RunView) -> RunView:
         """Return the run as the reply shows it. A run that the message started has no `joined`."""
@@ -84,7 +89,7 @@ class RunService:
             agents=agents,
             by_end_user=self.caller.user is not None,
             sender=Sender(caller=self._decider, resent=resent),
-            requested_by=None if self.caller.user else self.caller.id,
+            requested_by=self.caller.staff_ids,
         )
         if agents is not None and idempotency_key:
             await self.scope_of(run_id)  # Another caller may have used the key first.
@@ -119,7 +124,7 @@ class RunService:
             agents=continuation.agents(self.caller.agents),
             traceparent=traceparent.current(),
             fill_in=continuation.fill_in,
-            requested_by=None if self.caller.user else self.caller.id,
+            requested_by=self.caller.staff_ids,
         )
 
     async def get(self, run_id: str) -> RunView:
@@ -128,6 +133,13 @@ class RunService:
         run = await get_run(scope, run_id)
         await said_since.add_to_runs(scope, [run], agents=self.caller.agents)
         return run
+
+    async def forwarded_to(self, accepted: Accepted) -> str | None:
+        """Return the run that a message started, if the run that it joined never read it."""
+        scope = self.platform.database.tenant(self.tenant)
+        return accepted.message and await events.forwarded_to(
+            scope, accepted.run_id, accepted.message
+        )
 
     async def decide(self, run_id: str, decision: Decision) -> RunView:
         """Settle a decision. Any member may deny one, and `Approval` says who may approve."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from stepwell.errors import Conflict, NotFound
-from stepwell.event_types import RUN_FINISHED, RUN_WAITING, Usage
+from stepwell.event_types import RUN_FINISHED, RUN_FORWARDED, RUN_WAITING, Usage
 from stepwell.runs.decisions import Decision
 from stepwell.runs.events import (
     Event,
@@ -43,6 +43,7 @@ class Segment:
     spent_before: Usage | None = None
     end: RunView | None = None  # The run at the segment's end, or None until then.
     slot: Slot | None = None  # A slot that was taken before the reply began.
+    message: str | None = None  # The client's message, if that joined the run.
 
     @classmethod
     async def start(
@@ -69,7 +70,9 @@ class Segment:
         except BaseException:
             await slot.release()
             raise
-        return cls(service, run_id, after=after, spent_before=spent, slot=slot)
+        return cls(
+            service, run_id, after=after, spent_before=spent, slot=slot, message=accepted.message
+        )
 
     async def take_slot(self, *, retries: int = 0) -> Self:
         """Take a slot for a later segment, or raise `AtCapacity`.
@@ -115,12 +118,27 @@ class Segment:
         return cls(service, run_id, after=event_id, spent_before=data.get("usage"))
 
     async def events(self, relay: Relay) -> AsyncGenerator[list[Event], None]:
-        """Yield the segment's events in batches. Set `end`, unless the stream closes first."""
+        """Yield the segment's events in batches. Set `end`, unless the stream closes first.
+
+        If the run stops without reading the client's message, the segment moves to the run that
+        the message starts.
+        """
+        followed = None
+        while followed != self.run_id:
+            followed = self.run_id
+            async with aclosing(self._events_of_run(relay)) as batches:
+                async for batch in batches:
+                    yield batch
+
+    async def _events_of_run(self, relay: Relay) -> AsyncGenerator[list[Event], None]:
         batches = relay.follow(self.service.tenant, self.run_id, self.after, slot=self.slot)
         async with aclosing(batches):
             async for batch in batches:
                 yield batch
                 for event in batch:
+                    if event.is_a(RUN_FORWARDED) and event.data["message"] == self.message:
+                        self.run_id, self.after, self.spent_before = event.data["to"], 0, None
+                        return
                     if end := await self._ended_by(event):
                         self.end = end
                         return

@@ -152,7 +152,7 @@ class Executor:
     async def _execute(self) -> Next:
         claim, verdict = self._claim, self._claim.verdict
         if claim.wait:
-            return self._after_wait(claim.wait)
+            return await self._after_wait(claim.wait)
         if claim.tool == WAIT_FOR_TOOL:
             return WaitFor(**json.loads(claim.arguments))
         if verdict and verdict["status"] != "approved" and not claim.resumed:
@@ -183,13 +183,14 @@ class Executor:
             again = claim.attempts < _attempts_allowed(spec, claim)
             return None if again else await self._lost(spec, arguments, str(reason))
 
-    def _after_wait(self, wait: dict[str, Any]) -> Next:
+    async def _after_wait(self, wait: dict[str, Any]) -> Next:
         """Return the outcome of the call's wait for a signal, or go on with that wait."""
         claim = self._claim
         if not wait["outcome"]:
             return WaitFor(wait["key"])  # The stored wait keeps its own deadline.
-        content = redact(wait["outcome"]["content"], contexts.credentials_in(claim.context))
-        result = ToolResult(content, is_error=wait["outcome"]["is_error"])
+        outcome = await open_outcome(self._host, claim.tenant, wait["outcome"])
+        content = redact(outcome["content"], contexts.credentials_in(claim.context))
+        result = ToolResult(content, is_error=outcome["is_error"])
         return self._noting_edits(result, claim.verdict["arguments"]) if claim.verdict else result
 
     def _leave_to_client(self) -> Next:
@@ -288,6 +289,12 @@ async def _invoke_and_redact(call: Invocation) -> Outcome:
         case Pause("question", details):
             return replace(outcome, details=redact_json(details, credentials))
     return outcome
+
+
+async def open_outcome(host: Host, tenant: str, stored: dict[str, Any]) -> dict[str, Any]:
+    """Return the `content` and `is_error` that end a wait. A signal's are stored encrypted."""
+    opened = await contexts.unseal(host, tenant, stored) if "signal" in stored else {}
+    return dict(opened.get("signal", stored))
 
 
 def _client_result(tool: str, verdict: dict[str, Any]) -> ToolResult:

@@ -88,6 +88,7 @@ async def create_key(ctx: Admin, body: KeyRequest, response: Response) -> NewKey
     response.headers["Cache-Control"] = "no-store"
     terms = body.model_dump(include={"user", "agents", "groups", "expires_at"})
     terms["context"] = await contexts.seal(ctx.platform.host, scope.name, body.context)
+    terms["stands_for"] = ctx.caller.staff_ids if body.user else ()
     return await keys.create_key(scope, body.role, body.name or "", **terms)
 
 

@@ -15,6 +15,7 @@ from stepwell.memory.knowledge import documents, retrieval, sources
 from stepwell.memory.knowledge.documents import BaseView, DocumentView, Version
 from stepwell.memory.knowledge.retrieval import Passage
 from stepwell.project.sections.knowledge import check_base
+from stepwell.runs.slots import Slot
 from stepwell.store.database import SHARED
 from stepwell.store.pages import Page
 from stepwell_functions.api.auth import KeyedRoute, read_body
@@ -149,7 +150,7 @@ async def _once_read(ctx: RequestContext, base: str, name: str, seconds: float) 
     if (document := await documents.get(scope, base, name)).status == "pending":
         await documents.wake(ctx.platform.host, scope.name)
     closing = ctx.services.closing
-    async with ctx.services.relay.slot() as slot:
+    async with Slot(ctx.platform) as slot:
         while document.status == "pending" and time.monotonic() < deadline:
             if closing.is_set() or not await slot.hold():
                 break

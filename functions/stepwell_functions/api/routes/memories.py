@@ -16,6 +16,7 @@ from stepwell.memory.facts.store import FactWriter, Source
 from stepwell.memory.facts.text import FactText
 from stepwell.memory.facts.views import Fact, Status, get_fact, list_facts
 from stepwell.project.sections.agent import MemoryScope
+from stepwell.runs.retention import expect_sweep
 from stepwell.runs.start import Name
 from stepwell.runs.validation import check_agent
 from stepwell.store.database import Scope
@@ -136,6 +137,7 @@ async def delete_memory(ctx: AnyMember, id: str) -> Fact:
     async with index.scope.transaction() as tx:
         writer, fact = await _locked(ctx, tx, id)
         await writer.delete(fact)
+        await expect_sweep(ctx.platform, tx)
     await index.catch_up()
     return fact
 

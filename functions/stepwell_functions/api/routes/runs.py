@@ -72,8 +72,7 @@ async def start_run(
     try:
         waited = None
         if body.wait:
-            message = accepted.joined.message if accepted.joined else None
-            waiting = services.relay.wait(scope.name, run_id, message=message)
+            waiting = services.relay.wait(scope.name, run_id, message=accepted.message)
             waited = await while_wanted(waiting, request)
         run = accepted.view_of(waited or await views.get_run(scope, run_id))
         await said_since.add_to_runs(scope, [run], agents=ctx.caller.agents)

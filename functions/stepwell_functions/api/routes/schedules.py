@@ -65,7 +65,8 @@ async def put_schedule(
     revision = await ctx.platform.definitions.latest(scope.name)
     check_channels(body.notify, revision.config.channels, scope.name)
     check_schedule(name, body, revision.config, revision.agents, revision.public_strategies)
-    return await _view(ctx, scope, await schedules.put(ctx.platform, scope.name, name, body))
+    stored = await schedules.put(ctx.platform, scope.name, name, body, authors=ctx.caller.staff_ids)
+    return await _view(ctx, scope, stored)
 
 
 @router.delete("/schedules/{name}")
@@ -86,7 +87,9 @@ async def run_schedule(
     """Fire a schedule now, even if it is disabled. Its overlap policy still applies."""
     stored = await schedules.get(ctx.scope(), name)
     scope = ctx.scope(stored.tenant)
-    run_id = await ticks.run_now(ctx.platform, stored, idempotency_key)
+    run_id = await ticks.run_now(
+        ctx.platform, stored, idempotency_key, fired_by=ctx.caller.staff_ids
+    )
     response.headers.update({"Location": f"../../runs/{run_id}", "Stepwell-Run": run_id})
     return await get_run(scope, run_id)
 

@@ -61,7 +61,7 @@ async def call_tool(
         request,
         idempotency_key=key,
         internal=True,
-        requested_by=ctx.caller.id,
+        requested_by=ctx.caller.staff_ids,
     )
     return await get_run(scope, run_id)
 

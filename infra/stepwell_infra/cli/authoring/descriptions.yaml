@@ -274,6 +274,7 @@ MessageSignal: &signal_templates
   key: A template for the key that runs wait for.
   result: A template for the result. Else it is the message's text.
   error: A template for an error. The signal is an error if it gives any text.
+  user: A template for the user whose erasure erases the signal.
 HookSignal: *signal_templates
 Inbox:
   prefix: As s3://BUCKET/PREFIX/.

@@ -39,6 +39,17 @@ LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
     FROM use_credential(p_digest, p_id) c LEFT JOIN keys k ON k.id = c.id::id
 $$;
 
+-- Like `identify_credential`, with the staff whom the key or token stands for.
+CREATE OR REPLACE FUNCTION identify_caller(p_digest bytea, p_id text)
+RETURNS TABLE (id text, kind text, tenant text, role text, user_id text, agents text[],
+               context json, expires_at timestamptz, seal bytea, name text, groups text[],
+               stands_for text[])
+LANGUAGE sql SECURITY DEFINER SET search_path FROM CURRENT AS $$
+    SELECT c.*, coalesce(k.stands_for, t.stands_for, '{}')
+    FROM identify_credential(p_digest, p_id) c
+    LEFT JOIN keys k ON k.id = c.id::id LEFT JOIN browser_tokens t ON t.id = c.id::id
+$$;
+
 CREATE OR REPLACE FUNCTION has_owner_key() RETURNS boolean
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
     SELECT EXISTS (SELECT FROM keys k WHERE role = 'owner' AND is_live(k))

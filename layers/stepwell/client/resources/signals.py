@@ -20,11 +20,12 @@ class SignalReceipt(Result):
 class Signals(Resource[Mode]):
     @one
     async def send(
-        self, key: str, *, result: Any = None, error: str | None = None
+        self, key: str, *, result: Any = None, error: str | None = None, user: str | None = None
     ) -> SignalReceipt:
         """Give a result or an error to the runs that wait for `key`, now or within a day.
 
         Repeating a signal changes nothing. Raises Conflict if the key has had a different one.
+        Erasing `user` erases the signal, even if no run of theirs has waited for it.
         """
-        body = {"key": key, "result": to_jsonable_python(result), "error": error}
+        body = {"key": key, "result": to_jsonable_python(result), "error": error, "user": user}
         return await self._wire.call(SignalReceipt, "POST /v1/signals", json=body, repeatable=True)

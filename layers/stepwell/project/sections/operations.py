@@ -20,7 +20,7 @@ class Retention(Config):
     @property
     def periods(self) -> dict[str, timedelta]:
         days = {"runs": self.runs_days, "events": self.events_days, "files": self.files_days}
-        days["batches"] = self.runs_days
+        days["batches"] = days["forgotten_facts"] = self.runs_days
         return {kind: timedelta(days=count) for kind, count in days.items() if count}
 
 

@@ -158,6 +158,7 @@ class SignalTemplates(Config):
     key: str
     result: str | None = None  # By default, the message's text.
     error: str | None = None  # The signal is an error if this gives any text.
+    user: str | None = None  # Erasing this user erases the signal.
 
     @model_validator(mode="before")
     @classmethod
@@ -169,6 +170,7 @@ class MessageSignal(SignalTemplates):
     key: OfMessage
     result: OfMessage | None = None
     error: OfMessage | None = None
+    user: OfMessage | None = None
 
 
 def check_only_signals(trigger: Config) -> None:

@@ -54,6 +54,7 @@ class HookSignal(SignalTemplates):
     key: OfHook
     result: OfHook | None = None
     error: OfHook | None = None
+    user: OfHook | None = None
 
 
 class Hook(Config):

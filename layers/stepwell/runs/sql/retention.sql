@@ -39,6 +39,30 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
     WHERE NOT is_in_use(f) ORDER BY updated_at LIMIT p_limit
 $$;
 
+-- A deleted fact's digests keep the fact out of earlier turns and summaries, so they stay for as
+-- long as any of those can be read. A summary can outlast the runs that it covers.
+CREATE OR REPLACE FUNCTION oldest_forgotten_facts(p_limit integer)
+RETURNS TABLE (tenant text, key text, since timestamptz)
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path FROM CURRENT AS $$
+    SELECT tenant, id, forgotten_at FROM forgotten_facts f
+    WHERE NOT EXISTS (
+        SELECT FROM runs r
+        WHERE (r.tenant, r.user_id) = (f.tenant, f.user_id) AND r.created_at <= f.forgotten_at
+    ) AND NOT (f.shared AND EXISTS (
+        SELECT FROM runs r WHERE r.tenant = f.tenant AND r.created_at <= f.forgotten_at
+    )) AND NOT EXISTS (
+        SELECT FROM summaries m
+        JOIN sessions s ON (s.tenant, s.user_id, s.id) = (m.tenant, m.user_id, m.session)
+        WHERE m.tenant = f.tenant AND (f.shared OR m.user_id = f.user_id)
+            AND coalesce(m.begun_at, m.created_at) <= f.forgotten_at
+            AND (m.through = s.summarised OR m.through IN (
+                SELECT summary_seen FROM runs r
+                WHERE (r.tenant, r.user_id, r.session) = (m.tenant, m.user_id, m.session)
+            ))
+    )
+    ORDER BY forgotten_at LIMIT p_limit
+$$;
+
 -- Deletes the runs' events, except `run.finished`, which is what ends a stream.
 CREATE OR REPLACE FUNCTION expire_events(p_runs text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

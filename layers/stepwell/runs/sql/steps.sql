@@ -140,6 +140,10 @@ BEGIN
     END IF;
 
     IF cardinality(b.read_messages) > 0 THEN
+        -- A message's sender gets this run's result only now that the run has read the message.
+        UPDATE runs SET reply_to = m.own_run ->> 'reply_to' FROM run_messages m
+        WHERE runs.id = p_run AND m.id = ANY (b.read_messages)
+            AND m.own_run ->> 'reply_to' IS NOT NULL;
         UPDATE run_messages SET text = NULL, own_run = NULL WHERE id = ANY (b.read_messages);
     END IF;
     IF json_array_length(b.calls) > 0 THEN

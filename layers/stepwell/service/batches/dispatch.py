@@ -182,7 +182,7 @@ async def _start(platform: Platform, scope: Scope, batch: Row, item: Row, last: 
         background=True,
         budget=batch["id"] if batch["budget_usd"] else None,
         fill_in=fill_in,
-        requested_by=batch["requested_by"],
+        requested_by=[batch["requested_by"]] if batch["requested_by"] else [],
     )
 
 

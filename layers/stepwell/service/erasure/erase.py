@@ -12,6 +12,7 @@ from stepwell.errors import NotFound
 from stepwell.memory.attachments.intake import uploads_of
 from stepwell.runs.outbox import wake_batch
 from stepwell.runs.platform import Platform
+from stepwell.runs.signals import MEANT_FOR
 from stepwell.service.batches.control import forget_session
 from stepwell.service.erasure.inventory import BY_USER, COUNTS
 from stepwell.service.erasure.pieces import PIECE, Deletion
@@ -41,6 +42,7 @@ async def erase_user(platform: Platform, tenant: str, user: str) -> Erasure:
             partial(deletion.rows, "browser_tokens", _THEIRS),
             partial(_schedule, deletion),
             partial(deletion.rows, "batches", _THEIRS),
+            partial(deletion.rows, "signals", f"{_THEIRS} OR {MEANT_FOR.format(_THEIRS)}"),
             partial(deletion.runs_in_flight, _THEIRS),
             # Before runs, or a session's files would all be deleted in one transaction.
             partial(deletion.rows, "files", _THEIRS),
@@ -62,6 +64,7 @@ async def erase_session(platform: Platform, tenant: str, user: str, session: str
     values = {"user": user, "session": session}
     deletion = Deletion(platform, platform.database.tenant(tenant), values)
     steps = [
+        partial(deletion.rows, "signals", MEANT_FOR.format(_IN_SESSION)),
         partial(deletion.runs_in_flight, _IN_SESSION),
         partial(deletion.rows, "files", _IN_SESSION),
         partial(deletion.runs, _IN_SESSION),

@@ -18,7 +18,16 @@ BY_USER = (
 )
 
 # Each of these is deleted by a dedicated step in `erase.py`.
-BY_STEP = ("keys", "browser_tokens", "schedules", "batches", "files", "runs", "definitions")
+BY_STEP = (
+    "keys",
+    "browser_tokens",
+    "schedules",
+    "batches",
+    "signals",
+    "files",
+    "runs",
+    "definitions",
+)
 
 # The rows of these tables stay, with the user's name removed.
 DISOWNED = ("audit", "daily_usage")
@@ -46,7 +55,6 @@ WITH_PARENT = {
     "run_metadata": "runs",
     "subscriptions": "runs",
     "waits": "runs",
-    "signals": "waits",
     "waiting_turns": "runs",
     "summaries": "sessions",
     "passages": "facts",

@@ -7,6 +7,7 @@ from stepwell.host import SocketGone
 from stepwell.jobs import RelayJob, RetryRelayJob
 from stepwell.runs.events import Event, Relay
 from stepwell.runs.platform import Platform
+from stepwell.runs.slots import Slot
 from stepwell.service.sockets.connections import Connections
 from stepwell.service.sockets.outgoing import SocketWriter
 from stepwell.service.sockets.subscriptions import Lease, Superseded
@@ -21,7 +22,7 @@ class Forwarder:
     ) -> None:
         self._host, self._relay, self._connections = platform.host, relay, connections
         self._job, self._lease = job, Lease(platform.database, job)
-        self._slot = relay.slot(resumable=True)
+        self._slot = Slot(platform, resumable=True)
         self._writer = SocketWriter(platform.host, job["socket"])
 
     async def run(self) -> None:

@@ -6,6 +6,7 @@ A cause that is delivered again finds its first run, even if the project has cha
 import hashlib
 import json
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +61,7 @@ async def start_once(
     own_files: bool = False,
     sender: Sender | None = None,
     spares_waiting: bool = False,
+    requested_by: Collection[str] = (),
 ) -> str:
     try:
         run = await start(
@@ -71,6 +73,7 @@ async def start_once(
             own_files=own_files,
             sender=sender,
             spares_waiting=spares_waiting,
+            requested_by=requested_by,
         )
     except (Conflict, UniqueViolation):
         # Another worker may have started a run for the same cause.

@@ -1,6 +1,6 @@
 """Stores schedules. The row is authoritative, and the host's timer only sends ticks for it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
@@ -23,8 +23,9 @@ _VISIBLE = """
 _OWN = "SELECT * FROM schedules WHERE tenant = current_tenant() AND name = %s"
 _LOCK = "SELECT pg_advisory_xact_lock(hashtext('stepwell.schedule'), hashtext(%s))"
 _UPSERT = """
-    INSERT INTO schedules (name, body, since) VALUES (%s, %s, %s)
-    ON CONFLICT (tenant, name) DO UPDATE SET body = excluded.body, since = excluded.since
+    INSERT INTO schedules AS old (name, body, since, authors) VALUES (%s, %s, %s, %s::text[])
+    ON CONFLICT (tenant, name) DO UPDATE SET body = excluded.body, since = excluded.since,
+        authors = ARRAY(SELECT DISTINCT unnest(old.authors || excluded.authors))
 """
 
 
@@ -35,11 +36,19 @@ class Stored:
     schedule: Schedule
     since: datetime
     forgotten_until: datetime | None = None  # The start of its latest run that has been deleted.
+    authors: Collection[str] = ()  # The staff who have saved it, whose own requests its runs are.
 
     @classmethod
     def of(cls, row: Row) -> Self:
         schedule = Schedule.model_validate(row["body"])
-        return cls(row["tenant"], row["name"], schedule, row["since"], row["forgotten_until"])
+        return cls(
+            row["tenant"],
+            row["name"],
+            schedule,
+            row["since"],
+            row["forgotten_until"],
+            row["authors"],
+        )
 
     @property
     def tenant(self) -> str:
@@ -75,7 +84,9 @@ async def by_name(scope: Scope, cursor: str | None, limit: int) -> Page[Stored]:
     return Page([Stored.of(row) for row in rows[:limit]], after)
 
 
-async def put(platform: Platform, owner: str, name: str, schedule: Schedule) -> Stored:
+async def put(
+    platform: Platform, owner: str, name: str, schedule: Schedule, *, authors: Collection[str] = ()
+) -> Stored:
     """Save a schedule.
 
     The row commits only once the host has set the timer, and saving the same timetable again does
@@ -93,7 +104,9 @@ async def put(platform: Platform, owner: str, name: str, schedule: Schedule) -> 
             new = Stored(owner, name, schedule, old.since)
         elif owner != SHARED and schedule.enabled and not new.next_firing():
             raise RequestError(f"at: {schedule.at} has passed, in {schedule.timezone}.")
-        await tx.rows(_UPSERT, name, as_json(schedule.model_dump(mode="json")), new.since)
+        await tx.rows(
+            _UPSERT, name, as_json(schedule.model_dump(mode="json")), new.since, list(authors)
+        )
         if not old or old.schedule.model_dump() != schedule.model_dump():
             about = {"user": schedule.user, "enabled": schedule.enabled}
             await audit.record(tx, None, "schedule.saved", name, **about)

@@ -51,6 +51,9 @@ def _signal(trigger: Trigger | Hook, values: Json) -> Signal:
         fields["result"] = render("signal.result", templates.result, values).strip()
     else:
         fields["result"] = values["text"]
+    user = render("signal.user", templates.user, values).strip() if templates.user else ""
+    if user:
+        fields["user"] = user
     try:
         return Signal.model_validate(fields)
     except ValidationError as invalid:

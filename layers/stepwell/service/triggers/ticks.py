@@ -5,7 +5,7 @@ session executes one run at a time.
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -67,12 +67,27 @@ async def on_tick(platform: Platform, tick: Json) -> None:
         log.info("Tick skipped: the last run has not ended", extra={"schedule": name})
 
 
-async def run_now(platform: Platform, stored: Stored, idempotency_key: str | None) -> str:
+async def run_now(
+    platform: Platform,
+    stored: Stored,
+    idempotency_key: str | None,
+    *,
+    fired_by: Collection[str] = (),
+) -> str:
     cause = Cause(stored.source, ("now", idempotency_key or new_id("key")))
-    return await fire(platform, stored, cause, datetime.now(UTC).replace(microsecond=0))
+    return await fire(
+        platform, stored, cause, datetime.now(UTC).replace(microsecond=0), fired_by=fired_by
+    )
 
 
-async def fire(platform: Platform, stored: Stored, cause: Cause, time: datetime) -> str:
+async def fire(
+    platform: Platform,
+    stored: Stored,
+    cause: Cause,
+    time: datetime,
+    *,
+    fired_by: Collection[str] = (),
+) -> str:
     """Start a firing's run. Raises Conflict if the policy is `skip` and a run is in progress."""
     recent = await recent_runs(platform.database.tenant(stored.tenant), stored)
     # This check comes second, so that a run which another worker started for the same cause is
@@ -87,7 +102,15 @@ async def fire(platform: Platform, stored: Stored, cause: Cause, time: datetime)
         await lifecycle.cancel(platform, stored.tenant, run)
     reply_to = stored.schedule.reply_to and queue_url(stored.schedule.reply_to)
     # The schedule may share its session with a user, whose pending approvals must stay.
-    return await start_once(platform, cause, stored.tenant, request, reply_to, spares_waiting=True)
+    return await start_once(
+        platform,
+        cause,
+        stored.tenant,
+        request,
+        reply_to,
+        spares_waiting=True,
+        requested_by=[*stored.authors, *fired_by],
+    )
 
 
 async def recent_runs(scope: Scope, stored: Stored) -> list[Row]:

@@ -48,12 +48,14 @@ class _Call:
         task, segment = await self._receive_message(sent)
         if not sent.configuration.return_immediately and not _has_ended_or_asks(task):
             await while_wanted(self._wait(segment), self.request)
-            task = await (self.tasks.of(segment.end) if segment.end else self.tasks.get(task.id))
+            end = segment.end
+            task = await (self.tasks.of(end) if end else self.tasks.get(segment.run_id))
         return {"task": _json(_trimmed(task, sent.configuration))}
 
     async def stream(self) -> Batches:
         sent = self._read(a2a.SendMessageRequest())
         task, segment = await self._receive_message(sent)
+        segment.message = None  # A stream's updates are all of one task.
         return self._updates(
             _trimmed(task, sent.configuration), None if _has_ended_or_asks(task) else segment
         )
@@ -104,7 +106,10 @@ class _Call:
             return await self._join(message.task_id)
         request = messages.run_request(sent, self.agent, service.caller)
         accepted = await service.start(request, idempotency_key=message.message_id)
-        return await self._join(accepted.run_id)
+        task, segment = await self._join(accepted.run_id)
+        segment.message = accepted.message
+        own_run = await service.forwarded_to(accepted)
+        return await self._join(own_run) if own_run else (task, segment)
 
     async def _join(self, id: str) -> tuple[a2a.Task, Segment]:
         """Return a task, and the segment that follows its events.

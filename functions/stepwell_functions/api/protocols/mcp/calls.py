@@ -60,7 +60,9 @@ async def _start(ctx: Context, params: CallToolRequestParams) -> Reply:
         message = first["msg"].removeprefix("Value error, ").rstrip(".")
         raise RequestError(f"{key_path(first['loc'])}: {message}.") from None
     accepted = await client.service.start(request, idempotency_key=_idempotency_key(ctx, request))
-    return await _wait_and_reply(ctx, accepted.run_id, is_new=not accepted.joined)
+    reply = await _wait_and_reply(ctx, accepted.run_id, is_new=not accepted.joined)
+    own_run = await client.service.forwarded_to(accepted)
+    return await _wait_and_reply(ctx, own_run) if own_run else reply
 
 
 def _arguments(tool: Tool, params: CallToolRequestParams) -> Json:
