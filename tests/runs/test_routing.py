@@ -73,7 +73,11 @@ def embedder():
 async def desk(tmp_path_factory, embedder):
     settings = {
         "model": {"name": "openai/scripted", "price": {"input": 1, "output": 10}, "retries": 0},
-        "embedding_model": {"name": "openai/topics", "base_url": embedder.url},
+        "embedding_model": {
+            "name": "openai/topics",
+            "base_url": embedder.url,
+            "price": {"input": 0, "output": 0},
+        },
         "default_agent": "plain",
     }
     files = {f"agents/{name}.yaml": json.dumps(body) for name, body in AGENTS.items()}
