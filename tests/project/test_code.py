@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from stepwell.errors import ProjectError
-from stepwell.project.code import import_folder
+from stepwell.project.code import import_folder, import_object
 from tests.project.folders import write
 
 
@@ -60,4 +60,46 @@ def test_windows_files_packages_and_absent_folders(tmp_path):
 def test_broken_code_is_placed(tmp_path, files, said):
     with pytest.raises(ProjectError) as mistake:
         import_folder(write(tmp_path, files), "tools")
+    assert mistake.value.message.startswith(said)
+
+
+@pytest.mark.parametrize("folder", ["", "src/"])
+@pytest.mark.parametrize("installed", ["no", "editable", "copy"])
+def test_an_object_comes_from_the_projects_source(tmp_path, request, folder, installed):
+    files = {
+        "pyproject.toml": "[project]\nname = 'acme'",
+        f"{folder}acme/__init__.py": "",
+        f"{folder}acme/support.py": "class Desk:\n    agent = ['source']",
+        "tools/a.py": "from acme.support import Desk",
+    }
+    root = write(tmp_path / "project", files)
+    copy = {
+        "acme/__init__.py": "",
+        "acme/support.py": "class Desk:\n    agent = ['copy']",
+        "acme-1.dist-info/METADATA": "Name: acme\nVersion: 1",
+        "acme-1.dist-info/RECORD": "acme/__init__.py,,\nacme/support.py,,",
+    }
+    if installed != "no":
+        site = write(tmp_path / "site", copy) if installed == "copy" else root / folder
+        sys.path.insert(0, str(site))
+        request.addfinalizer(lambda: sys.path.remove(str(site)))
+    agent = import_object(root, "acme.support:Desk.agent")
+    assert agent == ["source"]
+    [tools] = import_folder(root, "tools", afresh=False)
+    assert tools.Desk.agent is agent
+
+
+@pytest.mark.parametrize(
+    ("reference", "said"),
+    [
+        ("acme.support", "'acme.support' should be MODULE:NAME"),
+        ("acme.absent:agent", "acme.absent:agent: there is no module 'acme.absent'"),
+        ("acme.support:agnt", "acme.support:agnt: acme.support has no 'agnt'."),
+        ("acme.broken:agent", "src/acme/broken.py, line 2: ModuleNotFoundError"),
+    ],
+)
+def test_a_reference_that_fails_says_why(tmp_path, reference, said):
+    files = {"src/acme/support.py": "agent = 1", "src/acme/broken.py": "\nimport absent"}
+    with pytest.raises(ProjectError) as mistake:
+        import_object(write(tmp_path, files), reference)
     assert mistake.value.message.startswith(said)

@@ -1,11 +1,13 @@
 """Imports a project's Python code from its source, without ever hiding an installed module.
 
-Its folders are searched last, so tools/json.py is `tools.json` and nothing else. A process holds
-one project's code at a time.
+The project's folder and its src/ are searched last, so tools/json.py is `tools.json` and nothing
+else. The exception is an installed copy of the project's own package, which may be out of date. A
+process holds one project's code at a time.
 """
 
 import os
 import sys
+import tomllib
 import traceback
 from contextlib import suppress
 from importlib import import_module, invalidate_caches
@@ -15,6 +17,7 @@ from importlib.machinery import (
     ExtensionFileLoader,
     FileFinder,
     ModuleSpec,
+    PathFinder,
     SourceFileLoader,
 )
 from importlib.util import module_from_spec, spec_from_file_location
@@ -22,7 +25,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from stepwell.errors import ProjectError, StepwellError
+from stepwell.errors import ProjectError, StepwellError, nearest
 
 Sources = dict[str, str]  # Each file's bytes as Latin-1, which JSON can carry, by absolute path.
 
@@ -71,16 +74,46 @@ class _Source(SourceFileLoader):
         raise OSError
 
 
+class _OwnPackages:
+    """Finds the project's own packages in its source, ahead of a copy that was installed."""
+
+    def __init__(self, root: Path, paths: list[str]) -> None:
+        self._paths, self._names = paths, _installed_packages(root)
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, self._paths) if name in self._names else None
+        return spec if spec and spec.loader else None
+
+
+def _installed_packages(root: Path) -> set[str]:
+    """Return the top-level names that installing the project made, unless it compiled any."""
+    if not (root / "pyproject.toml").is_file():
+        return set()
+    from importlib import metadata
+
+    try:
+        name = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]["name"]
+        files = metadata.files(name) or []
+    except (KeyError, ValueError, metadata.PackageNotFoundError):
+        return set()
+    if any(file.name.endswith(tuple(EXTENSION_SUFFIXES)) for file in files):
+        return set()
+    return {file.parts[0].removesuffix(".py") for file in files if file.suffix == ".py"}
+
+
 class _Importer(Loader):
     """Finds the project's files, and makes `import orders` mean `import tools.orders`."""
 
-    def __init__(self, root: Path, folder: str) -> None:
+    def __init__(self, root: Path, folder: str | None) -> None:
         self.root, self.folder = root, folder
-        self.adds_root = str(root) not in sys.path
+        self.paths = [root, root / "src"] if (root / "src").is_dir() else [root]
+        self._added = [str(path) for path in self.paths if str(path) not in sys.path]
+        self._own_packages = _OwnPackages(root, [str(path) for path in self.paths])
+        self._aliases: set[str] = set()
 
     def install(self) -> None:
-        if self.adds_root:
-            sys.path.append(str(self.root))
+        sys.path.extend(self._added)
+        sys.meta_path.insert(0, self._own_packages)
         sys.meta_path.append(self)
         sys.path_hooks.insert(0, self.finder_for)
         self._forget()
@@ -89,12 +122,19 @@ class _Importer(Loader):
         self._forget()
         sys.path_hooks.remove(self.finder_for)
         sys.meta_path.remove(self)
-        if self.adds_root and str(self.root) in sys.path:
-            sys.path.remove(str(self.root))
+        sys.meta_path.remove(self._own_packages)
+        sys.path[:] = [path for path in sys.path if path not in self._added]
+
+    def change_folder(self, folder: str) -> None:
+        """Make bare names mean the files of another folder, and keep every other module."""
+        while self._aliases:
+            sys.modules.pop(self._aliases.pop(), None)
+        self.folder = folder
 
     def owns(self, path: Path) -> bool:
         """A virtual environment inside the project is not the project's code."""
-        inner = (e for e in map(Path, sys.path) if e != self.root and e.is_relative_to(self.root))
+        others = (entry for entry in map(Path, sys.path) if entry not in self.paths)
+        inner = (entry for entry in others if entry.is_relative_to(self.root))
         return path.is_relative_to(self.root) and not any(map(path.is_relative_to, inner))
 
     def finder_for(self, path: str) -> FileFinder:
@@ -103,8 +143,10 @@ class _Importer(Loader):
         return _Finder(path, (ExtensionFileLoader, EXTENSION_SUFFIXES), (_Source, [".py"]))
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if path is not None or self.folder is None:
+            return None
         sibling = self.root / self.folder / name
-        if path is None and (sibling.is_dir() or _exists(sibling.with_suffix(".py"))):
+        if sibling.is_dir() or _exists(sibling.with_suffix(".py")):
             return ModuleSpec(name, self)
         return None
 
@@ -113,6 +155,7 @@ class _Importer(Loader):
         # In a circular import, another module receives this placeholder before it is replaced.
         vars(module)["__getattr__"] = lambda attribute: getattr(sys.modules[name], attribute)
         sys.modules[module.__name__] = import_module(name)
+        self._aliases.add(module.__name__)
 
     def _forget(self) -> None:
         packages = {self.folder} | {
@@ -132,17 +175,76 @@ class _Importer(Loader):
 _installed: list[_Importer] = []
 
 
-def import_folder(root: Path, folder: str) -> list[ModuleType]:
-    """Import afresh each .py file in `folder` whose name starts with neither `_` nor `.`."""
+def import_folder(root: Path, folder: str, *, afresh: bool = True) -> list[ModuleType]:
+    """Import each .py file in `folder` whose name starts with neither `_` nor `.`.
+
+    With `afresh`, the project's modules that were imported before are forgotten first.
+    """
     root = root.resolve()
     files = _files_in(root / folder)
     if not files:
         return []
+    if afresh:
+        importer = _replace_importer(root, folder)
+    else:
+        importer = _importer_for(root)
+        importer.change_folder(folder)
+    return [_import(importer, file) for file in [root / folder / "__init__.py", *files]][1:]
+
+
+def import_object(root: Path, reference: str) -> Any:
+    """Return what a reference such as `acme.support:agent` names, or raise `ProjectError`.
+
+    The module may be in the project's folder, in its src/, or installed. A module is imported once,
+    so every reference to it sees the same objects. Never pass a reference that came through the
+    API, because importing a module runs it.
+    """
+    if not is_reference(reference):
+        raise ProjectError(f"{reference!r} should be MODULE:NAME, such as acme.support:agent.")
+    module, _, attributes = reference.partition(":")
+    found = _import_named(_importer_for(root.resolve()), module, reference)
+    owner = module
+    for name in attributes.split("."):
+        try:
+            found = getattr(found, name)
+        except AttributeError:
+            hint = nearest(name, [it for it in dir(found) if not it.startswith("_")])
+            raise ProjectError(f"{reference}: {owner} has no {name!r}. {hint}".strip()) from None
+        owner += f".{name}"
+    return found
+
+
+def is_reference(text: str) -> bool:
+    """Whether the text has the form MODULE:NAME, where both parts may have dots."""
+    module, _, attributes = text.partition(":")
+    return all(name.isidentifier() for name in [*module.split("."), *attributes.split(".")])
+
+
+def _importer_for(root: Path) -> _Importer:
+    if _installed and _installed[0].root == root:
+        return _installed[0]
+    return _replace_importer(root, folder=None)
+
+
+def _replace_importer(root: Path, folder: str | None) -> _Importer:
     while _installed:
         _installed.pop().remove()
     _installed.append(importer := _Importer(root, folder))
     importer.install()
-    return [_import(importer, file) for file in [root / folder / "__init__.py", *files]][1:]
+    return importer
+
+
+def _import_named(importer: _Importer, module: str, reference: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            raise ProjectError(
+                f"{reference}: there is no module {error.name!r} in the project's folder, in its "
+                "src/ or among the installed packages."
+            ) from None
+        place = _place(importer, error) or reference
+        raise ProjectError(f"{place}: {_reason(error)}") from error
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -168,21 +270,28 @@ def _import(importer: _Importer, file: Path) -> ModuleType:
             raise ProjectError("Python cannot import a file with a dot in its name. Rename it.")
         return import_module(f"{importer.folder}.{file.stem}")
     except (Exception, SystemExit) as error:
-        raise ProjectError(f"{_place(importer, file, error)}: {_reason(error)}") from error
+        place = _place(importer, error) or file.relative_to(importer.root)
+        raise ProjectError(f"{place}: {_reason(error)}") from error
 
 
 def _import_package(init: Path) -> ModuleType:
     """Import the folder by its path, because an installed package may have the same name."""
     name = init.parent.name
+    if getattr(sys.modules.get(name), "__file__", None) == str(init):
+        return sys.modules[name]
     spec = spec_from_file_location(name, init, loader=_Source(name, str(init)))
     assert spec and spec.loader
     package = sys.modules[name] = module_from_spec(spec)
     if _exists(init):
-        spec.loader.exec_module(package)
+        try:
+            spec.loader.exec_module(package)
+        except BaseException:
+            del sys.modules[name]
+            raise
     return package
 
 
-def _place(importer: _Importer, file: Path, error: BaseException) -> str:
+def _place(importer: _Importer, error: BaseException) -> str | None:
     """Return the file and line where the error last passed through the project's own code."""
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename:
@@ -190,7 +299,7 @@ def _place(importer: _Importer, file: Path, error: BaseException) -> str:
     for name, line in reversed(places):
         if importer.owns(Path(name)):
             return f"{Path(name).relative_to(importer.root)}, line {line}"
-    return str(file.relative_to(importer.root))
+    return None
 
 
 def _reason(error: BaseException) -> str:
