@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from stepwell.errors import ProjectError
 
-Kind = Literal["tools", "adapters", "strategies", "providers", "listeners", "hosts"]
+Kind = Literal["tools", "adapters", "strategies", "providers", "listeners", "hosts", "frameworks"]
 
 
 def names(kind: Kind) -> list[str]:

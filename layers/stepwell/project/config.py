@@ -172,11 +172,24 @@ class ToolSearch(Config):
     always: list[str] = []
 
 
+def _check_code(code: str) -> str:
+    module, _, attribute = code.partition(":")
+    if not all(name.isidentifier() for name in (*module.split("."), *attribute.split("."))):
+        raise ValueError("should be module:attribute, such as acme.support:agent")
+    return code
+
+
 class Agent(Config):
     name: str
     description: str = ""
     # If False, the router never picks this agent, and it runs only when it is named.
     routable: bool = True
+    # `module:attribute` of an agent written in Python, or of a function that makes one.
+    code: Annotated[str, AfterValidator(_check_code)] | None = None
+    # The names of the code's tools. A deploy adds those that it finds in the code's source.
+    code_tools: list[str] = []
+    idempotent: list[str] = []  # The code's tools that are safe to repeat.
+    tool_timeout: Seconds = 60  # For each call to one of the code's tools.
     instructions: str = ""
     prompt: AgentPrompt | None = None
     model: Model | None = None

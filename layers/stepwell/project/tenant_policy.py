@@ -31,6 +31,8 @@ class TenantPolicy:
         """Yield a problem for each thing that the agent asks for and the project does not allow."""
         yield from self._of_model(agent)
         yield from self._of_guardrails(agent)
+        if agent.code and agent.code != self._code(agent)["code"]:
+            yield "code: only the project's file of the same name can set this."
         for key, allowed in self._allowed_entries(agent).items():
             for entry in getattr(agent, key):
                 if entry not in allowed:
@@ -45,12 +47,20 @@ class TenantPolicy:
         """Return the agent as it will run, with the project's restrictions applied."""
         changes = {
             **self._allowed_entries(agent),
+            **self._code(agent),
             "model": self._model(agent),
             "guardrails": [*self.files.get(agent.name, agent).guardrails, *agent.guardrails],
             "approve": list(dict.fromkeys([*agent.approve, *self._required_approvals()])),
             "limits": self._limits(agent),
         }
         return with_implied_tools(agent.model_copy(update=changes))
+
+    def _code(self, agent: Agent) -> dict[str, Any]:
+        """A tenant's agent may keep the code of the project's agent that it hides, and no other."""
+        hidden = self.files.get(agent.name)
+        source = hidden if hidden and hidden.code == agent.code else Agent(name=agent.name)
+        keys = ("code", "code_tools", "idempotent", "tool_timeout")
+        return {key: getattr(source, key) for key in keys}
 
     def _required_approvals(self) -> list[str | ApprovalRule]:
         if self.config.tenant_agents.approve is not None:
