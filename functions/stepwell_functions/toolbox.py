@@ -41,6 +41,7 @@ from stepwell.tools.transfer_client import LentFiles, upload
 from stepwell.tools.values import to_result
 from stepwell_functions import resume_garbage_collection
 from stepwell_functions.aws.keepalive import keep_connections_alive
+from stepwell_functions.aws.overflow import prepare_toolbox
 from stepwell_functions.aws.secrets import ProjectSecrets
 
 logger = Logger(service="toolbox")
@@ -53,6 +54,9 @@ def handler(event: Json, context: object) -> Json:
     resume_garbage_collection()
     keep_connections_alive()
     remember_environment()
+    unready = prepare_toolbox()
+    if unready:
+        return unready
     try:
         with _deadline(event.get("timeout")):
             reply = _ACTIONS[event["action"]](event)

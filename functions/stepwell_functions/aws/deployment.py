@@ -7,6 +7,7 @@ The database outlives the stack. A new stack that finds it in use, or lacks the 
 encrypted in it, is refused. Otherwise the stack takes up the work that the last one left.
 """
 
+import asyncio
 import hashlib
 import os
 from collections.abc import Awaitable, Callable
@@ -16,7 +17,7 @@ from stepwell.service.recovery import resume_work
 from stepwell.store import ownership
 from stepwell.store.database import Connection, Row
 from stepwell.text import Json
-from stepwell_functions.aws import express, express_checks
+from stepwell_functions.aws import express, express_checks, overflow
 from stepwell_functions.aws.cloudformation import HOW_TO_MOVE, respond
 from stepwell_functions.aws.database import keep_login
 from stepwell_functions.runtime import Runtime, logger
@@ -38,6 +39,7 @@ async def deploy(runtime: Runtime, event: Json, migrate: Callable[[Json], Awaita
             if phase == "schema":
                 await _check_database(runtime, event)
                 await _take_database(runtime, _deployment_id(event))
+                await _publish_archives(event)
             await _run_phase(runtime, phase, migrate)
             if phase == "definitions" and event["RequestType"] == "Create":
                 await resume_work(runtime.database, runtime.host)
@@ -48,6 +50,12 @@ async def deploy(runtime: Runtime, event: Json, migrate: Callable[[Json], Awaita
         failure = error.message if isinstance(error, StepwellError) else repr(error)
     await respond(event, failure)
     return {}
+
+
+async def _publish_archives(event: Json) -> None:
+    sources = event["ResourceProperties"].get("Archives", {})
+    previous = event.get("OldResourceProperties", {}).get("Archives", {})
+    await asyncio.to_thread(overflow.publish, sources, previous=previous)
 
 
 async def _run_phase(

@@ -16,14 +16,23 @@ from stepwell.text import Json
 from stepwell_functions.aws.services import new_client
 
 START_SECONDS = 25  # This is added to the tool's own timeout, to allow for a cold start.
+LOADING_ATTEMPTS = 30
 _REUSE_SECONDS = 30
 _last_used: dict[int, float] = {}
 
 
 def invoke(request: Json, timeout: float) -> Json:
-    return _invoke(
-        "toolbox", os.environ["STEPWELL_TOOLBOX"], request | {"timeout": timeout}, timeout
-    )
+    """Invoke the toolbox. One that is still loading its packages has not begun the request."""
+    function = os.environ["STEPWELL_TOOLBOX"]
+    # A claimed call must end within its lease, so the state machine makes its next attempt.
+    is_claimed = request.get("action") in ("approval", "call", "call_server")
+    for _ in range(1 if is_claimed else LOADING_ATTEMPTS):
+        reply = _invoke("toolbox", function, request | {"timeout": timeout}, timeout)
+        if "load_failure" in reply:
+            raise Unavailable(reply["load_failure"])
+        if "is_loading" not in reply:
+            return reply
+    raise Throttled("The toolbox is still loading the project's packages.")
 
 
 def invoke_tool(request: ClaimedCall, timeout: float) -> Json:

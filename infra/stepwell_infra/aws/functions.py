@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from aws_cdk import Annotations, Duration, FileSystem, RemovalPolicy, Stack
+from aws_cdk import Annotations, Duration, FileSystem, RemovalPolicy, Size, Stack
 from aws_cdk import aws_ec2 as ec2
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
@@ -19,6 +19,7 @@ from stepwell.project.sections.aws import FunctionName
 from stepwell_infra.aws.access import ALIAS, Access, allow
 from stepwell_infra.aws.bedrock import DEFAULT_EMBEDDING_MODEL, DEFAULT_MODEL
 from stepwell_infra.aws.bundles import Bundles
+from stepwell_infra.aws.bundles.archives import storage_mb
 from stepwell_infra.aws.bundles.functions import WITH_PROJECT, layer_names
 from stepwell_infra.aws.capacity import Capacity
 from stepwell_infra.aws.network import Network
@@ -111,6 +112,7 @@ class Functions(Construct):
         log = log_group(scope, "Log", self._aws.log_days, f"/aws/lambda/{whole_name}")
         group = self._security_group(name)
         self.roles[name] = self._role(scope, name, access, log)
+        overflow = self._bundles.functions[name].overflow
         return lambda_.Function(
             scope,
             "Function",
@@ -119,6 +121,7 @@ class Functions(Construct):
             **self.package(name),
             handler="run.sh" if name == "api" else f"stepwell_functions.{name}.handler",
             memory_size=self._aws.memory.get(name, SIZES[name][0]),
+            ephemeral_storage_size=Size.mebibytes(storage_mb(overflow)) if overflow else None,
             timeout=Duration.seconds(self._seconds(name)),
             environment=self._environment(name, access.variables),
             vpc=self._network.vpc if self._network and group else None,

@@ -3,6 +3,8 @@
 New code therefore never meets old tables, and no run needs code that is not live yet.
 """
 
+from collections.abc import Mapping
+
 from aws_cdk import CustomResource, Duration
 from aws_cdk import aws_rds as rds
 from constructs import Construct, IDependable
@@ -21,13 +23,15 @@ class Migrations(Construct):
         functions: Functions,
         *,
         cluster: rds.IDatabaseCluster | None,
+        archives: Mapping[str, object],
         after: list[IDependable],
     ) -> None:
         super().__init__(scope, id)
         self._functions = functions
-        self.schema = self._phase(
-            "schema", {"Cluster": cluster.cluster_identifier} if cluster else {}
-        )
+        properties: dict[str, object] = {"Archives": archives} if archives else {}
+        if cluster:
+            properties["Cluster"] = cluster.cluster_identifier
+        self.schema = self._phase("schema", properties)
         self.schema.node.add_dependency(*after)
         self.definitions = self._phase("definitions", {})
         for alias in functions.live.values():
@@ -35,7 +39,7 @@ class Migrations(Construct):
             alias.node.default_child.node.add_dependency(self.schema)
             self.definitions.node.add_dependency(alias.node.default_child)
 
-    def _phase(self, phase: str, properties: dict[str, str]) -> CustomResource:
+    def _phase(self, phase: str, properties: Mapping[str, object]) -> CustomResource:
         revision = self._functions.revision("migrate", "toolbox")
         return CustomResource(
             self,

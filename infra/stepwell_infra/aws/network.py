@@ -30,6 +30,11 @@ class Network(Construct):
                 return subnets
         raise ProjectError("Aurora needs private subnets in two zones, and the VPC has only one.")
 
+    def reach_s3_directly(self) -> None:
+        """Give the stack's own VPC a free endpoint for S3, as the NAT gateway bills by volume."""
+        if self.is_ours:
+            self.vpc.add_gateway_endpoint("S3", service=ec2.GatewayVpcEndpointAwsService.S3)
+
     def _new_vpc(self) -> ec2.IVpc:
         subnets = [
             ("Public", ec2.SubnetType.PUBLIC, 24),

@@ -27,6 +27,7 @@ from stepwell_infra.aws.machine import state_machine
 from stepwell_infra.aws.migrations import Migrations
 from stepwell_infra.aws.monitoring import Monitoring
 from stepwell_infra.aws.network import Network
+from stepwell_infra.aws.overflow import Archives
 from stepwell_infra.aws.queues import Queues
 from stepwell_infra.aws.secrets import Secrets
 from stepwell_infra.aws.sockets import SocketGateway
@@ -75,6 +76,12 @@ class AgentPlatform(Construct):
         login, owner = self._database_access(secrets)
         rights = Rights(self, project, queues, secrets, self.bucket, login, owner, push)
         access = rights.by_function()
+        overflow = bundles.functions["toolbox"].overflow
+        self._archives = Archives(self, "Archives", overflow=overflow, bucket=self.bucket)
+        access["toolbox"] |= self._archives.read()
+        access["migrate"] |= self._archives.copy()
+        if overflow and network and network.toolbox_group:
+            network.reach_s3_directly()
         self._functions = functions = Functions(self, "Lambda", project, bundles, network, access)
         rate = capacity.requests_per_second
         vpc = network.vpc if network else None
@@ -170,7 +177,12 @@ class AgentPlatform(Construct):
         """
         ground: list[IDependable] = [part for part in (self._network, self._database) if part]
         ready = Migrations(
-            self, "Migrations", self._functions, cluster=self.cluster, after=ground
+            self,
+            "Migrations",
+            self._functions,
+            cluster=self.cluster,
+            archives=self._archives.sources,
+            after=ground,
         ).definitions
         ready.node.add_dependency(self._queues.scheduler_role)
         for queue in (self._queues.upkeep, self._queues.slow):

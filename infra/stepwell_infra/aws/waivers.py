@@ -38,6 +38,7 @@ _WAIVERS = {
     "Lambda": {
         "IAM5[Resource::<{bucket}.Arn>/*]": "Files are named at run time, in the stack's bucket.",
         "IAM5[Resource::<{bucket}.Arn>/transfers/*]": "Each call's transfers have their own keys.",
+        "IAM5[Resource::<{bucket}.Arn>/bundles/*]": "Each version of toolbox has its own archives.",
         "L1": "The bundles are built for the Python that aws.python names.",
         "IAM5[Resource::*]": "X-Ray, Marketplace and Lambda's network interfaces take no narrower "
         "resource. The function's own code is denied the interfaces, and only Bedrock may use "

@@ -12,13 +12,23 @@ from stepwell.models.capabilities import needs_litellm
 from stepwell.project.load import Project
 from stepwell.project.models import NamedModel, deployed_models
 from stepwell.project.sections.knowledge import FOLDER
+from stepwell_functions.aws.overflow import MANIFEST, PACKAGES, PROJECT
+from stepwell_infra.aws.bundles.archives import manifest, zip_folder
 from stepwell_infra.aws.bundles.cache import cached, digests
 from stepwell_infra.aws.bundles.deployable import check_deployable
 from stepwell_infra.aws.bundles.imports import Bundle, check_handlers, check_project
 from stepwell_infra.aws.bundles.locks import layer_lock, project_lock
 from stepwell_infra.aws.bundles.packages import layer
 from stepwell_infra.aws.bundles.servers import check_scripts, install_servers
-from stepwell_infra.aws.bundles.sizes import check_size, files_in, weigh
+from stepwell_infra.aws.bundles.sizes import (
+    LIMIT,
+    MB,
+    check_size,
+    files_in,
+    folder_bytes,
+    weigh,
+    what_to_move,
+)
 from stepwell_infra.aws.bundles.sources import platform_files, project_files
 from stepwell_infra.aws.bundles.target import Architecture, Target, find_interpreter
 
@@ -38,6 +48,7 @@ LAYERS: dict[str, tuple[str, ...]] = {
 STEP_WITH_LITELLM = ("core", "database", "litellm")
 WITH_PROJECT = ("step", "toolbox", "migrate")
 WITH_PLUGINS = ("step", "tool", "toolbox", "upkeep", "migrate")
+_SPARE = 1 * MB  # This much of `toolbox` is kept free for the list of its archives.
 
 # With litellm, `step` is near Lambda's size limit. These folders belong to litellm's proxy server.
 # They hold only bytecode and web assets, so any module can still be imported.
@@ -78,14 +89,14 @@ def build(
     code = dict.fromkeys(LAYERS, platform) | {"sandbox": _sandbox(to)}
     # The handlers are checked without the project, so that its edits do not repeat the check.
     check_handlers({name: Bundle(code[name], layers[name]) for name in LAYERS}, to)
-    layers["toolbox"] += own
     layers |= {name: layers[name] + plugins for name in WITH_PLUGINS}
-    _check_sizes(platform, layers, files, servers)
-    for name in WITH_PROJECT:
-        code[name] = _with_project(
-            platform, _shipped_to(name, files), servers if name == "toolbox" else {}
-        )
+    _check_sizes(platform, layers, files)
+    for name in ("step", "migrate"):
+        code[name] = _with_project(platform, _shipped_to(name, files), {})
     bundles = {name: Bundle(code[name], layers[name]) for name in LAYERS}
+    bundles["toolbox"] = toolbox_bundle(
+        bundles["toolbox"], own=own, files=_shipped_to("toolbox", files), servers=servers
+    )
     check_project(project, bundles, to)
     return Bundles(bundles)
 
@@ -169,7 +180,12 @@ def _sandbox(to: Target) -> Path:
     return cached("code", (digests(files), to), fill)
 
 
-def _with_project(platform: Path, files: Mapping[str, Path], servers: Mapping[Path, Path]) -> Path:
+def _with_project(
+    platform: Path,
+    files: Mapping[str, Path],
+    servers: Mapping[Path, Path],
+    archives: str | None = None,
+) -> Path:
     """Add the project to the platform's code. It gets no bytecode, as it is read from source."""
 
     def fill(folder: Path) -> None:
@@ -177,8 +193,41 @@ def _with_project(platform: Path, files: Mapping[str, Path], servers: Mapping[Pa
         _copy(files, folder / "project")
         for place, packages in servers.items():
             copytree(packages, folder / "project" / place)
+        if archives:
+            (folder / MANIFEST).write_text(archives)
 
-    return cached("code", (platform, digests(files), sorted(servers.items())), fill)
+    return cached("code", (platform, digests(files), sorted(servers.items()), archives), fill)
+
+
+def toolbox_bundle(
+    base: Bundle, *, own: Sequence[Path], files: Mapping[str, Path], servers: Mapping[Path, Path]
+) -> Bundle:
+    """Add the project's packages, files and servers to the toolbox, as far as they fit.
+
+    The rest is loaded from the bucket. The packages stay together, since their native libraries
+    find each other by relative paths. So do the project and the servers that are inside its folder.
+    """
+    packages = sum(map(folder_bytes, own))
+    project = weigh(files.items()).total() + sum(map(folder_bytes, servers.values()))
+    room = LIMIT - _SPARE - sum(map(folder_bytes, (base.code, *base.layers)))
+    moved = what_to_move({PACKAGES: packages, PROJECT: project}, room=room)
+    overflow = []
+    if PACKAGES in moved:
+        overflow += [zip_folder(folder / "python", place=PACKAGES) for folder in own]
+        own = ()
+    if PROJECT in moved:
+        overflow.append(zip_folder(_project_alone(files), place=PROJECT))
+        overflow += [
+            zip_folder(folder, place=f"{PROJECT}/{place.as_posix()}")
+            for place, folder in sorted(servers.items())
+        ]
+        files, servers = {}, {}
+    code = _with_project(base.code, files, servers, manifest(overflow) if overflow else None)
+    return Bundle(code, (*base.layers, *own), tuple(overflow))
+
+
+def _project_alone(files: Mapping[str, Path]) -> Path:
+    return cached("project", digests(files), lambda folder: _copy(files, folder))
 
 
 def _copy(files: Mapping[str, Path], folder: Path) -> None:
@@ -191,12 +240,12 @@ def _check_sizes(
     platform: Path,
     layers: Mapping[str, tuple[Path, ...]],
     files: Mapping[str, Path],
-    servers: Mapping[Path, Path],
 ) -> None:
     """Check sizes before the project is copied, since a stray folder in it may be huge."""
-    folders = {platform, *servers.values()}.union(*layers.values())
+    folders = {platform}.union(*layers.values())
     sizes = {folder: weigh(files_in(folder)) for folder in folders}
     for name, own in layers.items():
-        parts = (platform, *own, *(servers.values() if name == "toolbox" else ()))
-        start = weigh((f"project/{path}", it) for path, it in _shipped_to(name, files).items())
+        parts = (platform, *own)
+        shipped = {} if name == "toolbox" else _shipped_to(name, files)
+        start = weigh((f"project/{path}", it) for path, it in shipped.items())
         check_size(name, sum((sizes[part] for part in parts), start))

@@ -20,6 +20,8 @@ from stepwell.project.models import deployed_models
 from stepwell.strategies.registry import Strategy
 from stepwell.tools.python import tools_among
 from stepwell_functions.api.routers import ROUTERS
+from stepwell_functions.aws.overflow import PACKAGES, PROJECT
+from stepwell_infra.aws.bundles.archives import Overflow
 from stepwell_infra.aws.bundles.cache import cached, digests
 from stepwell_infra.aws.bundles.import_graph import Failure, ImportGraph, standard_library
 from stepwell_infra.aws.bundles.target import Target
@@ -43,11 +45,20 @@ _PLUGINS: dict[plugins.Kind, tuple[str, ...]] = {
 class Bundle:
     code: Path
     layers: tuple[Path, ...]
+    overflow: tuple[Overflow, ...] = ()  # What the function loads from the bucket.
 
     @property
     def path(self) -> list[Path]:
         """The function's `sys.path`. A later layer's files replace those of an earlier one."""
-        return [self.code, *(layer / "python" for layer in reversed(self.layers))]
+        layers = [layer / "python" for layer in reversed(self.layers)]
+        return [self.code, *self._loaded_at(PACKAGES), *layers]
+
+    @property
+    def project(self) -> Path:
+        return next(iter(self._loaded_at(PROJECT)), self.code / PROJECT)
+
+    def _loaded_at(self, place: str) -> list[Path]:
+        return [part.folder for part in self.overflow if part.archive.place == place]
 
 
 def check_handlers(bundles: Mapping[str, Bundle], to: Target) -> None:
@@ -131,7 +142,7 @@ def _handler_modules(function: str) -> list[str]:
 
 
 def _of_folders(function: str, bundle: Bundle, to: Target) -> Iterator[ImportGraph]:
-    project = bundle.code / "project"
+    project = bundle.project
     for folder in _FOLDERS.get(function, ()):
         graph = ImportGraph(bundle.path, to, project=project, folder=folder)
         for file in sorted((project / folder).glob("*.py")):
@@ -161,7 +172,7 @@ def _of_servers(
     servers: Mapping[str, McpServer], bundle: Bundle, to: Target
 ) -> Iterator[ImportGraph]:
     """Start at each server that is `python -m MODULE` or `python FILE`, and takes no variables."""
-    project = bundle.code / "project"
+    project = bundle.project
     for name, server in servers.items():
         if server.command not in ("python", "python3") or "PYTHONPATH" in server.env:
             continue

@@ -1,7 +1,8 @@
 """Refuses a function that is too big for Lambda, before anything is uploaded."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import combinations
 from pathlib import Path
 
 from stepwell.errors import ProjectError
@@ -24,6 +25,18 @@ def weigh(files: Iterable[tuple[str, Path]]) -> Counter[str]:
     return sizes
 
 
+def folder_bytes(folder: Path) -> int:
+    return weigh(files_in(folder)).total()
+
+
+def what_to_move(sizes: Mapping[str, int], *, room: int) -> tuple[str, ...]:
+    """Choose the parts with the fewest bytes whose removal lets the others fit."""
+    choices = [it for count in range(len(sizes) + 1) for it in combinations(sizes, count)]
+    moved = {choice: sum(sizes[name] for name in choice) for choice in choices}
+    enough = [choice for choice in choices if sum(sizes.values()) - moved[choice] <= room]
+    return min(enough, key=moved.__getitem__, default=tuple(sizes))
+
+
 def check_size(function: str, sizes: Counter[str]) -> None:
     total = sizes.total() + (ADAPTER if function == "api" else 0)
     if total > LIMIT:
@@ -31,5 +44,5 @@ def check_size(function: str, sizes: Counter[str]) -> None:
         raise ProjectError(
             f"The {function} function would be {total / MB:.1f} MB, and Lambda allows "
             f"{LIMIT // MB}. Its biggest parts: {biggest}. Move large files out of the project, "
-            "drop packages from requirements.txt, or host a heavy tool as an HTTP MCP server."
+            "or drop packages from plugins.txt."
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from stepwell.errors import ProjectError
 from stepwell.project.sections.aws import MAX_CONCURRENCY, MIN_CONCURRENCY, Aws
+from stepwell_functions.aws.toolbox import LOADING_ATTEMPTS
 from stepwell_infra.aws.capacity import Capacity
 from stepwell_infra.cli.doctor_checks.context import CheckContext
 from stepwell_infra.cli.doctor_checks.findings import Failed, Skipped, Warned
@@ -79,19 +80,23 @@ def adapter(context: CheckContext) -> str:
 def toolbox(context: CheckContext) -> str:
     """Have the toolbox import the project's tools, which calls none of them."""
     stack = context.stack
-    reply = stack.ask(
-        "lambda",
-        "invoke",
-        FunctionName=stack.function_name("toolbox"),
-        Qualifier=ALIAS,
-        Payload=json.dumps({"action": "list"}),
-    )
-    body = json.loads(reply["Payload"])
+    for _ in range(LOADING_ATTEMPTS):
+        reply = stack.ask(
+            "lambda",
+            "invoke",
+            FunctionName=stack.function_name("toolbox"),
+            Qualifier=ALIAS,
+            Payload=json.dumps({"action": "list"}),
+        )
+        body = json.loads(reply["Payload"])
+        if "is_loading" not in body:
+            break
     if reply.get("FunctionError"):
         crash = f"The toolbox crashed with {body.get('errorType')}. Read its log."
         raise Failed(crash, private=body.get("errorMessage", ""))
     if "tools" not in body:
         reason = body.get("error", {}).get("message") or body.get("lost", "")
+        reason = reason or body.get("load_failure", "")
         raise Failed("The toolbox could not load the project's tools.", private=reason)
     return f"The toolbox loaded the project's Python tools ({len(body['tools'])})."
 
