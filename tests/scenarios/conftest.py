@@ -1,5 +1,6 @@
 """A test that asks for `host` or `client` runs twice: locally, and deployed to the emulator."""
 
+import json
 import runpy
 import secrets
 import shutil
@@ -109,11 +110,23 @@ def add_examples(project):
     (project / "stepwell.yaml").write_text(yaml.safe_dump(config))
 
 
+def add_npx_server(project):
+    """Only a deploy gets this server, since `npx` would reach the registry on the local host."""
+    package = "@modelcontextprotocol/server-filesystem"
+    version = json.loads((EXAMPLES.parent / "package.json").read_text())["devDependencies"][package]
+    config = json.loads((project / ".mcp.json").read_text())
+    config["mcpServers"]["disk"] = {"command": "npx", "args": ["-y", f"{package}@{version}", "."]}
+    (project / ".mcp.json").write_text(json.dumps(config))
+    (project / "agents/reader.yaml").write_text("tools: [disk/read_text_file]")
+
+
 @contextmanager
 def hosted(start, tmp_path_factory, project_secrets, *, through=nullcontext):
     folder = tmp_path_factory.mktemp(start.__name__)
     project = shutil.copytree(PROJECT, folder / "project")
     add_examples(project)
+    if start is not local:
+        add_npx_server(project)
     with (
         postgres_with_passwords() as direct,
         through(direct) as url,

@@ -34,6 +34,14 @@ async def test_waiting_holds_no_execution(host, client, script, ledger):
     assert ledger.effects == []
 
 
+async def test_an_npx_server_answers(host, client, script):
+    reading = script(Say(calls=[Call("disk/read_text_file", {"path": ".mcp.json"})]), "Read.")
+    run = await client.runs.start(reading.prompt, agent="reader")
+
+    assert await outcome(client, run) == ("succeeded", "Read.")
+    assert "@modelcontextprotocol/server-filesystem" in reading.results[0]
+
+
 async def test_a_step_that_always_dies_ends_the_run(host, client):
     run = await client.runs.start("Try.", strategy="doomed")
 

@@ -14,15 +14,13 @@ from urllib.parse import urlsplit
 from stepwell.errors import ProjectError
 from stepwell.project.config import McpServer, Model
 from stepwell.project.load import Project
+from stepwell.tools.mcp.node import NodeFile, Npx, read_node
 from stepwell.tools.mcp.uvx import read_uvx
 from stepwell_infra.aws.bundles.sources import project_files
 
 log = logging.getLogger(__name__)
 
-_NODE = ("npx", "npm", "node", "pnpm", "pnpx", "yarn", "bun", "bunx", "deno", "tsx")
-_NEEDS = dict.fromkeys(_NODE, "a JavaScript runtime") | dict.fromkeys(
-    ("docker", "podman"), "containers"
-)
+_JAVASCRIPT = ("npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "deno", "tsx", "ts-node")
 _SECRET_NAME = re.compile(r"(?i)(key|token|secret|passw(or)?d|authorization|cookie|_pat)$")
 _SECRET_VALUE = re.compile(r"(?i)^(bearer|basic) \S|://[^/@\s]*:[^/@\s]+@")
 
@@ -85,21 +83,39 @@ def _server_problem(server: McpServer, root: Path) -> str | None:
 
 def _command_problem(command: str, server: McpServer, root: Path) -> str | None:
     program = PureWindowsPath(command.split()[0]).stem.lower()
-    if program in _NEEDS:
+    if program in ("docker", "podman"):
         return (
-            f"{program} needs {_NEEDS[program]}, which Lambda's Python runtime lacks. Host the "
-            "server elsewhere and give its `url`, or use one that is a Python package"
+            f"{program} needs containers, which Lambda's Python runtime lacks. Host the server "
+            "elsewhere and give its `url`, or run its package with `uvx` or `npx`"
         )
     try:
         uvx = read_uvx(command, server.args)
+        node = read_node(command, server.args, root=root, cwd=server.cwd or "")
     except ProjectError as error:
         return error.message
+    if node:
+        return _node_problem(node) or _path_problem("node", server.cwd or "", root)
+    if command.split()[0] in ("npx", "node"):
+        return f"its command is `{program}` alone. Put the other words under args"
+    if program in _JAVASCRIPT:
+        return f"this {program} command cannot be deployed. Use `npx PACKAGE` or `node FILE`"
     if uvx:
         is_variable = "${" in " ".join((*uvx.requirements, uvx.script))
         return "its package is installed at deploy. Name it without ${…}" if is_variable else None
     if program in ("uv", "pipx", "poetry"):
         return f"Lambda has no {program}. Use `uvx PACKAGE`, or `python` with requirements.txt"
     return _path_problem(command, server.cwd or "", root)
+
+
+def _node_problem(node: Npx | NodeFile) -> str | None:
+    if isinstance(node, NodeFile):
+        is_variable = "${" in str(node.file)
+        return "its file is found at deploy. Name it without ${…}" if is_variable else None
+    if "${" in f"{node.script} {node.registry}":
+        return "its package is installed at deploy. Name its command and registry without ${…}"
+    if (node.script or node.packages[0][0]) in ("tsx", "ts-node"):
+        return "its file would lack its packages. Use `node FILE`, which also runs TypeScript"
+    return None
 
 
 def _path_problem(command: str, cwd: str, root: Path) -> str | None:

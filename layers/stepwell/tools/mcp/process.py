@@ -1,6 +1,6 @@
 """Resolves a stdio server's command, so that it works both locally and on Lambda.
 
-Lambda has no console scripts, no uvx and no home folder, so each is substituted there.
+Lambda has no console scripts, no uvx, no npx and no home folder, so each is substituted there.
 """
 
 import os
@@ -14,6 +14,7 @@ from pathlib import Path
 
 from stepwell.errors import ProjectError
 from stepwell.project.config import McpServer
+from stepwell.tools.mcp.node import DEFAULT_COMMAND, RUNTIME, NodeFile, Npx, read_node, without_cmd
 from stepwell.tools.mcp.uvx import read_uvx
 
 # A server on Lambda inherits what Python needs to start, and the role's AWS credentials.
@@ -41,20 +42,41 @@ def command_for(server: McpServer, root: Path, cwd: Path) -> tuple[list[str], di
         return _on_lambda(server, root, cwd)
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     env = {"PATH": path, **server.env}
-    program = _program(server.command or "", cwd, env["PATH"])
+    command, *args = [server.command or "", *server.args]
+    if os.name != "nt":
+        command, *args = without_cmd(command, args)
+    program = _program(command, cwd, env["PATH"])
     if program == sys.executable and "PYTHONPATH" in os.environ:
         env.setdefault("PYTHONPATH", os.environ["PYTHONPATH"])
-    return [program, *server.args], env
+    return [program, *args], env
 
 
 def _on_lambda(server: McpServer, root: Path, cwd: Path) -> tuple[list[str], dict[str, str]]:
     command, args = server.command or "", server.args
     packages = [os.path.realpath(entry) for entry in sys.path]
+    node = read_node(command, args, root=root, cwd=server.cwd or "")
+    if node:
+        return _with_node(node, root=root, env=_lambda_environment(server, packages))
     if uvx := read_uvx(command, args):
         command, args, packages = uvx.script, list(uvx.args), [str(root / uvx.folder)]
     env = _lambda_environment(server, packages)
     start = _entry_point(command, packages) or [_program(command, cwd, env["PATH"])]
     return [*start, *args], env
+
+
+def _with_node(
+    node: Npx | NodeFile, *, root: Path, env: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """Start what the deploy has installed. npm is not deployed, so nothing is downloaded."""
+    runtime, scripts = root / RUNTIME / "bin", root / node.folder / "node_modules" / ".bin"
+    env = env | {"PATH": os.pathsep.join([str(runtime), str(scripts), env["PATH"]])}
+    if isinstance(node, NodeFile):
+        file = root / node.deployed_file
+        return [str(runtime / "node"), *node.options, str(file), *node.args], env
+    if node.node_options:
+        env["NODE_OPTIONS"] = node.node_options
+    program = scripts / node.script if node.script else root / node.folder / DEFAULT_COMMAND
+    return [str(program), *node.args], env
 
 
 def _lambda_environment(server: McpServer, packages: Sequence[str]) -> dict[str, str]:
