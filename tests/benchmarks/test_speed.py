@@ -29,6 +29,14 @@ def test_a_verdict_follows_from_the_figures():
     ]
 
 
+def test_a_framework_is_judged_against_dbos():
+    rows = [Row("Run, ms", 90.0, dbos=100.0, pydantic=50.0, target=Ratio(1))]
+    assert table(rows).splitlines()[::2] == [
+        "|  | Stepwell | On DBOS | Pydantic AI alone | Ratio | Target |  |",
+        "| Run, ms | 90.0 | 100 | 50.0 | 0.90 | ratio at most 1 | met |",
+    ]
+
+
 @pytest.mark.parametrize(
     ("target", "good", "bad"),
     [(Ratio(0.5), 50, 51), (Under(150, "ms"), 149, 150), (AtMost(0), 0, 1), (AtLeast(50), 50, 49)],
@@ -51,11 +59,11 @@ def test_a_stream_that_lost_repeated_or_swapped_a_token_is_noticed():
 
 @pytest.mark.interop
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("part", ["rounds", "streams", "stored", "database", "counts"])
+@pytest.mark.parametrize("part", ["rounds", "frameworks", "streams", "stored", "database", "counts"])
 def test_a_small_run_measures(part):
     from tests.benchmarks.speed.rig import rigged
 
-    if part == "rounds" and not PEER.exists():
+    if part in ("rounds", "frameworks") and not PEER.exists():
         pytest.skip("`make bench` installs the peers")
     with rigged(PEER, small=True) as rig:
         rows = import_module(f"tests.benchmarks.speed.{part}").measure(rig)

@@ -1,4 +1,4 @@
-"""Stepwell beside LangGraph, Strands and a bare loop. Prints a Markdown table for each part."""
+"""Stepwell beside LangGraph, Strands, DBOS and a bare loop. Prints a Markdown table for each part."""
 
 import argparse
 from importlib import import_module
@@ -8,6 +8,7 @@ from tests.benchmarks.speed.table import table
 
 PARTS = {
     "rounds": ("Rounds", "speed.rounds"),
+    "frameworks": ("A Pydantic AI agent", "speed.frameworks"),
     "cold": ("Cold starts", "cold_starts"),
     "streams": ("Streams", "speed.streams"),
     "stored": ("A full database, over an empty one", "speed.stored"),

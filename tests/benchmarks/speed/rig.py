@@ -75,6 +75,7 @@ class Rig:
             "PATH": os.defpath,
             "HOME": str(folder),
             "LANGSMITH_TRACING": "false",
+            "PYDANTIC_AI_NO_VERSION_CHECK": "1",
             "STRANDS_OTEL_DISABLED": "true",
             "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_ACCESS_KEY_ID": "unused",
@@ -91,17 +92,17 @@ class Rig:
         query(self._postgres, f"CREATE DATABASE {name}")
         return psycopg.conninfo.make_conninfo(self._postgres, dbname=name)
 
-    def project(self):
-        return shutil.copytree(HERE / "project", self.folder / f"project_{next(self._numbers)}")
+    def project(self, name="project"):
+        return shutil.copytree(HERE / name, self.folder / f"project_{next(self._numbers)}")
 
     @contextmanager
-    def stepwell(self):
+    def stepwell(self, project="project"):
         """`stepwell dev`, on a database of its own."""
         database = self.database("stepwell")
         env = self.env | {"STEPWELL_DATABASE_URL": database, "STEPWELL_API_KEY": KEY}
         command = [sys.executable, "-m", "stepwell_infra.cli", "dev", "--port"]
         with (
-            server(command, cwd=self.project(), env=env) as url,
+            server(command, cwd=self.project(project), env=env) as url,
             httpx.Client(base_url=url, headers=HEADERS, timeout=120, trust_env=False) as http,
         ):
             yield Served(http, database)

@@ -41,17 +41,17 @@ def measure(rig):
         for run, _ in sides.values():
             run(long // 4)  # Warms it up.
         repeats = {0: 2, 10: 1, long: 1} if rig.small else {0: 60, 10: 20, long: 7}
-        none, ten, many = (_series(rig, sides, *pair) for pair in repeats.items())
-        most = _series(rig, {name: sides[name] for name in ("ours", "bare")}, longest, 1)
+        none, ten, many = (series(rig, sides, *pair) for pair in repeats.items())
+        most = series(rig, {name: sides[name] for name in ("ours", "bare")}, longest, 1)
     growth = {name: it.kb / longest / (many[name].kb / long) for name, it in most.items()}
     on_disk = {name: it for name, it in many.items() if name != "strands"}
     return [
-        _row("First token, ms", none, Series.first_ms, Ratio(1)),
-        _row("10 rounds, ms", ten, Series.ms, Ratio(0.5)),
-        _row(f"{long} rounds, ms", many, Series.ms, Ratio(0.3)),
-        _row("Its last ten rounds over its first ten", many, Series.slowing, AtMost(2)),
-        _row(f"Stored for {long} rounds, kB", on_disk, lambda it: it.kb, Under(200, "kB")),
-        _row(f"Stored for {longest:,} rounds, kB", most, lambda it: it.kb, None),
+        row("First token, ms", none, Series.first_ms, Ratio(1)),
+        row("10 rounds, ms", ten, Series.ms, Ratio(0.5)),
+        row(f"{long} rounds, ms", many, Series.ms, Ratio(0.3)),
+        row("Its last ten rounds over its first ten", many, Series.slowing, AtMost(2)),
+        row(f"Stored for {long} rounds, kB", on_disk, lambda it: it.kb, Under(200, "kB")),
+        row(f"Stored for {longest:,} rounds, kB", most, lambda it: it.kb, None),
         Row(f"Stored a round, at {longest:,} over at {long}", **growth, target=AtMost(1.1)),
     ]
 
@@ -67,17 +67,17 @@ def _sides(rig, stack):
     return sides
 
 
-def _series(rig, sides, rounds, repeats):
-    series = defaultdict(Series)
+def series(rig, sides, rounds, repeats):
+    found = defaultdict(Series)
     before = {name: query(database, _SIZE) for name, (_, database) in sides.items()}
     with httpx.Client(trust_env=False) as model:
         for name, (run, _) in [*sides.items()] * repeats:
-            series[name].runs.append(run(rounds))
-            series[name].arrivals.append(model.get(rig.model_url).json())
+            found[name].runs.append(run(rounds))
+            found[name].arrivals.append(model.get(rig.model_url).json())
     for name, (_, database) in sides.items():
-        series[name].kb = (query(database, _SIZE) - before[name]) / repeats / 1e3
-    return series
+        found[name].kb = (query(database, _SIZE) - before[name]) / repeats / 1e3
+    return found
 
 
-def _row(name, series, figure, target):
-    return Row(name, **{side: figure(it) for side, it in series.items()}, target=target)
+def row(name, sides, figure, target):
+    return Row(name, **{side: figure(it) for side, it in sides.items()}, target=target)

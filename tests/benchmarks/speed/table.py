@@ -10,6 +10,8 @@ _HEAD = [
     "LangGraph",
     "Strands",
     "Bare loop",
+    "On DBOS",
+    "Pydantic AI alone",
     "Ratio",
     "Bedrock's ratio",
     "Target",
@@ -19,12 +21,12 @@ _HEAD = [
 
 @dataclass(frozen=True)
 class Ratio:
-    """Of Stepwell's figure to LangGraph's."""
+    """Of Stepwell's figure to its rival's."""
 
     most: float
 
     def is_met(self, row):
-        return max(row.judged) / row.theirs <= self.most
+        return max(row.judged) / row.rival <= self.most
 
     def __str__(self):
         return f"ratio at most {self.most:g}"
@@ -74,6 +76,13 @@ class Row:
     bedrock: float | None = None
     litellm: float | None = None
     strands: float | None = None
+    dbos: float | None = None
+    pydantic: float | None = None
+
+    @property
+    def rival(self):
+        """The figure that ratios are over: DBOS's if that was measured, and LangGraph's if not."""
+        return self.theirs if self.dbos is None else self.dbos
 
     @property
     def judged(self):
@@ -82,11 +91,12 @@ class Row:
 
     def cells(self):
         ratios = [
-            f"{it / self.theirs:.2f}" if it is not None and self.theirs else ""
+            f"{it / self.rival:.2f}" if it is not None and self.rival else ""
             for it in (self.ours, self.bedrock)
         ]
         verdict = self.target and ("met" if self.target.is_met(self) else "**missed**")
         sides = [self.ours, self.bedrock, self.litellm, self.theirs, self.strands, self.bare]
+        sides += [self.dbos, self.pydantic]
         return [self.name, *map(_figure, sides), *ratios, str(self.target or ""), verdict or ""]
 
 
