@@ -1,9 +1,9 @@
 """The `migrate` function, which applies migrations and then publishes the project.
 
 The event holds `default_model` and `default_embedding_model`, for a project that names none. It may
-set `only` to "schema" or "definitions". The reply holds `warnings`. On AWS the event comes from
-CloudFormation, and `aws/deployment.py` translates it. An event with `backup` comes from the
-command line, and `aws/backup.py` answers it.
+set `only` to "schema" or "definitions". On the local host, `added_agents` has a script's agents.
+The reply holds `warnings`. On AWS the event comes from CloudFormation, and `aws/deployment.py`
+translates it. An event with `backup` comes from the command line, and `aws/backup.py` answers it.
 """
 
 from stepwell.delivery import notice_sender as notifications
@@ -29,6 +29,7 @@ from stepwell.text import Json
 from stepwell.tools.catalog import list_servers
 from stepwell.tools.invocation import Warn
 from stepwell.tools.kinds import declared_tools
+from stepwell.tools.resolving import resolve_code
 from stepwell.tools.skills import store_skills
 from stepwell_functions.runtime import Context, Runtime, lambda_handler, logged, logger
 
@@ -53,7 +54,8 @@ async def handle(runtime: Runtime, event: Json, context: Context) -> Json:
             logger.info("Migrated", migrations=await migrate(owner))
     if event.get("only") == "schema":
         return {"warnings": []}
-    project = load_project(runtime.project)
+    project = load_project(runtime.project, added=event.get("added_agents"))
+    project = await resolve_code(runtime.host, project)
     warnings = [warning for skill in project.skills.values() for warning in skill.warnings]
     definitions = await _definitions(runtime, project, event, warnings.append)
     # Channels must exist before a run can use them.

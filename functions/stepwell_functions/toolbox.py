@@ -34,6 +34,8 @@ from stepwell.text import Json, clean
 from stepwell.tools.context import ToolContext
 from stepwell.tools.files import within_limits
 from stepwell.tools.generators import run_to_end
+from stepwell.tools.hooks import preparation_for, repeat_hooks, run_hooks
+from stepwell.tools.imported import ImportedTools
 from stepwell.tools.mcp.exchange import Inputs, Peer, Round
 from stepwell.tools.python import PythonTool, load_tools
 from stepwell.tools.spec import ToolResult, ToolSpec, WaitFor
@@ -42,10 +44,11 @@ from stepwell.tools.values import to_result
 from stepwell_functions import resume_garbage_collection
 from stepwell_functions.aws.keepalive import keep_connections_alive
 from stepwell_functions.aws.overflow import prepare_toolbox
-from stepwell_functions.aws.secrets import ProjectSecrets
+from stepwell_functions.aws.secrets import ProjectSecrets, export_secrets
 
 logger = Logger(service="toolbox")
 
+_PREPARE_SECONDS = 20  # The caller waits a little longer than this beyond a tool's timeout.
 LAMBDA_REPLY_BYTES = 6_000_000
 _CUT = "\n[The rest was cut: a result may be 6 MB at most.]"
 
@@ -54,10 +57,13 @@ def handler(event: Json, context: object) -> Json:
     resume_garbage_collection()
     keep_connections_alive()
     remember_environment()
-    unready = prepare_toolbox()
+    unready = prepare_toolbox() or _export_secrets(event)
     if unready:
         return unready
     try:
+        if preparation_for(event):
+            with _deadline(event["timeout"] + _PREPARE_SECONDS if "timeout" in event else None):
+                _prepare(event)
         with _deadline(event.get("timeout")):
             reply = _ACTIONS[event["action"]](event)
         return _within_lambdas_limit(event, reply)
@@ -66,6 +72,19 @@ def handler(event: Json, context: object) -> Json:
     except StepwellError as error:
         _log_failure(event["action"], error)
         return {"error": {"code": error.code, "message": clean(error.message)}}
+
+
+def _export_secrets(event: Json) -> Json | None:
+    """On Lambda, put the secrets where .env puts them, before any of the project's code runs."""
+    if "STEPWELL_SECRETS" not in os.environ or "server" in event:
+        return None
+    try:
+        if export_secrets():
+            repeat_hooks()  # The clients that they made may hold an old key.
+    except StepwellError as error:
+        _log_failure(event["action"], error)
+        return {"load_failure": f"The toolbox could not read its secrets. {error.message}"}
+    return None
 
 
 def _within_lambdas_limit(event: Json, reply: Json) -> Json:
@@ -111,8 +130,22 @@ def _list(event: Json) -> Json:
     return {"tools": [asdict(tool.spec) for tool in _tools().values()]}
 
 
+def _resolve(event: Json) -> Json:
+    return {"agents": _imported().describe(event["agents"], listed=_tools())}
+
+
+def _prepare(event: Json) -> Json:
+    """Import what a request needs, and run the start-up hooks of all that has been imported."""
+    with suppress(ProjectError):  # A request that needs the folder reports its mistake.
+        _tools()
+    if event.get("tool_code"):
+        _imported().by_name(event["tool_code"])
+    run_hooks(wait=_finish)
+    return {}
+
+
 def _approval(event: Json) -> Json:
-    tool = _find(event["tool"])
+    tool = _find(event)
     try:
         return {"approval": tool.needs_approval(event["arguments"], _caller(event))}
     except ToolError:
@@ -124,7 +157,7 @@ def _approval(event: Json) -> Json:
 
 
 def _call(event: Json) -> Json:
-    tool = _find(event["tool"])
+    tool = _find(event)
     try:
         returned = run_to_end(
             tool.call(event["arguments"], _caller(event)), wait=_finish, report=event.get("report")
@@ -193,6 +226,8 @@ def _reply(event: Json, result: ToolResult) -> Json:
 
 _ACTIONS = {
     "list": _list,
+    "resolve": _resolve,
+    "prepare": _prepare,
     "approval": _approval,
     "call": _call,
     "find_guardrails": _find_guardrails,
@@ -221,19 +256,26 @@ def _root() -> Path:
 @cache
 def _tools() -> dict[str, PythonTool]:
     with suppress(ProjectError):
-        # Guardrails load first, because only the folder that is loaded last can import modules
-        # later.
+        # Guardrails load first, because only the folder that is loaded last can import its files by
+        # their bare names later.
         _guardrails()
-    return load_tools(_root())
+    return load_tools(_root(), afresh=False)
 
 
 @cache
 def _guardrails() -> dict[str, custom.Guardrail]:
-    return custom.load_guardrails(_root())
+    return custom.load_guardrails(_root(), afresh=False)
 
 
-def _find(name: str) -> PythonTool:
-    if name not in (tools := _tools()):
+@cache
+def _imported() -> ImportedTools:
+    return ImportedTools(_root())
+
+
+def _find(event: Json) -> PythonTool:
+    name, reference = event["tool"], event.get("tool_code")
+    tools = _imported().by_name(reference) if reference else _tools()
+    if name not in tools:
         raise ProjectError(f"The project has no tool named {name!r}. {nearest(name, tools)}")
     return tools[name]
 

@@ -1,13 +1,15 @@
 """Stepwell runs durable AI agents. This module exports the public API.
 
-Use `Client` or `AsyncClient` to start runs. Use the decorators `tool`, `strategy` and `guardrail`
-to extend a project. Each name is imported on first use, which keeps `import stepwell` fast.
+Use `Client` or `AsyncClient` to start runs. Use `Agent` and the decorators `tool`, `startup`,
+`strategy` and `guardrail` to extend a project. Each name is imported on first use, which keeps
+`import stepwell` fast.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stepwell.agent import Agent as Agent
     from stepwell.client import AsyncClient as AsyncClient
     from stepwell.client import Client as Client
     from stepwell.engine.context import Run as Run
@@ -20,10 +22,12 @@ if TYPE_CHECKING:
     from stepwell.guardrails.custom import guardrail as guardrail
     from stepwell.strategies.registry import strategy as strategy
     from stepwell.tools.context import ToolContext as ToolContext
+    from stepwell.tools.hooks import startup as startup
     from stepwell.tools.python import tool as tool
     from stepwell.tools.spec import WaitFor as WaitFor
 
 _HOMES = {
+    "Agent": "agent",
     "Answer": "engine.task",
     "AsyncClient": "client",
     "Block": "guardrails.checks",
@@ -36,6 +40,7 @@ _HOMES = {
     "ToolError": "errors",
     "WaitFor": "tools.spec",
     "guardrail": "guardrails.custom",
+    "startup": "tools.hooks",
     "strategy": "strategies.registry",
     "tool": "tools.python",
 }

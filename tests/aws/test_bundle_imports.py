@@ -227,3 +227,18 @@ def test_a_handler_that_lacks_a_package_is_refused(check, tmp_path):
     code = write(tmp_path / "code", {"stepwell_functions/sandbox.py": "import pytest"})
     with pytest.raises(ProjectError, match="sandbox imports pytest, which the `sandbox` function"):
         check_handlers({"sandbox": Bundle(code, ())}, ARM)
+
+
+def test_the_modules_that_agents_name_are_checked(check):
+    files = {
+        "agents/a.yaml": "tools: [acme.orders:refund, acme.gone:look]",
+        "agents/b.yaml": "code: acme.support:agent",
+        "src/acme/orders.py": "def refund():\n import absent\ndef unused():\n import other",
+        "src/acme/support.py": "import plain, missing",
+    }
+    errors, _ = check(files)
+    assert [error.partition(", which")[0] for error in errors] == [
+        "agents/a.yaml: imports acme.gone",
+        "src/acme/orders.py, line 2: imports absent",
+        "src/acme/support.py, line 1: imports missing",
+    ]

@@ -5,14 +5,22 @@ Powertools has such a cache, but it imports boto3, which would slow every functi
 
 import json
 import os
+import re
 import time
 from collections.abc import Iterator, Mapping
 
+from stepwell.errors import StepwellError
 from stepwell.redaction import remember, remember_fields, remember_variables
 from stepwell_functions.aws.services import call_now
 
 FRESH_SECONDS = 60
 _cache: dict[str, tuple[float, str]] = {}  # When each secret was read, and its value, by ARN.
+_exported: dict[str, str] = {}
+# A secret with one of these names stays out of the environment. It would change how Lambda, Python,
+# the AWS clients or Stepwell work, or a stdio MCP server would inherit it.
+_RESERVED = re.compile(
+    r"(AWS_|LAMBDA_|STEPWELL_|POWERTOOLS_|PYTHON|LD_|_).*|HOME|LANG|LOGNAME|PATH|SHELL|TERM|TZ|USER"
+)
 
 
 def read_secret(variable: str, *, fresh: bool = False) -> str:
@@ -29,15 +37,48 @@ class ProjectSecrets(Mapping[str, str]):
     """The values that `stepwell secrets set` has stored, which share one JSON secret."""
 
     def __getitem__(self, name: str) -> str:
-        return self._all()[name]
+        return self.read()[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._all())
+        return iter(self.read())
 
     def __len__(self) -> int:
-        return len(self._all())
+        return len(self.read())
 
-    def _all(self) -> dict[str, str]:
+    def read(self) -> dict[str, str]:
         values: dict[str, str] = json.loads(read_secret("STEPWELL_SECRETS"))
         remember_variables(values)
         return values
+
+
+def export_secrets() -> bool:
+    """Copy the project's secrets to `os.environ`, and return whether that changed anything.
+
+    As with .env, a variable that the function already has wins. If the secrets can't be read, a
+    warm function keeps the values that it has, and a cold one raises.
+    """
+    try:
+        secrets = ProjectSecrets().read()
+    except StepwellError:
+        if os.environ["STEPWELL_SECRETS"] in _cache:
+            return False
+        raise
+    wanted = {
+        name: value
+        for name, value in secrets.items()
+        if (name in _exported or name not in os.environ) and _can_export(name, value)
+    }
+    if wanted == _exported:
+        return False
+    for name in _exported.keys() - wanted.keys():
+        os.environ.pop(name, None)
+    os.environ.update(wanted)
+    _exported.clear()
+    _exported.update(wanted)
+    return True
+
+
+def _can_export(name: str, value: object) -> bool:
+    """The secret may have been edited outside Stepwell, so it can hold what no variable can."""
+    is_text = isinstance(value, str) and "\0" not in value
+    return is_text and name.isidentifier() and not _RESERVED.fullmatch(name)

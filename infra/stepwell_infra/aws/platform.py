@@ -28,6 +28,7 @@ from stepwell_infra.aws.migrations import Migrations
 from stepwell_infra.aws.monitoring import Monitoring
 from stepwell_infra.aws.network import Network
 from stepwell_infra.aws.overflow import Archives
+from stepwell_infra.aws.python_agents import with_python_agents
 from stepwell_infra.aws.queues import Queues
 from stepwell_infra.aws.secrets import Secrets
 from stepwell_infra.aws.sockets import SocketGateway
@@ -60,6 +61,7 @@ class AgentPlatform(Construct):
         super().__init__(scope, id)
         if not isinstance(project, Project):
             project = load_project(Path(project), stage)
+        project = with_python_agents(project)
         self._project, aws = project, project.aws
         self._capacity = capacity = Capacity.of(aws)
         bundles = bundles or build(project, architecture=aws.architecture, python=aws.python)

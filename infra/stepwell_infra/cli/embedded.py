@@ -7,19 +7,25 @@ import asyncio
 import concurrent.futures.thread
 import os
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import httpx
 
+from stepwell.agent import Agent
 from stepwell.client import AsyncClient, background
 from stepwell.client.connecting import ProjectHost
 from stepwell.errors import ProjectError
 from stepwell_infra.cli.bulk.ingesting import wait_for_documents
 from stepwell_infra.cli.hosts.connection import ProjectTransport
-from stepwell_infra.cli.hosts.hosting import Address, hosting
+from stepwell_infra.cli.hosts.hosting import Address, Hosted, hosting
 from stepwell_infra.cli.project import find_project, load_env
+
+if TYPE_CHECKING:
+    from stepwell_infra.local.script_agents import ScriptAgents
 
 _hosting: set["_Hosting"] = set()
 
@@ -37,20 +43,37 @@ def open_project(folder: str | os.PathLike[str] | None) -> Path:
 
 
 class EmbeddedHost(ProjectTransport):
-    def __init__(self, root: Path, key: str | None) -> None:
+    def __init__(self, root: Path, key: str | None, agents: Sequence[Agent[Any]]) -> None:
         super().__init__(root, self._start, key)
+        self._script_agents = _packed(agents)
         self._hosting: _Hosting | None = None
 
     async def _start(self) -> Address:
         """Start the host. Concurrent calls share one start, which survives a cancelled call."""
         if not self._hosting or self._hosting.ended.done():
-            self._hosting = _Hosting(self._root)
-        return await asyncio.shield(asyncio.wrap_future(self._hosting.ready))
+            self._hosting = _Hosting(self._root, self._script_agents)
+        try:
+            return await asyncio.shield(asyncio.wrap_future(self._hosting.ready))
+        except Hosted as hosted:
+            if not self._script_agents:
+                raise
+            raise ProjectError(
+                f"{hosted.message} A client can add `agents` only to a project that it starts. "
+                "Stop the other one, or name the agents in files, with `code`."
+            ) from None
 
     async def aclose(self) -> None:
         await super().aclose()
         if self._hosting:
             await asyncio.shield(asyncio.wrap_future(self._hosting.stop()))
+
+
+def _packed(agents: Sequence[Agent[Any]]) -> "ScriptAgents | None":
+    if not agents:
+        return None
+    from stepwell_infra.local.script_agents import ScriptAgents
+
+    return ScriptAgents.of(agents)
 
 
 # The client finds this through the `stepwell.hosts` entry point in pyproject.toml.
@@ -60,7 +83,8 @@ LOCAL_HOST = ProjectHost(open_project=open_project, transport=EmbeddedHost)
 class _Hosting:
     """Runs the host in one task, because task groups must be left by the task that entered them."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, script_agents: "ScriptAgents | None") -> None:
+        self._script_agents = script_agents
         self.ready: Future[Address] = Future()
         self.process = os.getpid()
         self._stopping: Future[None] = Future()
@@ -89,7 +113,7 @@ class _Hosting:
             _hosting.discard(self)
 
     async def _serve(self, root: Path) -> None:
-        async with hosting(root) as (_, address):
+        async with hosting(root, script_agents=self._script_agents) as (_, address):
             # An explicit transport bypasses any proxy set in the environment.
             direct = httpx.AsyncHTTPTransport()
             async with AsyncClient(address.url, address.key, transport=direct) as client:

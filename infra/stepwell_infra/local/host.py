@@ -21,7 +21,7 @@ from stepwell.memory.knowledge import sources
 from stepwell.models.embeddings import embed_batch
 from stepwell.project.code import Sources, read_sources
 from stepwell.project.config import Model
-from stepwell.project.load import load_project
+from stepwell.project.load import Project, load_project
 from stepwell.project.sections import triggers
 from stepwell.project.sections.knowledge import FOLDER
 from stepwell.redaction import remember, remember_environment, remember_variable
@@ -34,6 +34,7 @@ from stepwell.text import Json
 from stepwell.timetable import Timetable
 from stepwell.tools.builtin.backends.media_jobs import make_media
 from stepwell.tools.mcp.servers import close_servers
+from stepwell.tools.resolving import resolve_code
 from stepwell.tools.toolbox import python_tools
 from stepwell_functions import migrate, trigger
 from stepwell_functions.runtime import Runtime, logger
@@ -47,6 +48,7 @@ from stepwell_infra.local.model import DEFAULT_EMBEDDING_MODEL, DEFAULT_MODEL, L
 from stepwell_infra.local.ownership import Ownership, lock_folder
 from stepwell_infra.local.postgres import embedded_postgres
 from stepwell_infra.local.sandbox import Sandbox
+from stepwell_infra.local.script_agents import ScriptAgents
 from stepwell_infra.local.sockets import Sockets
 from stepwell_infra.local.token_key import token_key
 from stepwell_infra.local.toolbox import Toolbox
@@ -64,11 +66,13 @@ class LocalHost:
         database_url: str,
         settings: Settings,
         notify: Callable[[str], None],
+        script_agents: ScriptAgents | None = None,
     ) -> None:
         async def url() -> str:
             return database_url
 
         self.data = data
+        self._script_agents = script_agents or ScriptAgents()
         self.runtime = Runtime(Database(url, settings), self, settings, project)
         self.executions = Executions(self.runtime, notify)
         self._notify = notify
@@ -227,7 +231,7 @@ class LocalHost:
 
     async def start(self) -> None:
         """Deploy the project, and go on with whatever the last host left unfinished."""
-        await self._toolbox.start()
+        await self._toolbox.start(self._read_sources())
         await self._ownership.take(self._notify)
         self._heartbeat = asyncio.create_task(self._keep_database())
         async with await self.runtime.database.as_owner() as owner:
@@ -247,10 +251,10 @@ class LocalHost:
 
     async def reload(self) -> None:
         """Deploy the project's files again. If they have a mistake, the old version stands."""
-        load_project(self.runtime.project)
+        project = load_project(self.runtime.project, added=self._script_agents.references)
         last_good = self._toolbox.sources
-        saved = await asyncio.to_thread(read_sources, self.runtime.project)
-        await self._try_tools(saved)
+        saved = await asyncio.to_thread(self._read_sources)
+        await self._try_tools(project, saved)
         await self._toolbox.reload(saved)
         try:
             await self._deploy()
@@ -289,13 +293,18 @@ class LocalHost:
         await self.runtime.database.close()
         self._displaced.set()
 
-    async def _try_tools(self, saved: Sources) -> None:
+    def _read_sources(self) -> Sources:
+        root = self.runtime.project
+        return read_sources(root) | self._script_agents.sources(root)
+
+    async def _try_tools(self, project: Project, saved: Sources) -> None:
         """Load the tools in a separate toolbox, so that broken code never reaches the workers."""
         trial = copy.copy(self)
         trial._toolbox = Toolbox(self.runtime.project, self.data / "toolbox.log")
         try:
             await trial._toolbox.start(saved)
             await python_tools(trial)
+            await resolve_code(trial, project)
         finally:
             await trial._toolbox.close()
 
@@ -309,11 +318,12 @@ class LocalHost:
         self.warnings += await sources.complaints(shared)
 
     async def _deploy(self) -> None:
-        defaults = {
+        event = {
             "default_model": DEFAULT_MODEL,
             "default_embedding_model": self.default_embedding_model,
+            "added_agents": self._script_agents.references,
         }
-        deployed = await self.executions.invoke(migrate.handle, defaults)
+        deployed = await self.executions.invoke(migrate.handle, event)
         self.runtime.load_strategies()
         self.arrivals.keep((await self.runtime.definitions.latest(SHARED)).config)
         self.warnings = deployed["warnings"]
@@ -328,6 +338,7 @@ async def local_host(
     settings: Settings | None = None,
     default_embedding_model: str = DEFAULT_EMBEDDING_MODEL,
     notify: Callable[[str], None] = lambda message: None,
+    script_agents: ScriptAgents | None = None,
 ) -> AsyncIterator[LocalHost]:
     """Start a host for the project, and close it on exit.
 
@@ -342,7 +353,8 @@ async def local_host(
             notify(message)
 
     project = project.resolve()
-    load_project(project)  # A mistake in the files shows before anything slow is started.
+    # A mistake in the files shows before anything slow is started.
+    load_project(project, added=script_agents.references if script_agents else None)
     data = data or project / ".stepwell"
     database_url = database_url or os.environ.get("STEPWELL_DATABASE_URL")
     settings = settings or Settings.from_environment()
@@ -352,7 +364,7 @@ async def local_host(
         database_url = database_url or stack.enter_context(
             embedded_postgres(data / "postgres", on_restart=announce)
         )
-        host = LocalHost(project, data, database_url, settings, announce)
+        host = LocalHost(project, data, database_url, settings, announce, script_agents)
         host.default_embedding_model = default_embedding_model
         stack.push_async_callback(host.close)
         await host.start()

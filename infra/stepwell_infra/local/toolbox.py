@@ -16,6 +16,7 @@ from stepwell.errors import ProjectError, Throttled, Unavailable
 from stepwell.host import Report
 from stepwell.project.code import Sources, read_sources
 from stepwell.text import Json
+from stepwell.tools.hooks import preparation_for
 from stepwell_infra.local.toolbox_worker import START_SECONDS, Worker
 
 _WAIT_SECONDS = START_SECONDS + 5
@@ -47,7 +48,10 @@ class Toolbox:
             raise Unavailable("The toolbox is closed.")
         line = json.dumps(request).encode() + b"\n"
         pool = self._pool(request.get("source"))
-        return await pool.invoke(line, timeout, report, runs_tool=request["action"] in _RUNS_A_TOOL)
+        runs_tool = request["action"] in _RUNS_A_TOOL
+        return await pool.invoke(
+            line, timeout, report, runs_tool=runs_tool, preparation=preparation_for(request)
+        )
 
     def refuse_calls(self) -> None:
         """Start no more tools. Running tools finish, and guardrails still check results."""
@@ -87,7 +91,13 @@ class _Pool:
         self.closed = False
 
     async def invoke(
-        self, line: bytes, timeout: float, report: Report | None, *, runs_tool: bool
+        self,
+        line: bytes,
+        timeout: float,
+        report: Report | None,
+        *,
+        runs_tool: bool,
+        preparation: Json | None,
     ) -> Json:
         worker = await self._take_for_call(runs_tool=runs_tool)
         if worker.failure:
@@ -95,7 +105,8 @@ class _Pool:
             return {"error": {"code": ProjectError.code, "message": worker.failure}}
         self._busy.add(worker)
         try:
-            return await worker.ask(line, timeout, report)
+            refusal = await worker.prepare(preparation) if preparation else None
+            return refusal or await worker.ask(line, timeout, report)
         except BaseException:
             self._current.discard(worker)
             raise

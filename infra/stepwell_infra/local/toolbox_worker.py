@@ -30,6 +30,7 @@ class Worker:
         self._replies: asyncio.StreamReader | None = None
         self._status: asyncio.Task[bytes] | None = None
         self._open = ExitStack()
+        self._prepared: list[Json] = []
 
     @property
     def exited(self) -> bool:
@@ -45,6 +46,15 @@ class Worker:
             await self.ask(setup.encode() + b"\n", START_SECONDS)
         except (OSError, ToolboxLost) as error:
             self.failure = f"The toolbox could not load. {error} See {log}."
+
+    async def prepare(self, request: Json) -> Json | None:
+        """Send a `prepare` request unless it has succeeded before, and return any failure."""
+        if request in self._prepared:
+            return None
+        reply = await self.ask(json.dumps(request).encode() + b"\n", START_SECONDS)
+        if not reply:
+            self._prepared.append(request)
+        return reply or None
 
     async def ask(self, line: bytes, timeout: float, report: Report | None = None) -> Json:
         assert self._requests

@@ -1,5 +1,6 @@
 """`Client` and `AsyncClient`, which differ only in whether a call blocks or is awaited."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self, TypeVar, Unpack, overload
@@ -7,6 +8,7 @@ from typing import Any, Self, TypeVar, Unpack, overload
 import httpx
 from pydantic import BaseModel
 
+from stepwell.agent import Agent, Output, name_of
 from stepwell.client import background
 from stepwell.client.connecting import TIMEOUT, Folder, connect
 from stepwell.client.modes import Awaited, Blocking, Mode, Resource, one
@@ -27,7 +29,7 @@ from stepwell.client.resources.memories import Memories
 from stepwell.client.resources.prompts import Prompts
 from stepwell.client.resources.registered_tools import RegisteredTools
 from stepwell.client.resources.report import Reports
-from stepwell.client.resources.runs import RunOptions, Runs
+from stepwell.client.resources.runs import RunFields, RunOptions, Runs
 from stepwell.client.resources.schedules import Schedules
 from stepwell.client.resources.sessions import Sessions
 from stepwell.client.resources.signals import Signals
@@ -52,6 +54,7 @@ class _Client(Resource[Mode]):
         key: str | None = None,
         *,
         project: Folder | None = None,
+        agents: Sequence[Agent[Any]] = (),
         tenant: str | None = None,
         timeout: float = TIMEOUT,
         transport: httpx.AsyncBaseTransport | None = None,
@@ -66,6 +69,7 @@ class _Client(Resource[Mode]):
             key: An API key or a token. With a URL, the default is STEPWELL_API_KEY.
             project: A project's folder, in place of `url`. The first call starts the project in
                 this process, unless it is already running.
+            agents: Agents that are written in Python, to add to the project that it starts.
             tenant: The tenant to act in. Only an owner's key may name a tenant besides its own.
             timeout: How many seconds each request may wait for the server.
             transport: An httpx transport for requests to a URL.
@@ -73,7 +77,7 @@ class _Client(Resource[Mode]):
         Raises:
             ProjectError: The URL or the key is missing or malformed, or there is no project.
         """
-        self._use(Wire(connect(url, key, project, timeout, transport), tenant))
+        self._use(Wire(connect(url, key, project, timeout, transport, agents), tenant))
 
     def _use(self, wire: Wire) -> None:
         self._wire, mode = wire, self._mode
@@ -117,7 +121,11 @@ class _Client(Resource[Mode]):
         return other
 
     def chat(
-        self, agent: str | None = None, *, session: str | None = None, user: str | None = None
+        self,
+        agent: str | Agent[Any] | None = None,
+        *,
+        session: str | None = None,
+        user: str | None = None,
     ) -> Chat[Mode]:
         """Return a conversation, whose `say` and `stream` methods each take one turn.
 
@@ -126,7 +134,7 @@ class _Client(Resource[Mode]):
             session: The id of a conversation to continue. The default is a new conversation.
             user: The end user to whom the conversation belongs.
         """
-        return Chat(self._wire, self._mode, agent, session, user)
+        return Chat(self._wire, self._mode, agent and name_of(agent), session, user)
 
     @one
     async def request(self, /, method: str, path: str, **options: Any) -> Json:
@@ -142,9 +150,12 @@ class _Client(Resource[Mode]):
         """Close the connection, and stop the project if this client started it."""
         await self._wire.http.aclose()
 
-    async def _ask(self, input: str, shape: type[Shape] | None, options: RunOptions) -> Any:
+    async def _ask(self, input: str, shape: type[BaseModel] | None, options: Any) -> Any:
+        agent = options.get("agent")
         if shape:
             options["output_schema"] = shape
+        elif isinstance(agent, Agent) and not options.get("output_schema"):
+            shape = agent.output_model
         run = await Runs(self._wire, Awaited).run(input, **options)
         return run.output_as(shape) if shape else run.text
 
@@ -172,17 +183,18 @@ class Client(_Client[Blocking]):
         self.close()
 
     @overload
+    def ask(self, input: str, *, agent: Agent[Output], **options: Unpack[RunFields]) -> Output: ...
+    @overload
     def ask(self, input: str, **options: Unpack[RunOptions]) -> str: ...
     @overload
     def ask(self, input: str, shape: type[Shape], **options: Unpack[RunOptions]) -> Shape: ...
-    def ask(
-        self, input: str, shape: type[Shape] | None = None, **options: Unpack[RunOptions]
-    ) -> Any:
+    def ask(self, input: str, shape: type[Shape] | None = None, **options: Any) -> Any:
         """Start a run, wait for it, and return its answer.
 
         Args:
             input: The message for the agent.
             shape: A pydantic model. If it is given, the answer is an instance of it, not text.
+                If `agent` is an `Agent` object, the default is its `output`.
             **options: Fields of `POST /v1/runs`, such as `agent`, `session` and `attachments`.
 
         Raises:
@@ -214,11 +226,13 @@ class AsyncClient(_Client[Awaited]):
         await self.close()
 
     @overload
+    async def ask(
+        self, input: str, *, agent: Agent[Output], **options: Unpack[RunFields]
+    ) -> Output: ...
+    @overload
     async def ask(self, input: str, **options: Unpack[RunOptions]) -> str: ...
     @overload
     async def ask(self, input: str, shape: type[Shape], **options: Unpack[RunOptions]) -> Shape: ...
-    async def ask(
-        self, input: str, shape: type[Shape] | None = None, **options: Unpack[RunOptions]
-    ) -> Any:
+    async def ask(self, input: str, shape: type[Shape] | None = None, **options: Any) -> Any:
         """Start a run, wait for it, and return its answer. See `Client.ask`."""
         return await self._ask(input, shape, options)

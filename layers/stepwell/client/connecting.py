@@ -7,14 +7,16 @@ folder. The library cannot run a project by itself. The command line's package r
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import httpx
 
 from stepwell import plugins
+from stepwell.agent import Agent
 from stepwell.errors import ProjectError
 
 TIMEOUT = 120  # A paused database can take 90 seconds to wake.
@@ -28,9 +30,9 @@ class ProjectHost:
 
     # Returns the root of the project at or above a folder, after loading the project's .env.
     open_project: Callable[[Folder | None], Path]
-    # Takes a project's root and an optional API key. The transport that it returns starts the
-    # project at the first request, and stops the project when it is closed.
-    transport: Callable[[Path, str | None], httpx.AsyncBaseTransport]
+    # Takes a project's root, an optional API key and agents to add. The transport that it returns
+    # starts the project at the first request, and stops the project when it is closed.
+    transport: Callable[[Path, str | None, Sequence[Agent[Any]]], httpx.AsyncBaseTransport]
 
 
 def connect(
@@ -39,13 +41,19 @@ def connect(
     project: Folder | None,
     timeout: float,
     transport: httpx.AsyncBaseTransport | None,
+    agents: Sequence[Agent[Any]] = (),
 ) -> httpx.AsyncClient:
     timeouts = httpx.Timeout(timeout, connect=10)
     if url is not None and project is not None:
         raise ProjectError("Give either a url or a project, not both.")
-    hosted = _project_transport(project, key) if url is None else None
+    hosted = _project_transport(project, key, agents) if url is None else None
     if hosted:
         return httpx.AsyncClient(base_url="http://project", timeout=timeouts, transport=hosted)
+    if agents:
+        raise ProjectError(
+            "A client can add `agents` only to a project that it starts, and this one has a URL. "
+            "Name each agent in a file, with `code`, and deploy the project."
+        )
     base_url = _base_url(_setting("STEPWELL_URL") if url is None else url)
     headers = _bearer(_setting("STEPWELL_API_KEY") if key is None else key)
     return httpx.AsyncClient(
@@ -53,7 +61,9 @@ def connect(
     )
 
 
-def _project_transport(project: Folder | None, key: str | None) -> httpx.AsyncBaseTransport | None:
+def _project_transport(
+    project: Folder | None, key: str | None, agents: Sequence[Agent[Any]]
+) -> httpx.AsyncBaseTransport | None:
     """Return a transport to the project, or None if STEPWELL_URL names a server instead.
 
     The variable is read twice, because the project's .env may set it.
@@ -66,7 +76,7 @@ def _project_transport(project: Folder | None, key: str | None) -> httpx.AsyncBa
     root = host.open_project(project)
     if project is None and _setting("STEPWELL_URL"):
         return None
-    return host.transport(root, None if key is None else _checked(key))
+    return host.transport(root, None if key is None else _checked(key), agents)
 
 
 def _setting(name: str) -> str:

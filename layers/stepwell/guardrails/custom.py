@@ -40,8 +40,9 @@ def guardrail(function: Callable[..., Any], /) -> Guardrail:
     return Guardrail(function)
 
 
-def load_guardrails(root: Path) -> dict[str, Guardrail]:
-    members = (it for module in import_folder(root, "guardrails") for it in vars(module).values())
+def load_guardrails(root: Path, *, afresh: bool = True) -> dict[str, Guardrail]:
+    modules = import_folder(root, "guardrails", afresh=afresh)
+    members = (it for module in modules for it in vars(module).values())
     found: dict[str, Guardrail] = {}
     for member in (it for it in members if isinstance(it, Guardrail)):
         if found.setdefault(name := member.function.__name__, member) is not member:

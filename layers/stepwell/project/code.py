@@ -29,6 +29,8 @@ from stepwell.errors import ProjectError, StepwellError, nearest
 
 Sources = dict[str, str]  # Each file's bytes as Latin-1, which JSON can carry, by absolute path.
 
+SCRIPT_MODULE = "_stepwell_script"  # It holds the agents of a script that hosts the project.
+
 _NOT_CODE = {"__pycache__", "node_modules", "site-packages"}
 _pinned: Sources = {}
 
@@ -238,6 +240,8 @@ def _import_named(importer: _Importer, module: str, reference: str) -> ModuleTyp
     try:
         return import_module(module)
     except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == SCRIPT_MODULE:
+            raise ProjectError("The script that defines this tool is not running.") from None
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             raise ProjectError(
                 f"{reference}: there is no module {error.name!r} in the project's folder, in its "
@@ -277,7 +281,7 @@ def _import(importer: _Importer, file: Path) -> ModuleType:
 def _import_package(init: Path) -> ModuleType:
     """Import the folder by its path, because an installed package may have the same name."""
     name = init.parent.name
-    if getattr(sys.modules.get(name), "__file__", None) == str(init):
+    if list(getattr(sys.modules.get(name), "__path__", ())) == [str(init.parent)]:
         return sys.modules[name]
     spec = spec_from_file_location(name, init, loader=_Source(name, str(init)))
     assert spec and spec.loader

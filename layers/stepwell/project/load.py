@@ -36,6 +36,8 @@ class Project:
     aws: Aws = field(default_factory=Aws)
     stage: str = DEFAULT_STAGE
     skills: dict[str, Skill] = field(default_factory=dict)
+    # The specs of the tools that agents name as MODULE:NAME, once the toolbox has imported them.
+    imported_tools: dict[str, Json] = field(default_factory=dict)
 
     @property
     def deployment(self) -> str:
@@ -47,26 +49,29 @@ def load_project(
     root: Path,
     stage: str | None = None,
     attempt: Callable[[], AbstractContextManager[object]] = nullcontext,
+    *,
+    added: Mapping[str, str] | None = None,
 ) -> Project:
     """Load the project with the overrides of `stage`, which defaults to STEPWELL_STAGE.
 
     Each part is read inside `with attempt()`. To collect all errors, pass a context manager that
-    swallows them; a part that fails is then left out.
+    swallows them; a part that fails is then left out. `added` has the `code` of each agent that a
+    script adds, by the agent's name.
     """
     stage = stage or os.environ.get("STEPWELL_STAGE", "").strip() or None
-    root = root.resolve()
+    root, added = root.resolve(), added or {}
     settings, agents = yaml_files(root, "").get("stepwell"), yaml_files(root, "agents")
     if not settings and not (root / "agents").is_dir():
         raise ProjectError(
             f"{root} is not a Stepwell project: it has no stepwell.yaml and no agents folder. "
             "Change to your project's folder, or make one with `stepwell init DIR`."
         )
-    if not agents:
+    if not agents and not added:
         raise ProjectError("agents/: there are no agents. Add one, such as agents/assistant.yaml.")
     config, aws, loaded, skills = ProjectConfig(), Aws(), {}, {}
     with attempt():
         document = read_yaml(root, settings) if settings else {}
-        check = partial(_unknown_agents, agents=agents)
+        check = partial(_unknown_agents, agents=[*agents, *added])
         config, aws = read_stage(document, settings or "", stage, check)
     with attempt():
         config = _completed(config, root, settings)
@@ -76,6 +81,10 @@ def load_project(
     rules = {f"{agents[name]}: ": it.notify for name, it in loaded.items()}
     rules |= {f"{settings}: triggers.{name}.": it.notify for name, it in config.triggers.items()}
     rules |= {f"{settings}: schedules.{name}.": it.notify for name, it in config.schedules.items()}
+    for name, code in added.items():
+        if name in agents:
+            raise ProjectError(f"{agents[name]}: the script has an agent of this name. Keep one.")
+        loaded[name] = Agent(name=name, code=code)
     for place, notify in rules.items():
         for problem in unknown_channels(notify, config.channels):
             with attempt():
@@ -93,7 +102,7 @@ def check_references(project: Project, tools: Mapping[str, Json], strategies: St
     files = yaml_files(project.root, "agents")
     existing = Existing(project.config, project.agents, tools, project.skills, strategies, tools)
     problems = [
-        f"{files.get(name, f'agents/{name}.yaml')}: {problem}"
+        f"{place_of(name, files)}: {problem}"
         for name, agent in project.agents.items()
         for problem in existing.problems(agent)
     ]
@@ -104,6 +113,11 @@ def check_references(project: Project, tools: Mapping[str, Json], strategies: St
     ]
     if problems:
         raise ProjectError("\n".join(problems))
+
+
+def place_of(agent: str, files: Mapping[str, str]) -> str:
+    """Return an agent's file, or words for an agent that has none, to begin an error message."""
+    return files.get(agent, f"The agent {agent!r}")
 
 
 def yaml_files(root: Path, folder: str) -> dict[str, str]:

@@ -3,12 +3,13 @@
 import asyncio
 import os
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from stepwell.agent import Agent
 from stepwell.memory.sessions import MessageView, list_messages
 from stepwell.models.capabilities import BEDROCK_NAME, wire_of
 from stepwell.models.prices import terms
@@ -23,6 +24,7 @@ from stepwell.testing.database import fresh_database
 from stepwell.testing.model import ScriptedModel
 from stepwell.text import Json
 from stepwell_infra.local.host import LocalHost, local_host
+from stepwell_infra.local.script_agents import ScriptAgents
 
 TENANT = "default"
 _KEY_SECRET = "SCRIPTED_MODEL_API_KEY"
@@ -108,7 +110,11 @@ class Harness:
 
 @asynccontextmanager
 async def harness(
-    project: Path | str = ".", *, settings: Settings | None = None, schedules: bool = False
+    project: Path | str = ".",
+    *,
+    settings: Settings | None = None,
+    schedules: bool = False,
+    agents: Sequence[Agent[Any]] = (),
 ) -> AsyncIterator[Harness]:
     """Run a project for a test, with real tools, a fresh database and a scripted model.
 
@@ -119,6 +125,7 @@ async def harness(
         project: The project's folder.
         settings: The platform's settings. By default, waiting for a run is limited to 60 seconds.
         schedules: Whether the project's schedules fire.
+        agents: Agents that are written in Python, to add to those of the project's files.
 
     Example:
         async with harness(".") as test:
@@ -137,6 +144,7 @@ async def harness(
                 database_url=url,
                 settings=settings or Settings(wait_seconds=60),
                 default_embedding_model="none",  # Never download a model in a test.
+                script_agents=ScriptAgents.of(agents),
             )
         )
         host.executions.drain_seconds = 10  # A test may end while one of its tools is blocked.

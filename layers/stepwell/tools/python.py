@@ -62,7 +62,7 @@ def tool(
     cache: float | None = None,
     cache_shared: bool = False,
 ) -> Any:
-    """Offer a function in the project's `tools/` folder to agents.
+    """Offer a function in the project's `tools/` folder to agents, or set any tool's options.
 
     The model is shown the function's docstring, and a JSON Schema made from its type hints. A
     parameter of type `ToolContext` is filled in by Stepwell and hidden from the model. The function
@@ -122,9 +122,15 @@ def _check(options: _Options) -> None:
 
 
 class PythonTool:
-    """A function marked with `@tool`, together with its `ToolSpec`."""
+    """A function marked with `@tool`, together with its `ToolSpec`.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    `source` is the function as its author named it, if Stepwell had to wrap it to mark it.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], source: Callable[..., Any] | None = None
+    ) -> None:
+        self.source = function if source is None else source
         options: _Options = getattr(function, _MARK)
         self._function, self._approve = function, options.approve
         self._signature = Signature(function)
@@ -149,6 +155,9 @@ class PythonTool:
         """Call the function. The caller must await a coroutine, or run a generator."""
         return self._signature.call(self._function, self._signature.bind(arguments, caller))
 
+    def place(self, root: Path) -> str:
+        return _place(root, self._function)
+
     def needs_approval(self, arguments: dict[str, Any], caller: ToolContext) -> bool:
         if not callable(self._approve):
             return self._approve
@@ -169,12 +178,13 @@ class PythonTool:
         return [parameter.name for parameter in asked if parameter.name in known]
 
 
-def load_tools(root: Path) -> dict[str, PythonTool]:
-    """Import the project's `tools/` folder afresh, and return its tools and those of plug-ins.
+def load_tools(root: Path, *, afresh: bool = True) -> dict[str, PythonTool]:
+    """Import the project's `tools/` folder, and return its tools and those of plug-ins.
 
     A project's own tool hides a plug-in's tool of the same name.
     """
-    own = [value for module in import_folder(root, "tools") for value in vars(module).values()]
+    modules = import_folder(root, "tools", afresh=afresh)
+    own = [value for module in modules for value in vars(module).values()]
     return tools_among(plugins.members("tools"), root) | tools_among(own, root)
 
 
@@ -196,6 +206,17 @@ def tools_among(values: list[Any], root: Path) -> dict[str, PythonTool]:
         o.name: _build(function, f"{places[o.name]}: {o.name}")
         for (o, _), function in marked.items()
     }
+
+
+def as_tool(function: Callable[..., Any], *, name: str | None, place: str) -> PythonTool:
+    """Return a function's tool. One without `@tool` gets the default options, and this name."""
+    if _options(function):
+        return _build(function, place)
+    try:
+        marked = tool(name=name)(partial(function))
+    except ProjectError as error:
+        raise ProjectError(f"{place}: {error.message}") from error
+    return _build(marked, place if name else f"{place}: {default_name(function)}", source=function)
 
 
 def _options(value: Any) -> _Options | None:
@@ -230,9 +251,11 @@ def tools_in(module: ModuleType) -> list[PythonTool]:
     return [PythonTool(f) for f in marked if hasattr(f, _MARK) and f.__module__ == module.__name__]
 
 
-def _build(function: Callable[..., Any], place: str) -> PythonTool:
+def _build(
+    function: Callable[..., Any], place: str, source: Callable[..., Any] | None = None
+) -> PythonTool:
     try:
-        return PythonTool(function)
+        return PythonTool(function, source)
     except PydanticUserError as error:
         reason = error.message.split(". ")[0]
         raise ProjectError(f"{place}: a parameter's type has no JSON form. {reason}.") from error

@@ -12,12 +12,13 @@ from stepwell.tools.invocation import Deployment, Invocation
 from stepwell.tools.spec import ToolResult, ToolSpec, WaitFor
 from stepwell.tools.transfers import ToolboxWithFiles
 
-_LOAD_SECONDS = 60
+LOAD_SECONDS = 60
 _PREDICATE_SECONDS = 10
 
 
 async def tools(deployment: Deployment) -> list[ToolSpec]:
-    return await python_tools(deployment.host)
+    imported = map(ToolSpec.from_json, deployment.project.imported_tools.values())
+    return [*await python_tools(deployment.host), *imported]
 
 
 async def invoke(call: Invocation) -> ToolResult | WaitFor:
@@ -28,7 +29,7 @@ async def invoke(call: Invocation) -> ToolResult | WaitFor:
 async def python_tools(host: ToolboxRunner) -> list[ToolSpec]:
     """Have the toolbox import the project's `tools/` folder, and list what it finds."""
     try:
-        reply = await ask_toolbox(host, {"action": "list"}, _LOAD_SECONDS)
+        reply = await ask_toolbox(host, {"action": "list"}, LOAD_SECONDS)
     except ToolboxLost as lost:
         raise ProjectError(f"tools/ could not be loaded: {lost}") from None
     return [ToolSpec(**spec) for spec in reply["tools"]]
@@ -85,4 +86,7 @@ async def ask_toolbox(
 
 
 def _request(action: str, spec: ToolSpec, arguments: Json, caller: ToolContext) -> Json:
-    return {"action": action, "tool": spec.name, "arguments": arguments, "caller": caller.payload()}
+    request = {"action": action, "tool": spec.name, "arguments": arguments}
+    if "code" in spec.settings:
+        request["tool_code"] = spec.settings["code"]
+    return request | {"caller": caller.payload()}

@@ -241,7 +241,8 @@ class ImportGraph:
             return [self._find(name, [self._project]) or Module(name)]
         if name in self._provided:
             return [Module(name)]
-        found = self._find(name, [*self._path, *filter(None, [self._project])])
+        own = [self._project, self._project / "src"] if self._project else []
+        found = self._find(name, [*self._path, *own])
         if found:
             return [found]
         if self._project and self._folder:

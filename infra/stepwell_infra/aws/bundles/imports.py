@@ -14,8 +14,9 @@ from pathlib import Path
 
 from stepwell import plugins
 from stepwell.errors import ProjectError
+from stepwell.project.code import is_reference
 from stepwell.project.config import McpServer
-from stepwell.project.load import Project
+from stepwell.project.load import Project, place_of, yaml_files
 from stepwell.project.models import deployed_models
 from stepwell.strategies.registry import Strategy
 from stepwell.tools.python import tools_among
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 
 # The project's folders that each function imports. `migrate` imports strategies but calls none.
 _FOLDERS = {"toolbox": ("tools", "guardrails"), "step": ("strategies",), "migrate": ("strategies",)}
-_DECORATORS = {"toolbox": ("tool", "guardrail"), "step": ("strategy",)}
+_DECORATORS = {"toolbox": ("tool", "guardrail", "startup"), "step": ("strategy",)}
 # The functions that load each kind of plug-in.
 _PLUGINS: dict[plugins.Kind, tuple[str, ...]] = {
     "tools": ("toolbox",),
@@ -82,16 +83,21 @@ def check_handlers(bundles: Mapping[str, Bundle], to: Target) -> None:
 
 
 def check_project(project: Project, bundles: Mapping[str, Bundle], to: Target) -> None:
-    """Check the project's tools, guardrails, strategies, plug-ins and Python MCP servers."""
+    """Check the project's tools, guardrails, strategies, plug-ins and Python MCP servers.
+
+    The modules that its agents name are checked too.
+    """
+    references = _references(project)
 
     def find() -> Iterator[tuple[str, Failure]]:
         for function, bundle in bundles.items():
             graphs = [*_of_folders(function, bundle, to), *_of_plugins(function, bundle, to)]
             if function == "toolbox":
                 graphs += _of_servers(project.config.mcp, bundle, to)
+                graphs += _of_references(references, bundle, to)
             yield from ((function, failure) for graph in graphs for failure in graph.failures())
 
-    found = _cached(find, (bundles, project.config.mcp), to)
+    found = _cached(find, (bundles, project.config.mcp, references), to)
     # Each place is reported once, and as an error if it is one for any function.
     reports: dict[tuple[str, int, str], tuple[str, Failure]] = {}
     for function, failure in sorted(found, key=lambda it: not it[1].is_required):
@@ -153,6 +159,28 @@ def _of_folders(function: str, bundle: Bundle, to: Target) -> Iterator[ImportGra
                     calling=_DECORATORS.get(function, ()),
                 )
         yield graph
+
+
+def _references(project: Project) -> dict[str, str]:
+    """Map each MODULE:NAME that the agents have to a place to blame if its module is missing."""
+    files = yaml_files(project.root, "agents")
+    imported = {spec["settings"]["code"]: "agents/" for spec in project.imported_tools.values()}
+    return imported | {
+        entry: place_of(name, files)
+        for name, agent in project.agents.items()
+        for entry in [*agent.tools, agent.code or ""]
+        if is_reference(entry)
+    }
+
+
+def _of_references(
+    references: Mapping[str, str], bundle: Bundle, to: Target
+) -> Iterator[ImportGraph]:
+    graph = ImportGraph(bundle.path, to, project=bundle.project, folder="tools")
+    for reference, place in references.items():
+        module, _, name = reference.partition(":")
+        graph.start_at(module, place, calling=[name.partition(".")[0], *_DECORATORS["toolbox"]])
+    yield graph
 
 
 def _of_plugins(function: str, bundle: Bundle, to: Target) -> Iterator[ImportGraph]:

@@ -33,6 +33,7 @@ from stepwell.service.triggers.checks import check_schedule
 from stepwell.strategies.registry import Registry, Strategy
 from stepwell.tools.kinds import declared_tools
 from stepwell.tools.mcp.servers import close_servers, server_tools
+from stepwell.tools.resolving import resolve_code
 from stepwell_infra.cli.authoring.models import model_errors, model_warnings
 from stepwell_infra.cli.authoring.problems import Level, Problem, located
 from stepwell_infra.cli.project import enter_project
@@ -116,10 +117,22 @@ class _Inspection:
         async with _toolbox_alone(project.root) as host:
             with findings.attempt():
                 self._strategies = Registry(project.root).latest
+            is_resolved = await self._resolve_code(host)
             with findings.attempt():
-                specs = await declared_tools(host, project, findings.warn)
-                self._tools = {name: spec.parameters for name, spec in specs.items()}
+                specs = await declared_tools(host, self._project, findings.warn)
+                if is_resolved:
+                    self._tools = {name: spec.parameters for name, spec in specs.items()}
             await self._check_guardrails(host)
+
+    async def _resolve_code(self, host: Host) -> bool:
+        """Import what the agents name as MODULE:NAME, and return whether all of it loaded."""
+        failures = _Findings()
+        with failures.attempt():
+            project = replace(self._project, agents=self._agents)
+            project = await resolve_code(host, project, failures.attempt)
+            self._project, self._agents = project, project.agents
+        self._findings.messages |= failures.messages
+        return not failures.messages
 
     async def _check_guardrails(self, host: Host) -> None:
         chosen = {self._files[name]: agent.guardrails for name, agent in self._agents.items()}

@@ -7,7 +7,7 @@ however its holder ends, so a file left behind by `kill -9` is never trusted.
 import json
 import secrets
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -21,6 +21,7 @@ from stepwell_infra.cli.project import DATA
 
 if TYPE_CHECKING:
     from stepwell_infra.local.host import LocalHost
+    from stepwell_infra.local.script_agents import ScriptAgents
 
 _ADDRESS = DATA / "address.json"
 _LOCK = DATA / "address.lock"
@@ -49,17 +50,24 @@ def published_address(root: Path) -> Address | None:
 
 @asynccontextmanager
 async def hosting(
-    root: Path, *, port: int = 0, interface: str = "127.0.0.1", owner_keys: Sequence[str] = ()
+    root: Path,
+    *,
+    port: int = 0,
+    interface: str = "127.0.0.1",
+    owner_keys: Sequence[str] = (),
+    script_agents: "ScriptAgents | None" = None,
 ) -> AsyncIterator[tuple["LocalHost", Address]]:
     """Serve the project from this process, or raise Hosted at once."""
     async with AsyncExitStack() as stack:
-        stack.enter_context(_claim(root))
+        stack.enter_context(_claim(root, added=script_agents.references if script_agents else {}))
         with terminal.spinner("Starting"):
             from stepwell_infra.local.host import local_host
             from stepwell_infra.local.server import serve
 
             key = secrets.token_urlsafe(32)
-            host = await stack.enter_async_context(local_host(root, notify=terminal.warn))
+            host = await stack.enter_async_context(
+                local_host(root, notify=terminal.warn, script_agents=script_agents)
+            )
             # A key that lasts goes first, so that the tokens that it made outlast a restart.
             server = serve(host, port=port, address=interface, owner_keys=(*owner_keys, key))
             address = Address(await stack.enter_async_context(server), key)
@@ -68,11 +76,12 @@ async def hosting(
 
 
 @contextmanager
-def _claim(root: Path) -> Iterator[None]:
+def _claim(root: Path, added: Mapping[str, str] | None = None) -> Iterator[None]:
     if not (root / DATA).exists():
         from stepwell.project.load import load_project
 
-        load_project(root)  # Fail before creating anything in a folder that is not a project.
+        # Fail before creating anything in a folder that is not a project.
+        load_project(root, added=added)
     lock = FileLock(root / _LOCK, thread_local=False)
     try:
         lock.acquire(timeout=0)

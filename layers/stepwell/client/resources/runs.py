@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack
 
 from pydantic import BaseModel, Field, ValidationError
 
+from stepwell.agent import Agent, name_of
 from stepwell.client.events import Event, Transcript, follow
 from stepwell.client.modes import Awaited, Mode, Resource, many, one
 from stepwell.client.resources.attachments import Attachable, Attachments, FilePath, RunFile
@@ -24,10 +25,9 @@ from stepwell.text import Json
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
-class RunOptions(TypedDict, total=False):
-    """The optional fields of `POST /v1/runs`. Passing None is the same as omitting a field."""
+class RunFields(TypedDict, total=False):
+    """The optional fields of `POST /v1/runs`, except `agent`."""
 
-    agent: str | None
     session: str | None
     user: str | None
     context: Json | None
@@ -47,6 +47,12 @@ class RunOptions(TypedDict, total=False):
     model: str | None
     evaluation: bool | None
     idempotency_key: str | None
+
+
+class RunOptions(RunFields, total=False):
+    """The optional fields of `POST /v1/runs`. Passing None is the same as omitting a field."""
+
+    agent: str | Agent[Any] | None
 
 
 class LaterMessage(Result):
@@ -233,6 +239,8 @@ class Runs(Resource[Mode]):
         headers = keyed(body.pop("idempotency_key", None))
         if isinstance(shape := body.get("output_schema"), type) and issubclass(shape, BaseModel):
             body["output_schema"] = shape.model_json_schema()
+        if "agent" in body:
+            body["agent"] = name_of(body["agent"])
         if "attachments" in body:
             files = Attachments(self._wire, Awaited)
             body["attachments"] = await files.prepare(body["attachments"], user=body.get("user"))
