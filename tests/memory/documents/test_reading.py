@@ -65,8 +65,9 @@ def test_a_title_above_a_table_does_not_name_its_columns():
 
 def test_a_pdf_gives_pages_and_can_be_resumed():
     data = pdf("One", None, "Three", password="")
-    assert list(read("scan", data)) == [Section("One", 1), Section("Three", 3)]
-    assert list(read("a.pdf", data, first_page=2)) == [Section("Three", 3)]
+    pages = [Section("One", 1), Section("[Picture that is not read]", 2), Section("Three", 3)]
+    assert list(read("scan", data)) == pages
+    assert list(read("a.pdf", data, first_page=2)) == pages[1:]
     assert list(read("a.pdf", data, first_page=4)) == []
 
 

@@ -47,18 +47,22 @@ def in_font(text: str, font: str) -> str:
 
 
 def picture(properties: Element | None) -> str:
-    """Return a picture's alternative text, which is all of it that can be read."""
-    return "" if properties is None else notation.aside("Picture", properties.get("descr", ""))
+    """Return a picture's alternative text, or else a note of it unless it is only decoration."""
+    if properties is None:
+        return notation.UNREAD_PICTURE
+    if is_on(properties, ".//decorative"):
+        return ""
+    return notation.picture(properties.get("descr") or properties.get("title", ""))
 
 
 def graphic(element: Element, part: Part) -> str:
-    """Read the chart or SmartArt that a `graphicData` element refers to."""
+    """Read the chart or SmartArt in a `graphicData`. An embedded object shows as a picture."""
     for child in element:
         if child.tag == "chart" and (chart := part.linked(child)):
             return _chart(chart.root)
         if child.tag == "relIds" and (diagram := part.linked(child, "r:dm")):
             return _diagram(diagram.root)
-    return ""
+    return "" if element.find(".//oleObj") is None else notation.UNREAD_PICTURE
 
 
 def words(element: Element | None) -> str:

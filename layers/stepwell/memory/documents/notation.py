@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from stepwell.memory.documents.sections import Unreadable
 
+UNREAD_PICTURE = "[Picture that is not read]"
 MAX_COLUMNS = 1000  # The widest span that HTML allows.
 MAX_CELLS = 2_000_000  # Of one table, counting each place that a merged cell covers.
 MAX_REPEATED_CHARACTERS = 200  # A longer merged cell is given whole once, and then shortened.
@@ -113,6 +114,11 @@ def struck(text: str) -> str:
 def aside(label: str, text: str) -> str:
     """Mark text that stands outside the flow of the page, such as a comment or a header."""
     return f"[{label}: {text.strip()}]" if text.strip() else ""
+
+
+def picture(description: str) -> str:
+    """Mark where a picture stands, with its alternative text if it has any."""
+    return aside("Picture", description) or UNREAD_PICTURE
 
 
 def comment(author: str | None, text: str) -> str:

@@ -12,9 +12,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from stepwell.memory.documents import pdf_annotations
+from stepwell.memory.documents.notation import UNREAD_PICTURE
 from stepwell.memory.documents.pdf_annotations import Box
 from stepwell.memory.documents.pdf_layout import Span, page_text
 from stepwell.memory.documents.sections import Section, Unreadable
@@ -29,6 +31,10 @@ FREE_WORK = 20_000_000
 WORK_PER_BYTE = 50
 _PAGES_AT_ONCE = 50  # Both libraries keep what they have parsed, until they are told to forget it.
 _VALUE_SIZE = 10  # The font size that a form's value is taken to have, in points.
+_PICTURE_SHARE = 0.05  # Images that fill less of a page with text are logos and icons.
+_STAMP_CHARACTERS = 200  # A scan may have this much text on it, such as a stamp or a page number.
+_BLANK_PAGE_SHAPES = 10
+_MOST_IMAGES = 200  # How many of a page's images are measured.
 
 _DRAW = re.compile(rb"(/[^\s/]{1,127})\s+Do\b")
 # PDFium reports a hyphen at the end of a line as U+0002 or U+FFFE. Any other control character is a
@@ -45,6 +51,8 @@ def pages(data: bytes, first: int = 1) -> Iterator[Section]:
     if getattr(reader.root_object.get("/NeedsRendering"), "value", False):
         raise Unreadable("unsupported", "is a form that only Acrobat draws. Print it to a new PDF.")
     has_text, has_pictures = first > 1, False
+    # Pages wait here until some text is found, so that a scan is refused before any is stored.
+    waiting: list[Section] = []
     for start in range(first - 1, len(reader.pages), _PAGES_AT_ONCE):
         with closing(PdfDocument(data)) as document:
             for index in range(start, min(start + _PAGES_AT_ONCE, len(reader.pages))):
@@ -53,11 +61,16 @@ def pages(data: bytes, first: int = 1) -> Iterator[Section]:
                 with closing(document[index]) as drawn:
                     text, remarks = _read_page(page, drawn)
                 has_text = has_text or bool(text)
-                has_pictures = has_pictures or (not has_text and bool(page.images.keys()))
-                yield Section("\n".join([text, *remarks]).translate(_SPELLINGS), page=index + 1)
+                has_pictures = has_pictures or UNREAD_PICTURE in remarks
+                whole = "\n".join([text, *remarks]).translate(_SPELLINGS)
+                waiting.append(Section(whole, page=index + 1))
+                if has_text:
+                    yield from waiting
+                    waiting.clear()
         reader.resolved_objects.clear()
     if has_pictures and not has_text:
         raise Unreadable("scanned", "holds pictures of pages, but no text. Run it through OCR.")
+    yield from waiting
 
 
 def page_count(data: bytes) -> int:
@@ -85,7 +98,42 @@ def _read_page(page: "PageObject", drawn: Any) -> tuple[str, list[str]]:
     values = [_value(text, box, angles[0]) for text, box in pdf_annotations.placed(page)]
     texts = [page_text(by_angle[angle], values if angle == angles[0] else []) for angle in angles]
     remarks = pdf_annotations.remarks(page, lambda box: characters.get_text_bounded(*box))
-    return "\n\n".join(texts).strip(), list(filter(None, remarks))
+    text = "\n\n".join(texts).strip()
+    has_picture = _has_large_picture(drawn, characters) if text else _has_drawing(drawn)
+    return text, list(filter(None, [UNREAD_PICTURE if has_picture else "", *remarks]))
+
+
+def _has_drawing(drawn: Any) -> bool:
+    """Whether a page shows an image, or more shapes than a blank page's background and border."""
+    from pypdfium2 import raw
+
+    kinds = (it.type for it in drawn.get_objects())
+    return any(
+        kind == raw.FPDF_PAGEOBJ_IMAGE or count > _BLANK_PAGE_SHAPES
+        for count, kind in enumerate(kinds, 1)
+    )
+
+
+def _has_large_picture(drawn: Any, characters: Any) -> bool:
+    """Whether images fill much of a page. A background, or a scan under its OCR, does not count."""
+    from pypdfium2 import raw
+
+    width, height = drawn.get_size()
+    area = 0.0
+    for image in islice(drawn.get_objects(filter=[raw.FPDF_PAGEOBJ_IMAGE]), _MOST_IMAGES):
+        left, bottom, right, top = box = _bounds_on_page(image)
+        if len(characters.get_text_bounded(*box)) < _STAMP_CHARACTERS:
+            area += (right - left) * (top - bottom)
+    return bool(area > _PICTURE_SHARE * width * height)
+
+
+def _bounds_on_page(image: Any) -> Box:
+    """PDFium gives the bounds of an object in a form by that form's coordinates."""
+    box: Box = image.get_bounds()
+    form = image.container
+    while form is not None:
+        box, form = form.get_matrix().on_rect(*box), form.container
+    return box
 
 
 def _characters(characters: Any, visible: Box) -> dict[int, list[Span]]:

@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 
 from stepwell.memory.documents import pdf, prose, records, slides, word
 from stepwell.memory.documents.decoding import as_utf8, charset_of
+from stepwell.memory.documents.notation import UNREAD_PICTURE
 from stepwell.memory.documents.sections import Section, Unreadable
 from stepwell.memory.tables.reading import XLSX
 from stepwell.text import clean
@@ -84,14 +85,17 @@ def _sections(name: str, data: bytes, media_type: str | None, page: int) -> Iter
 
 
 def _bounded(sections: Iterator[Section], resumed: bool) -> Iterator[Section]:
-    total = 0
+    total, has_words = 0, resumed
     for section in sections:
         if not (text := _tidy(section.text)):
             continue
         if (total := total + len(text)) > MAX_CHARACTERS:
             raise Unreadable("unsupported", f"has over {MAX_CHARACTERS:,} characters. Split it.")
+        has_words = has_words or bool(section.heading or text.replace(UNREAD_PICTURE, "").strip())
         yield replace(section, text=text, heading=_tidy(section.heading or "") or None)
-    if not total and not resumed:
+    if total and not has_words:
+        raise Unreadable("scanned", "holds pictures, but no text. Run it through OCR.")
+    if not has_words:
         raise Unreadable("empty", "holds no text.")
 
 

@@ -26,6 +26,7 @@ def pptx(data: bytes) -> Iterator[Section]:
     people = [*deck.related_root("commentAuthors"), *deck.related_root("authors")]
     authors = {person.get("id"): person.get("name") for person in people}
     seen: set[str] = set()
+    has_words = has_pictures = False
     start = int(deck.root.get("firstSlideNum", 1))
     for number, entry in enumerate(deck.root.iterfind("sldIdLst/sldId"), start):
         part = deck.linked(entry)
@@ -37,7 +38,12 @@ def pptx(data: bytes) -> Iterator[Section]:
         seen.update(background)
         texts = [*slide.texts(), *background, slide.notes(), *slide.comments(authors)]
         hidden = " (hidden)" if part.root.get("show") in _OFF else ""
-        yield Section("\n\n".join(filter(None, texts)), heading=f"slide {number}{hidden}")
+        text = "\n\n".join(filter(None, texts))
+        has_pictures = has_pictures or notation.UNREAD_PICTURE in text
+        has_words = has_words or bool(text.replace(notation.UNREAD_PICTURE, "").strip())
+        yield Section(text, heading=f"slide {number}{hidden}")
+    if has_pictures and not has_words:
+        raise Unreadable("scanned", "holds pictures, but no text. Run it through OCR.")
 
 
 @dataclass

@@ -15,7 +15,7 @@ from xml.etree.ElementTree import Element
 from stepwell.memory.documents import drawings, notation, prose
 from stepwell.memory.documents.decoding import as_utf8
 from stepwell.memory.documents.equations import equation
-from stepwell.memory.documents.notation import Cell
+from stepwell.memory.documents.notation import UNREAD_PICTURE, Cell
 from stepwell.memory.documents.ooxml import Part, is_on, is_true, main_part, value
 from stepwell.memory.documents.prose import Block, under_headings
 from stepwell.memory.documents.sections import Section, Unreadable
@@ -82,7 +82,9 @@ class _Document:
                 for reference in section.iterfind(f"{kind}Reference"):
                     part = self.main.linked(reference)
                     if part and shown.get(reference.get("type", ""), True):
-                        yield notation.aside(kind.title(), _Story(self, part).text(part.root))
+                        text = _Story(self, part).text(part.root)
+                        # A picture in a margin is a logo or a border.
+                        yield notation.aside(kind.title(), text.replace(UNREAD_PICTURE, ""))
 
 
 @dataclass
@@ -111,6 +113,9 @@ class _Story:
                 label = self.document.numbering.label([element, *styles])
                 level = heading_level([element, *styles])
                 text = carried if label.strip() == "-" and not carried else label + carried
+                if level and UNREAD_PICTURE in text:  # A heading is repeated in each citation.
+                    text = text.replace(UNREAD_PICTURE, "")
+                    self.attached.insert(0, UNREAD_PICTURE)
                 if text.strip():
                     yield level, text if level else f"{text}\n\n"
             else:
@@ -247,6 +252,11 @@ class _Story:
                 return ""
             case "inline" | "anchor" if element.find("graphic/graphicData/pic") is not None:
                 return drawings.picture(element.find("docPr"))
+            case "pic":  # This one is in a group or on a canvas.
+                return drawings.picture(element.find("*/cNvPr"))
+            case "shape" if element.find("imagedata") is not None:  # This is the older form.
+                self.attached += [self._content(child, font, styles) for child in element]
+                return notation.picture(element.get("alt", ""))
             case "rPr":
                 return ""
         inside = "".join(self._content(child, font, styles) for child in element)
