@@ -17,7 +17,7 @@ def test_a_run_is_left_waiting_and_a_signal_finishes_it(shell, model):
     assert waiting.returncode == 3
     assert offered_commands(waiting) == [["signal", "job 1", "--result", "…"]]
 
-    done = shell.run("signal", "job 1", "--result", "-", input="rendered")
+    done = shell.run("signal", "job 1", "--result", "-", "--user", "ann", input="rendered")
     assert (done.returncode, done.stdout) == (0, "It is ready.\n")
     assert model.requests[-1].results == ["rendered"]
     assert shell.run("signal", "job 1").returncode == 2

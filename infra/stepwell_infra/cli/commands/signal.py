@@ -18,21 +18,26 @@ def signal(
         str | None, Option(metavar="TEXT", help="The result. `-` reads it from a pipe.")
     ] = None,
     error: Annotated[str | None, Option(metavar="TEXT", help="Why the work failed.")] = None,
+    user: Annotated[
+        str | None, Option(metavar="NAME", help="Erase the signal when this user is erased.")
+    ] = None,
     as_json: Annotated[
         bool, Option("--json", help="Print the receipt and the runs as JSON.")
     ] = False,
 ) -> None:
     if (result is None) == (error is None):
         raise RequestError("Give either --result or --error.")
-    run_command(_signal(key, result and text_or_piped(result), error, as_json))
+    run_command(_signal(key, result and text_or_piped(result), error, user=user, as_json=as_json))
 
 
-async def _signal(key: str, result: str | None, error: str | None, as_json: bool) -> Exit:
+async def _signal(
+    key: str, result: str | None, error: str | None, *, user: str | None, as_json: bool
+) -> Exit:
     from stepwell_infra.cli.conversation.turns import Turns
     from stepwell_infra.cli.hosts.connection import connect
 
     async with connect() as client:
-        receipt = await client.signals.send(key, result=result, error=error)
+        receipt = await client.signals.send(key, result=result, error=error, user=user)
         if receipt.status == "kept":
             terminal.warn("No run is waiting for this key. The signal is kept for a day.")
         elif receipt.status == "duplicate":
