@@ -22,6 +22,7 @@ from PIL import Image
 from pydantic import AnyUrl, Base64Bytes, BaseModel, Field, RootModel, SecretStr, field_serializer
 
 from stepwell import ToolContext, ToolError
+from stepwell.models.prompt.images import read_image
 from stepwell.tools import values
 from stepwell.tools.values import File, to_result
 
@@ -114,12 +115,13 @@ def test_database_rows_keep_every_column():
 
 def test_a_model_keeps_its_own_rules_and_gives_up_its_files():
     text, files = to_result(Invoice(stamp=b"/w==", attached=[Box(io.BytesIO(PNG))]))
+    mention = {"file": "file.png", "media_type": "image/png", "bytes": 9}
     assert json.loads(text) == {
         "dueOn": "2027-03-01",
         "total": "$2.50",
         "token": "**********",
         "stamp": "/w==",
-        "attached": [{"content": {"file": "file.png", "media_type": "image/png", "bytes": 9}}],
+        "attached": [{"content": mention | {"image": read_image(PNG).mark}}],
     }
     assert files == [File("file.png", PNG, "image/png")]
 

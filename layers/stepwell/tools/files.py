@@ -12,6 +12,7 @@ from dataclasses import replace
 from stepwell.files import File, declared_type, safe_name, unused_name
 from stepwell.models.prompt.images import image_type, read_image
 from stepwell.project.sections.attachments import MAX_BYTES
+from stepwell.text import Json
 from stepwell.tools.spec import PREVIEW_CHARACTERS, ToolResult
 
 MAX_FILES = 100  # In one result.
@@ -29,6 +30,13 @@ def mention(file: File) -> str:
     line = f"[File {name}: {file.media_type}, {len(file.data):,} bytes]"
     image = read_image(file.data)
     return f"{line} {image.mark}" if image else line
+
+
+def json_mention(file: File) -> Json:
+    """Return the object that stands for a file in a JSON result, in place of `mention`'s line."""
+    facts = {"file": file.name, "media_type": file.media_type, "bytes": len(file.data)}
+    image = read_image(file.data)
+    return facts | {"image": image.mark} if image else facts
 
 
 def within_limits(result: ToolResult) -> ToolResult:
@@ -49,8 +57,14 @@ def with_mentions(result: ToolResult) -> ToolResult:
         return result
     result = within_limits(result)
     files = _named_apart(result.files)
-    lines = [line for line in map(mention, files) if line not in result.content]
+    lines = [mention(file) for file in files if not _is_mentioned(file, result.content)]
     return replace(result, content=joined(result.content, lines), files=files)
+
+
+def _is_mentioned(file: File, text: str) -> bool:
+    """A mention in long JSON does not count, because the model sees only the start of that."""
+    as_json = json.dumps(json_mention(file), ensure_ascii=False)
+    return mention(file) in text or (len(text) <= PREVIEW_CHARACTERS and as_json in text)
 
 
 def joined(text: str, mentions: list[str]) -> str:

@@ -25,9 +25,10 @@ from pydantic import PlainSerializer, RootModel, WrapSerializer
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from stepwell.errors import ToolError
-from stepwell.files import File, declared_type, safe_name
+from stepwell.files import File, safe_name
 from stepwell.text import clean
 from stepwell.tools.context import ToolContext, _Secrets
+from stepwell.tools.files import json_mention, tidied
 
 MAX_ITEMS = 1_000_000  # An iterator may have no end.
 _LONGEST_HEX = 64  # Bytes this short are a hash or a key, and not a file.
@@ -77,8 +78,7 @@ def to_result(value: Any) -> tuple[str, list[File]]:
         if isinstance(part, _Unconvertible):
             reasons.append(part.reason)
             return {"not_shown": part.reason}
-        file = _add_file(files, part)
-        return {"file": file.name, "media_type": file.media_type, "bytes": len(file.data)}
+        return json_mention(_add_file(files, part))
 
     text = json.dumps(converted, ensure_ascii=False, default=mention)
     if reasons:
@@ -108,7 +108,7 @@ def _add_file(files: dict[str, File], file: File) -> File:
     """Add a file, numbering its name if a different file has that name already."""
     extension = PurePath(safe_name(file.name)).suffix
     stem = safe_name(file.name).removesuffix(extension)
-    media_type = declared_type(file.name, file.media_type)
+    media_type = tidied(file).media_type
     names = (f"{stem}-{n}{extension}" if n > 1 else stem + extension for n in count(1))
     name = next(it for it in names if it not in files or files[it].data == file.data)
     return files.setdefault(name, File(name, file.data, media_type))
