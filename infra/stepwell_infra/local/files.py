@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from stepwell.errors import Forbidden
-from stepwell.host import UPLOAD_DAYS, UPLOAD_SECONDS
+from stepwell.host import TRANSFERS, UPLOAD_DAYS, UPLOAD_SECONDS
 
 _KEY_SUFFIX = ".key"
 
@@ -17,7 +17,8 @@ _KEY_SUFFIX = ".key"
 class Files:
     """Stores each file under its key's hash, so that no key is too long or escapes the folder.
 
-    A second file beside it holds the key.
+    A second file beside it holds the key. The toolbox writes no such file for a transfer, so each
+    part of a transfer's key is hashed by itself, and a prefix can be found from the files' names.
     """
 
     def __init__(self, folder: Path, secret: Callable[[], str]) -> None:
@@ -41,6 +42,10 @@ class Files:
         self._file(key).with_suffix(_KEY_SUFFIX).unlink(missing_ok=True)
 
     def delete_under(self, prefix: str) -> None:
+        if prefix.startswith(TRANSFERS):
+            for file in list(self._folder.glob(f"{self._file(prefix).name}*")):
+                file.unlink(missing_ok=True)
+            return
         for key in self.keys():
             if key.startswith(prefix):
                 self.delete(key)
@@ -76,4 +81,7 @@ class Files:
         return hmac.new(self._secret().encode(), message.encode(), "sha256").hexdigest()
 
     def _file(self, key: str) -> Path:
+        if key.startswith(TRANSFERS):
+            parts = (it and hashlib.sha256(it.encode()).hexdigest()[:32] for it in key.split("/"))
+            return self._folder / "-".join(parts)
         return self._folder / hashlib.sha256(key.encode()).hexdigest()
