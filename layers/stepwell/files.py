@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from posixpath import splitext
 
 BINARY = "application/octet-stream"
+ZIP = b"PK\x03\x04"  # How a ZIP archive begins, and so a workbook.
 MAX_NAME_BYTES = 240  # This leaves room for a number within the 255 bytes of a workspace's path.
 
 _UNSAFE = re.compile("[/\\\\\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")

@@ -18,10 +18,12 @@ from stepwell.tools.files import with_mentions
 from stepwell.tools.http.exchange import Reply
 from stepwell.tools.rest.results import result_of
 from stepwell.tools.spec import ToolResult
+from stepwell.tools.transfer_client import upload
 from stepwell.tools.workspace import Workspace
 from stepwell_infra.local.server import serve
 from tests.api.wire import OWNER, bearer
 from tests.memory.documents.samples import PNG
+from tests.memory.tables.samples import workbook
 from tests.observe import sql
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -69,6 +71,19 @@ def pay(caller: ToolContext) -> str:
     """Pay, at once if the order is signed."""
     return "paid"
 '''
+LARGE_SERVER = """
+from mcp.server.mcpserver import Image, MCPServer
+
+server = MCPServer("big")
+
+
+@server.tool()
+def draw() -> Image:
+    return Image(data=b"\\x89PNG" + bytes(7_000_000), format="png")
+
+
+server.run()
+"""
 SEEING = {"name": "openai/any", "images": True, "retries": 0}
 AGENTS = {
     "main": {"model": SEEING, "tools": ["*", "list_files", "read_file", "write_file"]},
@@ -138,7 +153,7 @@ async def test_returned_files_get_safe_names_and_later_tools_read_them(app):
     names = ["../a.bin", "..\\a.bin", "b" * 300 + ".bin"]
     run, told = await call(app, "make", {"names": names}, session="made")
     assert [it.name for it in run.files] == [".._a.bin", "b" * 236 + ".bin"]
-    assert '[File ".._a.bin": application/octet-stream, 2 bytes]' in told
+    assert json.loads(told)["made"][0] == {"file": ".._a.bin", "media_type": BINARY, "bytes": 2}
     newer, _ = await call(app, "make", {"names": [".._a.bin"], "hex": "01"}, session="made")
     _, told = await call(app, "read", {"name": ".._a.bin"}, session="made")
     assert json.loads(told)[2] == "01"
@@ -198,12 +213,48 @@ async def test_run_python_reads_an_attachment_and_gives_back_what_it_writes(app)
     assert await app.client.attachments.download(run.id, run.files[0].id) == b"HI"
 
 
+async def test_run_python_and_read_file_get_a_workbook_as_csv(app):
+    rows = [["Sales"], [], ["Item", "Price"], ["Tea", (1234.567, "$#,##0")], ["Jam", 1], ["Ham"]]
+    data = workbook(lambda it: it["May"].merge_cells("B5:B6"), May=rows, Notes=[["a"], ["b"]])
+    own = {"session": "workbook"}
+    code = "import csv\nrows = csv.DictReader(open('a.xlsx/May.csv').read().splitlines())\n"
+    arguments = {"code": code + "sum(float(it['Price'] or 0) for it in rows)", "files": ["a.xlsx"]}
+    files = attached(("a.xlsx", data))
+    _, told = await call(app, "run_python", arguments, "coder", attachments=files, **own)
+    assert told == "1235.567"
+    _, told = await call(app, "read_file", {"path": "a.xlsx"}, **own)
+    assert "a.xlsx/May.csv, a.xlsx/Notes.csv" in told
+    _, told = await call(app, "read_file", {"path": "a.xlsx/May.csv"}, **own)
+    assert told == "Item,Price\nTea,1234.567\nJam,1\nHam,\n"
+    arguments = {"code": "open('a.xlsx/May.csv', 'w').write('x')", "files": ["a.xlsx"]}
+    _, told = await call(app, "run_python", arguments, "coder", **own)
+    assert "is read-only" in told
+    _, told = await call(app, "read_file", {"path": "a.xlsx/May.csv"}, user="bo", **own)
+    assert "There is no file" in told
+
+
+@pytest.mark.interop
+async def test_run_python_sums_a_table_that_is_over_its_limit_in_parts(app):
+    count = 150_000
+    table = "id,city,note,amount\n" + "".join(f"{n},Oslo,paid by card,3\n" for n in range(count))
+    sent = {"name": "a.csv", "upload": await app.client.attachments.upload(table.encode() * 2)}
+    arguments = {"code": "1", "files": ["a.csv"]}
+    _, told = await call(app, "run_python", arguments, "coder", attachments=[sent], session="big")
+    assert "Its files: part-1.csv, part-2.csv" in app.model.requests[-1].text
+    total = 0
+    for path in told.partition("these files: ")[2].split(", "):
+        code = f"import csv\nsum(int(it['amount']) for it in csv.DictReader(open({path!r})))"
+        arguments = {"code": code, "files": [path]}
+        total += int((await call(app, "run_python", arguments, "coder", session="big"))[1])
+    assert total == 2 * 3 * count
+
+
 async def test_a_file_that_no_reader_knows_needs_a_tool_that_can_read_it(app):
     scan = attached(("scan.tiff", b"II*\x00"))
     with pytest.raises(RequestError, match="needs a tool that can read it"):
         await app.run("go", agent="maker", attachments=scan)
-    upload = {"name": "scan.tiff", "upload": await app.client.attachments.upload(b"II*\x00")}
-    refused = await app.run("go", agent="maker", attachments=[upload])
+    sent = {"name": "scan.tiff", "upload": await app.client.attachments.upload(b"II*\x00")}
+    refused = await app.run("go", agent="maker", attachments=[sent])
     assert "needs a tool that can read it" in refused.error.message
     app.model.script("done")
     assert (await app.run("go", agent="lead", attachments=scan)).status == "succeeded"
@@ -233,6 +284,26 @@ async def test_a_retry_lists_the_files_of_the_calls_that_it_keeps(app):
     assert await app.client.attachments.download(retry["id"], failed.files[0].id) == b"\x00\xff"
 
 
+async def test_a_fork_has_the_attachments_and_the_files_of_the_steps_that_it_copies(app):
+    calls = [Say(calls=[Call("make", {"names": [name]})]) for name in ("a.bin", "b.bin")]
+    app.model.script(*calls, "done")
+    source = await app.run("go", agent="main", attachments=attached(("in.bin", b"\x01")))
+    app.model.script(Say(calls=[Call("read_all", {})]), "forked")
+    fork = await app.client.runs.wait((await app.client.runs.fork(source.id, 3)).id)
+    assert (fork.output, [it.name for it in fork.files]) == ("forked", ["a.bin"])
+    seen = json.loads(app.model.requests[-1].results[-1])
+    assert (seen["in.bin"], seen["a.bin"]) == ("01", "00ff")
+    assert await app.client.attachments.download(fork.id, fork.files[0].id) == b"\x00\xff"
+    with pytest.raises(NotFound):
+        await app.client.attachments.download(fork.id, source.files[1].id)
+
+
+async def test_a_direct_call_that_returns_files_has_json_for_its_output(app):
+    started = await app.client.tools.call("make", {"names": ["a.png"], "hex": PNG.hex()})
+    run = await app.client.runs.wait(started.id)
+    assert [it["file"] for it in json.loads(run.output)["made"]] == [run.files[0].name]
+
+
 async def test_the_files_of_an_attempt_that_died_are_hidden_and_then_deleted(app):
     run, _ = await call(app, "list_files", {}, session="crash")
     scope = app.host.runtime.database.tenant("default")
@@ -253,9 +324,12 @@ async def test_files_over_the_limit_are_an_error_that_says_the_tool_ran(app):
 async def test_erasing_a_user_deletes_their_files_and_what_a_crash_left_in_the_bucket(app):
     run, _ = await call(app, "make", {"names": ["a.bin"]}, user="cy", session="s")
     left = transfers.transfers_of("default", "cy", "s") + "call/data"
-    await app.host.put_file(left, b"x")
+    others = transfers.transfers_of("default", "di", "s") + "call/reply"
+    for key in (left, others):
+        upload(await app.host.transfer_upload_url(key), b"x")  # The toolbox writes in this way.
     await app.client.users.erase("cy")
-    assert await app.host.get_file(left) is None
+    assert [await app.host.get_file(key) for key in (left, others)] == [None, b"x"]
+    await app.host.delete_file(others)
     assert sql(app.database_url, f"SELECT id FROM attachments WHERE run = '{run.id}'") == []
 
 
@@ -269,6 +343,27 @@ async def test_a_run_with_files_passes_the_crash_test(tmp_path):
         report = await crashtest("go", tmp_path, model=model, max_trials=12, attachments=files)
         assert "01" in model.requests[-1].results[0]
     report.verify()
+
+
+@pytest.mark.interop
+async def test_a_stdio_servers_reply_may_be_over_lambdas_limit(tmp_path, monkeypatch):
+    write_project(tmp_path)
+    (tmp_path / "server.py").write_text(LARGE_SERVER)
+    servers = {"big": {"command": "python", "args": ["server.py"]}}
+    (tmp_path / "stepwell.yaml").write_text(json.dumps({"default_agent": "main", "mcp": servers}))
+    (tmp_path / "agents/main.yaml").write_text(json.dumps({"model": SEEING, "tools": ["big/*"]}))
+    async with harness(tmp_path) as running:
+        fetched, get, ask = [], running.host.get_file, running.host.toolbox
+
+        def as_on_lambda(request, timeout, report=None):
+            return ask(request | {"timeout": 600}, timeout, report)
+
+        monkeypatch.setattr(running.host, "toolbox", as_on_lambda)
+        monkeypatch.setattr(running.host, "get_file", lambda key: fetched.append(key) or get(key))
+        run, told = await call(running, "big/draw", {}, "main")
+        assert [it.size for it in run.files] == [7_000_004], told
+        assert [key.rpartition("/")[2] for key in fetched] == ["reply"]
+        assert await get(fetched[0]) is None
 
 
 async def test_a_unit_test_gives_a_tool_its_files():

@@ -14,9 +14,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from hashlib import sha256
+from io import BytesIO
 from pathlib import PurePosixPath
 from posixpath import normpath
 from typing import Any, Self
+from zipfile import ZipFile
 
 from pydantic import BaseModel, Field
 
@@ -49,6 +51,7 @@ _LIST = f"""
     ORDER BY path, updated_at DESC
 """
 _FIND = f"SELECT * FROM {_EVERY} WHERE path = %(path)s ORDER BY updated_at DESC LIMIT 1"
+_CSV_COPIES = f"SELECT csv_copies FROM attachments WHERE id = (SELECT attachment FROM ({_FIND}) it)"
 _NOT_YET_READ = f"SELECT path FROM {_OF_RUNS} AND unread AND finished_at IS NULL"
 _REMOVE = f"""
     UPDATE attachments SET removed = true
@@ -119,6 +122,21 @@ class Workspace:
                 return File(path, data, declared_type(path, row["media_type"]))
         return None
 
+    async def csv_copies(self, path: str) -> dict[str, bytes]:
+        """Return an attached table's CSV copies by their paths, or just the one that `path` names.
+
+        They lie in a folder that has the table's name. They are not listed, and can't be changed.
+        """
+        table, _, name = path.partition("/")
+        rows = await self._rows(_CSV_COPIES, path=table)
+        if not rows or not rows[0]["csv_copies"]:
+            return {}
+        with ZipFile(BytesIO(rows[0]["csv_copies"])) as archive:
+            names = archive.namelist()
+            if name and name not in names:
+                raise missing(path, [f"{table}/{it}" for it in names])
+            return {f"{table}/{it}": archive.read(it) for it in ([name] if name else names)}
+
     async def find(self, path: str) -> bytes | None:
         file = await self.file(path)
         return file.data if file else None
@@ -176,7 +194,7 @@ class Workspace:
         return await self.scope.rows(sql, user=self.user, session=self.session, **values)
 
 
-def missing(path: str, files: Mapping[str, FileView]) -> NotFound:
+def missing(path: str, files: Iterable[str]) -> NotFound:
     return NotFound(f"There is no file {path!r}. {nearest(path, files)}", code="file_not_found")
 
 

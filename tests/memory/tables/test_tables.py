@@ -1,11 +1,13 @@
+import io
 import json
+import zipfile
 from datetime import UTC, date, datetime, time, timedelta
 
 import pytest
 
 from stepwell.memory.documents import extraction
 from stepwell.memory.documents.reading import Unreadable, read
-from stepwell.memory.tables import workbooks
+from stepwell.memory.tables import csv_copies, workbooks
 from stepwell.memory.tables.number_formats import shown
 from stepwell.memory.tables.reading import XLSX
 from stepwell.memory.tables.text import describe
@@ -173,7 +175,10 @@ def test_a_formula_gives_its_saved_value_or_says_that_it_has_none():
     zero, calculated = {"<v></v>": "<v>0</v>"}, {' fullCalcOnLoad="1"': ""}
     assert lines(data) == lines(edited(data, zero)) == unsaved
     assert lines(edited(data, zero | calculated)) == ["a: x; b: 0"]
-    assert lines(edited(data, {'<c r="B2">': '<c r="B2" t="str">'})) == ["a: x"]
+    assert lines(edited(data, {'<c r="B2">': '<c r="B2" t="str">'})) == [
+        "a: x",
+        "[Columns with no values: b]",
+    ]
 
 
 @pytest.mark.parametrize(("id", "text"), [(44, "$47,515.00"), (31, "2030-02-01")])
@@ -213,3 +218,33 @@ def test_a_table_too_long_to_keep_as_text_is_still_counted(name, monkeypatch):
 
 def test_a_count_that_ran_out_of_time_is_not_given_as_exact():
     assert describe(b"a,b\n" + b"x,1\n" * 100, deadline=0).startswith("More than 6 rows")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_doubtful"),
+    [
+        ("Ann,Oslo\nBo,Rome", True),
+        ("Boot,8,10\nShoe,1,2", True),
+        (ROWS, False),
+        ("1,2\n3,4", False),
+    ],
+)
+def test_the_model_is_told_of_a_header_that_could_be_data(text, is_doubtful):
+    found = extraction.read_attachment("a.csv", text.encode(), "text/csv")
+    assert found["text"].startswith("[Row 1 is taken for the header.") == is_doubtful
+
+
+def test_a_name_with_no_values_under_it_is_kept():
+    expected = ["Ann: Bo; Oslo: Rome", "[Columns with no values: left in May]"]
+    assert lines(b"Ann,Oslo,left in May\nBo,Rome,", "a.csv") == expected
+
+
+def test_csv_copies_leave_out_what_is_hidden():
+    def hide(book):
+        book["A"].row_dimensions[3].hidden = book["A"].column_dimensions["B"].hidden = True
+        book["B"].sheet_state = "hidden"
+
+    rows = [["Day", "Pay", "Share"], [date(2030, 2, 1), 9, (0.125, "0%")], ["x", 1, 2]]
+    archive = zipfile.ZipFile(io.BytesIO(csv_copies.make(workbook(hide, A=rows, B=rows))))
+    assert archive.namelist() == ["A.csv"]
+    assert archive.read("A.csv") == b"Day,column B,Share\n2030-02-01,,0.125\n"

@@ -7,6 +7,8 @@ retry reads only the remaining files.
 
 import base64
 import hashlib
+import io
+import zipfile
 from collections.abc import Sequence
 
 from stepwell import isolation
@@ -15,7 +17,7 @@ from stepwell.host import FileStore
 from stepwell.memory.attachments.kinds import is_document, media_type_of, refused, unknown
 from stepwell.memory.attachments.store import MAX_SENT_BYTES, StoredFile
 from stepwell.memory.documents.decoding import with_charset
-from stepwell.memory.documents.extraction import read_attachment
+from stepwell.memory.documents.extraction import copy_table, needs_copies, read_attachment
 from stepwell.memory.documents.sections import Unreadable, too_costly
 from stepwell.project.config import ProjectConfig
 from stepwell.project.sections.attachments import MAX_BYTES, NewAttachment, split_s3
@@ -23,6 +25,12 @@ from stepwell.store.database import Row, Scope
 from stepwell.text import Json
 
 MAX_PROCESSOR_SECONDS = 40  # The limit for reading one document. A slower one is refused.
+
+_HAS_COPIES = (
+    "[If you have run_python or read_file, they can read this table as CSV files, in a folder that "
+    "has this file's name. Each has the header, and a long sheet takes several. Its files: {names}]"
+)
+_NO_COPIES = "[This table is too large for the tool run_python.]"
 
 _UNREAD = """
     SELECT a.id, a.name, a.media_type, a.data, a.source, r.user_id,
@@ -35,7 +43,7 @@ _READ = """
     UPDATE attachments SET unread = false, data = coalesce(data, %(data)b),
         sha256 = encode(sha256(coalesce(data, %(data)b)), 'hex'), for_tools = %(for_tools)s,
         media_type = %(media_type)s, text = %(text)s, pages = %(pages)s, problem = %(problem)s,
-        description = %(description)s
+        description = %(description)s, csv_copies = %(csv_copies)b
     WHERE id = %(id)s AND unread
 """
 
@@ -136,7 +144,7 @@ async def _examine(row: Row, data: bytes, *, has_reader: bool) -> Json:
     """Return a file's columns. One that no model can be shown is left for tools, or refused."""
     name, claimed = row["name"], row["media_type"]
     media_type = media_type_of(name, data, claimed)
-    found: Json = dict.fromkeys(("text", "pages", "problem", "description"))
+    found: Json = dict.fromkeys(("text", "pages", "problem", "description", "csv_copies"))
     found["media_type"] = media_type or declared_type(name, claimed)
     refusal = None if media_type else unknown(name)
     if media_type and is_document(media_type):
@@ -149,6 +157,10 @@ async def _examine(row: Row, data: bytes, *, has_reader: bool) -> Json:
             refusal = refused(too_costly(name, limit).message)
         except Unreadable as error:
             raise refused(error.message) from None
+        if has_reader and not refusal and needs_copies(data, media_type):
+            found["csv_copies"] = await _csv_copies(data, declared)
+            if found["description"]:
+                found["description"] = f"{_note_of(found['csv_copies'])}\n{found['description']}"
     has_room = row["bytes_for_model"] + len(data) <= MAX_SENT_BYTES
     if not refusal and found["text"] is None and not has_room:
         refusal = refused(
@@ -158,3 +170,16 @@ async def _examine(row: Row, data: bytes, *, has_reader: bool) -> Json:
     if refusal and not has_reader:
         raise refusal
     return found | {"for_tools": refusal is not None}
+
+
+def _note_of(copies: bytes | None) -> str:
+    if copies is None:
+        return _NO_COPIES
+    return _HAS_COPIES.format(names=", ".join(zipfile.ZipFile(io.BytesIO(copies)).namelist()))
+
+
+async def _csv_copies(data: bytes, media_type: str) -> bytes | None:
+    try:
+        return await isolation.run(copy_table, data, media_type, seconds=MAX_PROCESSOR_SECONDS)
+    except (isolation.LimitExceeded, Unreadable):
+        return None

@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from stepwell.files import ZIP
 from stepwell.memory.documents.chunks import chunks
 from stepwell.memory.documents.decoding import as_utf8, charset_of
 from stepwell.memory.documents.pdf import page_count
 from stepwell.memory.documents.reading import PDF, Section, Unreadable, read
 from stepwell.memory.documents.records import describe_json_lines
+from stepwell.memory.tables import csv_copies
 from stepwell.memory.tables.reading import XLSX
-from stepwell.memory.tables.text import describe
+from stepwell.memory.tables.text import describe, header_notes
 from stepwell.text import clean
 
 MAX_CHARACTERS = 1_000_000  # Of one attachment.
@@ -43,11 +45,26 @@ def read_attachment(name: str, data: bytes, media_type: str) -> dict[str, Any]:
         if not data.startswith(b"%PDF-") or error.status not in ("scanned", "empty"):
             raise
         found["problem"] = error.message  # A model that takes PDFs can still look at it.
+    notes = ""
+    if _DESCRIBERS.get(media_type) is describe:
+        notes = clean("".join(f"{note}\n" for note in header_notes(as_utf8(data, charset))))
     if media_type in _DESCRIBERS and len(found["text"]) > SHORT_TABLE_CHARACTERS:
         found["description"] = _description(name, as_utf8(data, charset), media_type, deadline)
         if found["text"].endswith(_CUT):
             found["text"] = ""
+    if notes:
+        found |= {key: notes + text for key, text in found.items() if text}
     return found | {"pages": page_count(data)} if media_type == PDF else found
+
+
+def copy_table(data: bytes, media_type: str) -> bytes | None:
+    return csv_copies.make(as_utf8(data, charset_of(media_type)))
+
+
+def needs_copies(data: bytes, media_type: str) -> bool:
+    """Whether this is a table that the sandbox can read only through CSV copies."""
+    is_table = _DESCRIBERS.get(media_type) is describe
+    return is_table and (data.startswith(ZIP) or len(data) > csv_copies.PART_BYTES)
 
 
 def read_passages(

@@ -89,6 +89,12 @@ def _is_below_notes(above: list[Row], row: Row, following: Row) -> bool:
     return reaches_further and (looks_like_note or is_set_apart or is_much_wider or bool(values))
 
 
+def is_certain(header: Row, following: Row) -> bool:
+    """Whether a name stands over a number or a date. Any other header could be a row of data."""
+    places = _labelled_values(header, following)
+    return any(not is_value(header.cell(place)) for place in places)
+
+
 def is_labels(row: Row) -> bool:
     """Whether every filled cell could be a column's name."""
     return not any(is_value(cell) or cell.lower() in _PLACEHOLDERS for cell in row.filled)

@@ -63,8 +63,13 @@ class Table:
     rows: Iterator[Row]
 
 
-def read_sheets(data: bytes, is_header: HeaderTest | None = None) -> list[Sheet]:
-    """Return a file's sheets, including hidden ones. The bytes decide the format, not the name."""
+def read_sheets(
+    data: bytes, is_header: HeaderTest | None = None, *, is_plain: bool = False
+) -> list[Sheet]:
+    """Return a file's sheets, including hidden ones. The bytes decide the format, not the name.
+
+    With `is_plain`, a workbook's numbers are given for arithmetic: in full, and with no formatting.
+    """
     if data.startswith(_COMPOUND_FILE):
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise Unreadable("encrypted", "needs a password. Save a copy without one.")
@@ -72,7 +77,7 @@ def read_sheets(data: bytes, is_header: HeaderTest | None = None) -> list[Sheet]
     if data.startswith(_ZIP):
         from stepwell.memory.tables import workbooks
 
-        return workbooks.sheets(data)
+        return workbooks.sheets(data, is_plain=is_plain)
     return [Sheet(rows=delimited.rows(data, is_header))]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 TOP_ROWS = 50  # The header must be among this many filled rows at the top.
 SAVE_AS = 'Save it as "Excel Workbook (.xlsx)" or "CSV UTF-8".'
@@ -41,6 +41,13 @@ class Row:
 
     def cell(self, place: int) -> str:
         return self.cells[place] if place < len(self.cells) else ""
+
+    def without(self, places: set[int]) -> "Row":
+        """Return the row with the cells at these places made blank."""
+        if not places:
+            return self
+        cells = ["" if place in places else cell for place, cell in enumerate(self.cells)]
+        return replace(self, cells=trimmed(cells))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 
 from stepwell.memory.tables import headers
 from stepwell.memory.tables.reading import Columns, read_sheets, table_of
-from stepwell.memory.tables.sheets import Row, Sheet, trimmed
+from stepwell.memory.tables.sheets import Row, Sheet
 
 MAX_LABEL_CHARACTERS = 200  # A label is repeated for each value. A longer name is given once.
 SAMPLE_ROWS = 5  # A description shows this many rows from the start of a table, and its last row.
@@ -23,6 +23,7 @@ class Line:
     number: int
     text: str
     columns: Columns | None = None
+    row: Row | None = None
 
 
 def short_label(name: str) -> str:
@@ -46,9 +47,9 @@ def sheet_lines(sheet: Sheet) -> Iterator[Line]:
                 continue
             hidden = {it for it in range(len(row.cells)) if it in sheet.hidden_columns}
             hidden_columns.update(hidden)
-            cells = trimmed(["" if at in hidden else it for at, it in enumerate(row.cells)])
-            if cells:
-                yield replace(row, cells=cells) if hidden else row
+            shown = row.without(hidden)
+            if shown.cells:
+                yield shown
 
     yield from _lines(replace(sheet, rows=visible()) if sheet.name else sheet)
     counts = {"row": hidden_rows, "column": len(hidden_columns)}
@@ -61,6 +62,7 @@ def _lines(sheet: Sheet) -> Iterator[Line]:
     table = table_of(sheet)
     yield from (Line(row.number, _joined(row.filled)) for row in table.above)
     columns, is_used = Columns(table.header), False
+    unused = _filled_places(table.header)
     last = table.header.number if table.header else 0
     is_after_blank = False
     for row, following in pairwise(chain(table.rows, [None])):
@@ -68,7 +70,9 @@ def _lines(sheet: Sheet) -> Iterator[Line]:
         is_after_blank = is_after_blank or row.number > last + 1
         last = row.number
         if is_used and is_after_blank and headers.starts_table(row, following):
+            yield from _empty_columns(columns, unused)
             columns, is_used, is_after_blank = Columns(row), False, False
+            unused = _filled_places(row)
             continue
         is_alone = len(row.filled) == 1
         is_after_blank = is_after_blank and is_alone  # A title may come before the next header.
@@ -80,9 +84,38 @@ def _lines(sheet: Sheet) -> Iterator[Line]:
         if not is_used and columns.header and _needs_own_line(columns, row):
             yield Line(columns.header.number, _joined(columns.header.filled))
         is_used = True
-        yield Line(row.number, _record(columns, row), columns)
+        if unused:
+            unused -= _filled_places(row)
+        yield Line(row.number, _record(columns, row), columns, row)
     if not is_used and columns.header:
         yield Line(columns.header.number, _joined(columns.header.filled))
+    elif is_used:
+        yield from _empty_columns(columns, unused)
+
+
+def _filled_places(row: Row | None) -> set[int]:
+    cells = row.cells if row else []
+    return {place for place, cell in enumerate(cells) if cell}
+
+
+def _empty_columns(columns: Columns, places: set[int]) -> Iterator[Line]:
+    """A row's line leaves out its blank cells, so these columns' names would appear nowhere."""
+    if columns.header and places:
+        names = _joined(columns.header.cell(place) for place in sorted(places))
+        yield Line(0, f"[Columns with no values: {names}]")
+
+
+def header_notes(data: bytes) -> Iterator[str]:
+    """Yield a note for each sheet whose header could as well be its first row of data."""
+    for sheet in read_sheets(data):
+        first = next((line for line in sheet_lines(sheet) if line.columns), None)
+        header = first.columns.header if first and first.columns else None
+        if header and first and first.row and not headers.is_certain(header, first.row):
+            where = f" of the sheet {sheet.name}" if sheet.name else ""
+            yield (
+                f"[Row {header.number}{where} is taken for the header. If the columns' names look "
+                "like data, the table has no header, and they are one more row.]"
+            )
 
 
 def _heads(row: Row | None) -> bool:

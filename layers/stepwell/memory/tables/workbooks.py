@@ -45,6 +45,15 @@ class _Merge:
     text: str = ""
 
 
+@dataclass(frozen=True)
+class _Reading:
+    """How the cells of one workbook are read. `formats` holds each style's number format."""
+
+    formats: dict[int, str]
+    calculates_on_load: bool
+    is_plain: bool
+
+
 class _Parser(WorkSheetParser):  # type: ignore[misc]
     """Reads saved values, and marks each formula that has none, which openpyxl reads as blank."""
 
@@ -63,7 +72,7 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
         return cell
 
 
-def sheets(data: bytes) -> list[Sheet]:
+def sheets(data: bytes, *, is_plain: bool = False) -> list[Sheet]:
     with _as_unreadable():
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if sum(it.file_size for it in archive.infolist()) > MAX_UNPACKED_BYTES:
@@ -77,7 +86,10 @@ def sheets(data: bytes) -> list[Sheet]:
     if not book.worksheets:  # openpyxl finds none in the Strict Open XML format.
         raise Unreadable("unsupported", _NOT_A_WORKBOOK)
     formats = _number_formats(book)
-    return [_sheet(it, formats, calculates_on_load) for it in book.worksheets]
+    if is_plain:
+        formats = {style: it for style, it in formats.items() if style in book._date_formats}
+    reading = _Reading(formats, calculates_on_load=calculates_on_load, is_plain=is_plain)
+    return [_sheet(it, reading) for it in book.worksheets]
 
 
 def _number_formats(book: Any) -> dict[int, str]:
@@ -89,19 +101,17 @@ def _number_formats(book: Any) -> dict[int, str]:
     return {style: known.get(id) or "General" for style, id in ids.items()}
 
 
-def _sheet(worksheet: Any, formats: dict[int, str], calculates_on_load: bool) -> Sheet:
+def _sheet(worksheet: Any, reading: _Reading) -> Sheet:
     hidden_columns: set[int] = set()
     return Sheet(
-        rows=_rows(worksheet, formats, calculates_on_load, hidden_columns),
+        rows=_rows(worksheet, reading, hidden_columns),
         name=worksheet.title,
         is_hidden=worksheet.sheet_state != "visible",
         hidden_columns=hidden_columns,
     )
 
 
-def _rows(
-    worksheet: Any, formats: dict[int, str], calculates_on_load: bool, hidden_columns: set[int]
-) -> Iterator[Row]:
+def _rows(worksheet: Any, reading: _Reading, hidden_columns: set[int]) -> Iterator[Row]:
     book = worksheet.parent
     with _as_unreadable(), worksheet._get_source() as source:
         waiting = sorted(_merges(source), key=lambda it: it.top, reverse=True)
@@ -114,7 +124,7 @@ def _rows(
             date_formats=book._date_formats,
             timedelta_formats=book._timedelta_formats,
         )
-        parser.calculates_on_load = calculates_on_load
+        parser.calculates_on_load = reading.calculates_on_load
         merges: list[_Merge] = []
         for number, found in parser.parse():
             if not 0 < number <= MAX_ROWS:
@@ -128,8 +138,13 @@ def _rows(
             while waiting and waiting[-1].top <= number:
                 merges.append(waiting.pop())
             merges = [it for it in merges if it.bottom >= number]
+            if reading.is_plain and merges:  # A number that is repeated would be added up twice.
+                numbers = {it["column"] - 1 for it in found if type(it["value"]) in (int, float)}
+                merges = [it for it in merges if it.top < number or it.columns[0] not in numbers]
             texts = {
-                it["column"] - 1: _text(it, formats) for it in found if it["value"] is not None
+                it["column"] - 1: _text(it, reading.formats)
+                for it in found
+                if it["value"] is not None
             }
             if any(texts.values()):
                 spanned = _spread(merges, number, texts)

@@ -34,8 +34,8 @@ _CUT = "\n[The rest of this file was cut to fit the context window.]"
 _ONLY_A_SAMPLE = (
     "[This table is too long to show. Below are its columns, its size and a sample of its rows. "
     "Do not count, total or search the sample as if it were the whole table. If you have a tool "
-    "that can read files, use it on the file {name}. If you have none, tell the user that you "
-    "have seen only a sample.]\n"
+    "that can read files, use it on the file {name}. If you have none that can read it, tell the "
+    "user that you have seen only a sample.]\n"
 )
 _LEAST_BYTES = 200
 _FORMATS = {"audio/mpeg": "mp3", "audio/mp4": "m4a"}

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from stepwell.errors import ToolError
+from stepwell.files import ZIP
 from stepwell.store.database import Scope
 from stepwell.tools.invocation import Invocation
 from stepwell.tools.python import tool
@@ -30,14 +31,14 @@ async def list_files(call: Invocation) -> str:
 async def read_file(
     path: str, call: Invocation, start_line: Count = 1, lines: Count | None = None
 ) -> str:
-    """Read a text file from the workspace.
+    """Read a text file from the workspace. An attached workbook is read as CSV.
 
     Args:
         path: Such as notes/plan.md.
         start_line: The first line to read.
         lines: How many to read. All by default.
     """
-    text = _text(path, await Workspace.of(call.scope, call).read(normalise(path)))
+    text = _text(path, await _content(Workspace.of(call.scope, call), normalise(path)))
     chosen, count = bytearray(), 0
     for count, line in enumerate(_LINE.finditer(text.removeprefix("\ufeff")), 1):
         if count >= start_line + (lines or len(text)):
@@ -96,6 +97,17 @@ async def edit_file(
         return f"Edited {path} ({text.count(old)} replaced)."
 
     return await once(call, edit)
+
+
+async def _content(workspace: Workspace, path: str) -> bytes:
+    """Return a file's content, or a CSV copy if the path names one or names a workbook."""
+    content = await workspace.find(path)
+    if content is not None and not content.startswith(ZIP):
+        return content
+    copies = await workspace.csv_copies(path)
+    if len(copies) > 1:
+        raise ToolError(f"Read this workbook by the paths of its CSV files: {', '.join(copies)}")
+    return next(iter(copies.values())) if copies else await workspace.read(path)
 
 
 def _text(path: str, content: bytes) -> str:

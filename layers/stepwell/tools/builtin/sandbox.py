@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Field
 
 from stepwell.errors import ToolError
-from stepwell.files import File
+from stepwell.files import ZIP, File
 from stepwell.memory.attachments.store import keep_made
 from stepwell.models.prompt.images import read_image
 from stepwell.store.database import Scope
@@ -43,6 +43,7 @@ async def run_python(
     It has no network, and no variable survives a call. It may take 10 seconds and 128 MB, print
     100 kB and hold 4 MB of files. If it ends without an error, the files that it wrote or deleted
     are changed in the workspace, and the user gets those that it wrote.
+    An attached workbook such as a.xlsx is given as a folder, with a.xlsx/SHEET.csv for each sheet.
 
     Args:
         code: The program.
@@ -60,9 +61,16 @@ async def run_python(
 async def _gather(workspace: Workspace, paths: set[str]) -> dict[str, bytes]:
     given, limit = {}, LIMITS["file_bytes"]
     for path in sorted(paths):
-        given[path] = await workspace.read(path)
-        if sum(map(len, given.values())) > limit:
-            raise ToolError(f"These files are over {limit:,} bytes in all. Give fewer at a time.")
+        content = await workspace.find(path)
+        is_usable = content is not None and len(content) <= limit and not content.startswith(ZIP)
+        copies = {} if is_usable else await workspace.csv_copies(path)
+        given |= copies or {path: await workspace.read(path) if content is None else content}
+        if len(given) > LIMITS["files"] or sum(map(len, given.values())) > limit:
+            advice = f" {path!r} is in these files: {', '.join(copies)}" if len(copies) > 1 else ""
+            raise ToolError(
+                f"A call takes {LIMITS['files']} files of {limit:,} bytes in all, and these are "
+                f"more. Give fewer at a time.{advice}"
+            )
     return given
 
 
@@ -80,6 +88,8 @@ async def _save(call: Invocation, given: Mapping[str, bytes], ran: Execution, tx
     changes = {normalise(path): content for path, content in ran.files.items()}
     for path, content in changes.items():
         current = await workspace.find(path)
+        if path in given and current is None and await workspace.csv_copies(path):
+            raise ToolError(f"Nothing was saved: {path!r} is read-only. Write to another path.")
         if path in given and current != given[path]:
             raise _Overtaken
         if path not in given and current not in (None, content):
