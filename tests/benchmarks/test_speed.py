@@ -59,7 +59,9 @@ def test_a_stream_that_lost_repeated_or_swapped_a_token_is_noticed():
 
 @pytest.mark.interop
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("part", ["rounds", "frameworks", "streams", "stored", "database", "counts"])
+@pytest.mark.parametrize(
+    "part", ["rounds", "frameworks", "streams", "stored", "database", "counts"]
+)
 def test_a_small_run_measures(part):
     from tests.benchmarks.speed.rig import rigged
 

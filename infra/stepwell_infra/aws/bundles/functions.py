@@ -15,6 +15,7 @@ from stepwell.project.sections.knowledge import FOLDER
 from stepwell_functions.aws.overflow import MANIFEST, PACKAGES, PROJECT
 from stepwell_infra.aws.bundles.archives import manifest, zip_folder
 from stepwell_infra.aws.bundles.cache import cached, digests
+from stepwell_infra.aws.bundles.dependencies import install_dependencies
 from stepwell_infra.aws.bundles.deployable import check_deployable
 from stepwell_infra.aws.bundles.imports import Bundle, check_handlers, check_project
 from stepwell_infra.aws.bundles.locks import layer_lock, project_lock
@@ -79,9 +80,9 @@ def build(
     to = _target(architecture, python)
     files = project_files(project.root)
     names = layer_names(project)
-    own = _own_layers(project.root, files, "requirements.txt", [names["toolbox"]], to)
+    dependencies = install_dependencies(project.root, files, to)
     plugins = _own_layers(project.root, files, "plugins.txt", [names[f] for f in WITH_PLUGINS], to)
-    check_scripts(project, own)
+    check_scripts(project, dependencies.own)
     servers = install_servers(project, to)
     shared = shared_layers(sorted(set().union(*names.values())), project.root, to)
     layers = {function: tuple(shared[name] for name in names[function]) for function in names}
@@ -90,12 +91,18 @@ def build(
     # The handlers are checked without the project, so that its edits do not repeat the check.
     check_handlers({name: Bundle(code[name], layers[name]) for name in LAYERS}, to)
     layers |= {name: layers[name] + plugins for name in WITH_PLUGINS}
+    if dependencies.base:
+        layers["toolbox"] = (dependencies.base,)
+        check_handlers({"toolbox": Bundle(platform, layers["toolbox"])}, to)
     _check_sizes(platform, layers, files)
     for name in ("step", "migrate"):
         code[name] = _with_project(platform, _shipped_to(name, files), {})
     bundles = {name: Bundle(code[name], layers[name]) for name in LAYERS}
     bundles["toolbox"] = toolbox_bundle(
-        bundles["toolbox"], own=own, files=_shipped_to("toolbox", files), servers=servers
+        bundles["toolbox"],
+        own=dependencies.own,
+        files=_shipped_to("toolbox", files),
+        servers=servers,
     )
     check_project(project, bundles, to)
     return Bundles(bundles)

@@ -26,6 +26,7 @@ _DEVELOPMENT_FILES = (
     "cdk.context.json",
     ".cdk.staging",
     ".venv",
+    "*.egg-info",
     ".tox",
     ".nox",
     "__pycache__",
@@ -45,6 +46,10 @@ def project_files(root: Path) -> dict[str, Path]:
     return {
         name: file for name, file in files.items() if not name.startswith(f"{triggers.FOLDER}/")
     }
+
+
+def is_secret(name: str) -> bool:
+    return any(fnmatch(name.lower(), pattern) for pattern in _SECRETS)
 
 
 def platform_files() -> dict[str, Path]:

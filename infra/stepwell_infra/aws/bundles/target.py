@@ -36,7 +36,7 @@ class Target:
         platform = f"{_MACHINES[self.architecture]}-manylinux_2_34"  # Amazon Linux 2023.
         options = ["--python", sys.executable, "--python-version", self.python]
         options += ["--python-platform", platform, "--only-binary", ":all:"]
-        done = _uv("pip", *arguments, *options, cwd=cwd, stdin=stdin)
+        done = run_uv("pip", *arguments, *options, cwd=cwd, stdin=stdin)
         if done.returncode:
             raise ProjectError(done.stderr.strip())
         return done.stdout
@@ -59,7 +59,9 @@ def find_interpreter(python: str) -> Path | None:
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     path = [str(folder) for folder in sorted(pyenv.glob(f"versions/{python}.*/bin"))]
     path += [entry for entry in os.get_exec_path() if Path(entry) != pyenv / "shims"]
-    found = _uv("python", "find", "--no-project", f"cpython@{python}", PATH=os.pathsep.join(path))
+    found = run_uv(
+        "python", "find", "--no-project", f"cpython@{python}", PATH=os.pathsep.join(path)
+    )
     if found.returncode == 0:
         return Path(found.stdout.strip())
     log.warning(
@@ -69,7 +71,7 @@ def find_interpreter(python: str) -> Path | None:
     return None
 
 
-def _uv(
+def run_uv(
     *arguments: str | Path, cwd: Path | None = None, stdin: str = "", **variables: str
 ) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
