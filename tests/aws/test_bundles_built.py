@@ -30,6 +30,7 @@ SERVERS = {
     "uvx": {"command": "uvx", "args": ["mcp-server-time@0.6.2", "--local-timezone", "UTC"]},
 }
 SERVERS["uvx"]["args"][:0] = ["--with", "mcp<2"]  # Which could not share the toolbox's packages.
+NPX = {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-everything@2026.8.31"]}
 ON_FIRST_USE = """
 import certifi, jinja2, jsonschema, referencing, stepwell_functions.aws.services as aws
 import stepwell_functions.aws.{}
@@ -147,8 +148,30 @@ def test_a_stdio_server_runs_in_the_toolbox(root, source):
     assert f"{source}/get_current_time" in run_in(built(root, servers=SERVERS)["toolbox"], code)
 
 
+def test_an_npx_server_runs_when_it_is_loaded_from_the_bucket(root, tmp_path, monkeypatch):
+    monkeypatch.setattr("stepwell_infra.aws.bundles.functions.LIMIT", 150 * MB)
+    toolbox = built(root, servers={"all": NPX})["toolbox"]
+    assert not (toolbox.code / "project").exists()
+    objects = {part.archive.key: str(part.file) for part in toolbox.overflow}
+    event = {"action": "list_server", "source": "all", "server": NPX}
+    code = f"""
+import pathlib, tempfile
+from stepwell_functions.aws import overflow
+from stepwell_functions.toolbox import handler
+tempfile.tempdir = {str(tmp_path)!r}
+overflow._read = lambda archive, first, last: (
+    pathlib.Path({objects}[archive.key]).read_bytes()[first : last + 1]
+)
+reply = {{"is_loading": True}}
+while "is_loading" in reply:
+    reply = handler({event}, None)
+print(reply)
+"""
+    assert "all/echo" in run_in(toolbox, code)
+
+
 def test_arm64_holds_only_arm64_binaries(root):
-    bundles = built(root, "arm64").values()
+    bundles = built(root, "arm64", servers={"all": NPX}).values()
     machines = set()
     for folder in {folder for bundle in bundles for folder in (bundle.code, *bundle.layers)}:
         for _, file in files_in(folder):
