@@ -242,3 +242,33 @@ def test_the_modules_that_agents_name_are_checked(check):
         "src/acme/orders.py, line 2: imports absent",
         "src/acme/support.py, line 1: imports missing",
     ]
+
+
+def test_the_projects_installed_package_is_read_from_its_source(check):
+    code = "from stepwell import tool\n@tool\ndef look():\n import absent"
+    copy = {
+        "acme/__init__.py": code,
+        "acme-1.dist-info/METADATA": "Name: acme\nVersion: 1",
+        "acme-1.dist-info/RECORD": "acme/__init__.py,,",
+    }
+    files = {"pyproject.toml": "[project]\nname = 'Acme'", "src/acme/__init__.py": code}
+    [error], _ = check(files | {"agents/a.yaml": "tools: ['acme:look']"}, requirements=copy)
+    assert re.match(r"src/acme/__init__.py, line 4: imports absent.* to pyproject.toml\.", error)
+
+
+@pytest.mark.parametrize(
+    ("code", "errors", "warnings"),
+    [
+        ("from pydantic_ai import Agent", 1, 0),
+        ("import pydantic_ai\nfrom stepwell import Agent", 0, 1),
+        ("import agents", 0, 0),  # This is the project's own folder.
+    ],
+)
+def test_an_agents_code_needs_what_its_frameworks_adapter_imports(
+    check, monkeypatch, code, errors, warnings
+):
+    monkeypatch.setitem(PACKAGES, "stepwell/frameworks/pydantic_ai.py", "import pydantic_ai.newer")
+    files = {"agents/a.yaml": "code: support:agent", "support.py": code}
+    found = check(files, requirements={"pydantic_ai/__init__.py": ""})
+    assert list(map(len, found)) == [errors, warnings]
+    assert all(re.match(r"agents/a.yaml: .*pydantic_ai\.newer", it) for it in found[0] + found[1])

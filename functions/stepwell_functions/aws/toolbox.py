@@ -25,7 +25,7 @@ def invoke(request: Json, timeout: float) -> Json:
     """Invoke the toolbox. One that is still loading its packages has not begun the request."""
     function = os.environ["STEPWELL_TOOLBOX"]
     # A claimed call must end within its lease, so the state machine makes its next attempt.
-    is_claimed = request.get("action") in ("approval", "call", "call_server")
+    is_claimed = request.get("action") in ("approval", "call", "call_code", "call_server")
     for _ in range(1 if is_claimed else LOADING_ATTEMPTS):
         reply = _invoke("toolbox", function, request | {"timeout": timeout}, timeout)
         if "load_failure" in reply:

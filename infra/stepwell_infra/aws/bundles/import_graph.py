@@ -107,6 +107,8 @@ class ImportGraph:
         self._queue: deque[tuple[Module, str, _Origin]] = deque()
         self._sources: dict[Module, Source] = {}
         self._failures: list[tuple[Failure, Path | None]] = []
+        # The installed modules that the user's own code imports, with the names taken from each.
+        self.used: dict[str, set[str]] = {}
         self._extended: set[Path] = set()  # The folders of code that changes `sys.path`.
 
     def start_at(self, name: str, place: str, *, calling: Collection[str] = ()) -> None:
@@ -117,6 +119,11 @@ class ImportGraph:
         self._follow(Import(name, (), 0, is_required=True), Module(""), _Origin(place))
         with suppress(_NotFound):
             self._call(self._chain(name)[-1], calling)
+
+    def start_at_installed(self, name: str, place: str, *, is_required: bool) -> None:
+        """Import a module that is loaded on behalf of the user's code at `place`."""
+        origin = _Origin(place, is_required=is_required)
+        self._follow(Import(name, (), 0, is_required=True), Module(""), origin)
 
     def start_at_main(self, name: str, place: str) -> None:
         """Import what `python -m NAME` does."""
@@ -191,6 +198,8 @@ class ImportGraph:
         try:
             for module in self._modules(importer, statement):
                 self._enter(module, MODULE_LEVEL, origin)
+                if origin.importer is None and module.file and not self._is_own(module):
+                    self.used.setdefault(module.name, set()).update(statement.names or ["*"])
         except _NotFound as error:
             # Packages make submodules in too many ways for a missing one to prove anything there.
             is_ours = str(origin.importer).startswith("stepwell")
@@ -242,7 +251,8 @@ class ImportGraph:
         if name in self._provided:
             return [Module(name)]
         own = [self._project, self._project / "src"] if self._project else []
-        found = self._find(name, [*self._path, *own])
+        is_installed_copy = name in self._own_packages
+        found = self._find(name, [*own, *self._path] if is_installed_copy else [*self._path, *own])
         if found:
             return [found]
         if self._project and self._folder:

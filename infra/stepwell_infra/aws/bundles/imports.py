@@ -14,6 +14,7 @@ from pathlib import Path
 
 from stepwell import plugins
 from stepwell.errors import ProjectError
+from stepwell.frameworks import registry
 from stepwell.project.code import is_reference
 from stepwell.project.config import McpServer
 from stepwell.project.load import Project, place_of, yaml_files
@@ -25,13 +26,17 @@ from stepwell_functions.aws.overflow import PACKAGES, PROJECT
 from stepwell_infra.aws.bundles.archives import Overflow
 from stepwell_infra.aws.bundles.cache import cached, digests
 from stepwell_infra.aws.bundles.import_graph import Failure, ImportGraph, standard_library
+from stepwell_infra.aws.bundles.pyproject import PYPROJECT, Pyproject
 from stepwell_infra.aws.bundles.target import Target
 
 log = logging.getLogger(__name__)
 
 # The project's folders that each function imports. `migrate` imports strategies but calls none.
 _FOLDERS = {"toolbox": ("tools", "guardrails"), "step": ("strategies",), "migrate": ("strategies",)}
-_DECORATORS = {"toolbox": ("tool", "guardrail", "startup"), "step": ("strategy",)}
+_DECORATORS = {
+    "toolbox": ("tool", "guardrail", "startup", "tool_plain", "function_tool"),
+    "step": ("strategy",),
+}
 # The functions that load each kind of plug-in.
 _PLUGINS: dict[plugins.Kind, tuple[str, ...]] = {
     "tools": ("toolbox",),
@@ -88,6 +93,7 @@ def check_project(project: Project, bundles: Mapping[str, Bundle], to: Target) -
     The modules that its agents name are checked too.
     """
     references = _references(project)
+    agents = {it.code: references[it.code] for it in project.agents.values() if it.code}
 
     def find() -> Iterator[tuple[str, Failure]]:
         for function, bundle in bundles.items():
@@ -95,17 +101,22 @@ def check_project(project: Project, bundles: Mapping[str, Bundle], to: Target) -
             if function == "toolbox":
                 graphs += _of_servers(project.config.mcp, bundle, to)
                 graphs += _of_references(references, bundle, to)
+                graphs += _of_adapters(agents, bundle, to)
             yield from ((function, failure) for graph in graphs for failure in graph.failures())
 
-    found = _cached(find, (bundles, project.config.mcp, references), to)
+    found = _cached(find, (bundles, project.config.mcp, references, agents), to)
     # Each place is reported once, and as an error if it is one for any function.
     reports: dict[tuple[str, int, str], tuple[str, Failure]] = {}
     for function, failure in sorted(found, key=lambda it: not it[1].is_required):
         reports.setdefault((failure.file, failure.line, failure.module), (function, failure))
     providers = packages_distributions() if reports else {}
+    has_list = (project.root / "requirements.txt").is_file()
+    listing = (
+        PYPROJECT if (project.root / PYPROJECT).is_file() and not has_list else "requirements.txt"
+    )
     problems = list(_check_plugins_are_listed(project, bundles))
     for _, (function, failure) in sorted(reports.items()):
-        message = _describe(failure, function, to, providers)
+        message = _describe(failure, function, to, providers, listing)
         if failure.is_required:
             problems.append(message)
         else:
@@ -147,10 +158,20 @@ def _handler_modules(function: str) -> list[str]:
     return modules
 
 
+def _project_graph(bundle: Bundle, to: Target, *, folder: str) -> ImportGraph:
+    """The project's own package is read from its source, which is what the toolbox imports."""
+    project, path = bundle.project, [str(entry) for entry in bundle.path]
+    name = Pyproject(project).name if (project / PYPROJECT).is_file() else ""
+    copies = distributions(name=name, path=path) if name else ()
+    files = [file for copy in copies for file in copy.files or () if file.suffix == ".py"]
+    own = {file.parts[0].removesuffix(".py") for file in files}
+    return ImportGraph(bundle.path, to, project=project, folder=folder, own_packages=own)
+
+
 def _of_folders(function: str, bundle: Bundle, to: Target) -> Iterator[ImportGraph]:
     project = bundle.project
     for folder in _FOLDERS.get(function, ()):
-        graph = ImportGraph(bundle.path, to, project=project, folder=folder)
+        graph = _project_graph(bundle, to, folder=folder)
         for file in sorted((project / folder).glob("*.py")):
             if not file.name.startswith(("_", ".")):
                 graph.start_at(
@@ -176,11 +197,32 @@ def _references(project: Project) -> dict[str, str]:
 def _of_references(
     references: Mapping[str, str], bundle: Bundle, to: Target
 ) -> Iterator[ImportGraph]:
-    graph = ImportGraph(bundle.path, to, project=bundle.project, folder="tools")
+    graph = _project_graph(bundle, to, folder="tools")
     for reference, place in references.items():
         module, _, name = reference.partition(":")
         graph.start_at(module, place, calling=[name.partition(".")[0], *_DECORATORS["toolbox"]])
     yield graph
+
+
+def _of_adapters(agents: Mapping[str, str], bundle: Bundle, to: Target) -> Iterator[ImportGraph]:
+    """Start at the adapter of each framework that an agent's `code` imports.
+
+    Only running the code shows which of several made the agent, so their gaps are warnings.
+    """
+    plugged = {point.name: point.module for point in _entry_points(bundle, "frameworks")}
+    known = plugged | registry.BUILT_IN
+    for reference, place in agents.items():
+        module, _, name = reference.partition(":")
+        code = _project_graph(bundle, to, folder="tools")
+        code.start_at(module, place, calling=[name.partition(".")[0]])
+        code.failures()
+        adapters = sorted({known[package] for package in known.keys() & code.used.keys()})
+        may_be_stepwells = bool(code.used.get("stepwell", set()) & {"Agent", "*"})
+        graph = ImportGraph(bundle.path, to)
+        for adapter in adapters:
+            is_required = len(adapters) == 1 and not may_be_stepwells
+            graph.start_at_installed(adapter, place, is_required=is_required)
+        yield graph
 
 
 def _of_plugins(function: str, bundle: Bundle, to: Target) -> Iterator[ImportGraph]:
@@ -269,7 +311,7 @@ def _is_used_by_an_agent(project: Project, kind: plugins.Kind, name: str) -> boo
 
 
 def _describe(
-    failure: Failure, function: str, to: Target, providers: Mapping[str, list[str]]
+    failure: Failure, function: str, to: Target, providers: Mapping[str, list[str]], listing: str
 ) -> str:
     place = f"{failure.file}, line {failure.line}" if failure.line else failure.file
     if failure.syntax_error:
@@ -278,11 +320,13 @@ def _describe(
     verb = "imports" if failure.is_required else "may import"
     return (
         f"{place}: {verb} {importer}{failure.module}, which the `{function}` function does not "
-        f"have. {_advice(failure.module, function, to, providers)}"
+        f"have. {_advice(failure.module, function, to, providers, listing)}"
     )
 
 
-def _advice(module: str, function: str, to: Target, providers: Mapping[str, list[str]]) -> str:
+def _advice(
+    module: str, function: str, to: Target, providers: Mapping[str, list[str]], listing: str
+) -> str:
     first = module.partition(".")[0]
     if not first:
         return "A relative import cannot leave its package. Use the module's full name."
@@ -293,9 +337,9 @@ def _advice(module: str, function: str, to: Target, providers: Mapping[str, list
     names = set(providers.get(first, ()))
     package = names.pop() if len(names) == 1 else "its package"
     if function == "toolbox":
-        advice = f"Add {package} to requirements.txt"
+        advice = f"Add {package} to {listing}"
     else:
-        advice = f"Add {package} to plugins.txt, since requirements.txt is for `toolbox` alone"
+        advice = f"Add {package} to plugins.txt, since {listing} is for `toolbox` alone"
     if module != first:
         advice += ", at a version that has this module"
     return f"{advice}. If the module is your own, check its name and keep it inside the project."
