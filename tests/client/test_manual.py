@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from stepwell import Client
 from stepwell.testing import Call, Say, ScriptedModel
 from tests.cli.conftest import new_shell
@@ -13,7 +15,7 @@ MANUAL = (Path(__file__).parents[2] / "docs/reference/client.md").read_text()
 
 
 def test_the_examples_run_and_leave_nothing_running():
-    script = "\n".join(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL))
+    script = "\n".join(re.findall(r"```python\n(?!# quote\.py)(.*?)```", MANUAL, re.DOTALL))
     with ScriptedModel() as model, new_shell("shop") as shell:  # It fails if Postgres still runs.
         (shell.folder / "invoice.txt").write_text("Total: 42.50")
         model.script(
@@ -40,6 +42,23 @@ def test_the_examples_run_and_leave_nothing_running():
     assert done.stdout.startswith("On Friday.\nAt nine.\n42.5\nIt is blue.\n")
     assert "refund {'order_id': 'A1001'}\nRefunded.\n" in done.stdout
     assert done.stdout.endswith("\nacme 6\nHello!['support']\n")
+    model.verify()
+
+
+@pytest.mark.interop
+def test_the_script_that_adds_an_agent_runs():
+    [script] = re.findall(r"```python\n# quote\.py\n(.*?)```", MANUAL, re.DOTALL)
+    with ScriptedModel() as model, new_shell("shop") as shell:
+        model.script(Say(calls=[Call("price", {"item": "tea"})]), '{"total": 6}')
+        shell.init(model)
+        done = subprocess.run(
+            [sys.executable, "-c", script],
+            cwd=shell.folder,
+            env=shell.env | {"STEPWELL_EMBEDDING_MODEL": "none"},
+            capture_output=True,
+            text=True,
+        )
+    assert (done.stdout, done.stderr) == ("6.0\n", "")
     model.verify()
 
 

@@ -44,7 +44,7 @@ SHOP = {
     """,
     "src/acme/__init__.py": "",
     "src/acme/clients.py": """
-        import asyncio, pathlib
+        import asyncio
         from stepwell import startup
 
         started = []
@@ -120,7 +120,8 @@ async def test_a_package_gives_tools_hooks_and_an_agent(tmp_path):
         assert (support.code, support.limits.steps) == (None, 9)
         assert support.tools == ["find", "pay_back", "calculator"]
         assert revision.tools["find"]["description"] == "Find an order."
-        assert "acme.support" not in sys.modules
+        here = getattr(sys.modules.get("acme.support"), "__file__", "")
+        assert not here.startswith(str(tmp_path))  # Only the toolbox has imported it.
 
         async def send(**keys):
             strategies = {"react": lambda parameters: None}

@@ -344,7 +344,7 @@ async def local_host(
 
     `data` is the folder for its state, .stepwell/ by default. An embedded Postgres is started
     unless a database's URL is given. `notify` receives messages that the user should see at once,
-    and may be called from any thread.
+    and may be called from any thread. `script_agents` are added to the agents of the files.
     """
 
     def announce(message: str) -> None:

@@ -92,7 +92,7 @@ def _evaluate_hints(function: Callable[..., Any]) -> None:
 
 
 def _pickle(value: Any, *, functions: list[Callable[..., Any]]) -> bytes:
-    import cloudpickle
+    import cloudpickle  # type: ignore[import-untyped]
 
     try:
         pickled: bytes = cloudpickle.dumps(value)

@@ -8,7 +8,7 @@ Agent:
   prompt: In place of instructions, a template in prompts/.
   model: Its own model, such as anthropic/claude-sonnet-5-5. Else the project's.
   strategy: How it works on a request. A name, such as react, or `name` with parameters beside it.
-  tools: Python tools by name, and a server's as SOURCE/TOOL. * and ? match as in a shell.
+  tools: Python tools by name or as MODULE:NAME, and a server's as SOURCE/TOOL. * and ? match as in a shell.
   agents: The agents that it may use as tools.
   handoffs: The agents that it may hand the conversation to.
   tool_search: When the model is shown only the tools that fit best.
