@@ -103,7 +103,7 @@ def _command_problem(command: str, server: McpServer, root: Path) -> str | None:
         is_variable = "${" in " ".join((*uvx.requirements, uvx.script))
         return "its package is installed at deploy. Name it without ${…}" if is_variable else None
     if program in ("uv", "pipx", "poetry"):
-        return f"Lambda has no {program}. Use `uvx PACKAGE`, or `python` with requirements.txt"
+        return f"Lambda has no {program}. Use `uvx PACKAGE`, or `python` with your packages"
     return _path_problem(command, server.cwd or "", root)
 
 
@@ -130,7 +130,7 @@ def _path_problem(command: str, cwd: str, root: Path) -> str | None:
     if Path(command).is_absolute() or (folder / command).resolve() not in shipped:
         return (
             f"{command} is not among the files that are deployed. Use `python`, the script of a "
-            "package in requirements.txt, or a relative path inside the project"
+            "package that the project depends on, or a relative path inside the project"
         )
     return None
 

@@ -43,8 +43,8 @@ def check_scripts(project: Project, layers: Iterable[Path]) -> None:
         ):
             raise ProjectError(
                 f"MCP server {name!r}: Lambda has no command {command!r}. If it is a Python "
-                "package's, add the package to requirements.txt. If not, host the server "
-                "elsewhere and give its `url`."
+                "package's, add the package to pyproject.toml or requirements.txt. If not, host "
+                "the server elsewhere and give its `url`."
             )
 
 
