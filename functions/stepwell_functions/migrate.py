@@ -27,6 +27,7 @@ from stepwell.store.prompts import as_definitions, outdated
 from stepwell.strategies.registry import Registry
 from stepwell.text import Json
 from stepwell.tools.catalog import list_servers
+from stepwell.tools.code import with_code_tools
 from stepwell.tools.invocation import Warn
 from stepwell.tools.kinds import declared_tools
 from stepwell.tools.resolving import resolve_code
@@ -79,6 +80,7 @@ async def handle(runtime: Runtime, event: Json, context: Context) -> Json:
 async def _definitions(runtime: Runtime, project: Project, event: Json, warn: Warn) -> Bodies:
     strategies = Registry(runtime.project).latest
     tools = await declared_tools(runtime.host, project, warn)
+    project = await with_code_tools(runtime.host, project)
     parameters = {name: spec.parameters for name, spec in tools.items()}
     check_references(project, parameters, {name: it.check for name, it in strategies.items()})
     described = {name: found.definition() for name, found in strategies.items()}

@@ -20,7 +20,7 @@ async def handle(runtime: Runtime, event: Json, context: Context) -> Json:
         if "claim" in event:
             request = cast(ClaimedCall, event)
             settlement = await make_claimed_call(runtime, request, after_call=[check_tool_result])
-            return {"settlement": settlement and settlement._asdict()}
+            return {"settlement": settlement and settlement.to_json()}
         await make_call(runtime, ticket_in(event), event["call"], after_call=[check_tool_result])
     logger.debug("Called")
     return {}

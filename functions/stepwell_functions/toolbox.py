@@ -11,7 +11,7 @@ import inspect
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -39,7 +39,7 @@ from stepwell.tools.imported import ImportedTools
 from stepwell.tools.mcp.exchange import Inputs, Peer, Round
 from stepwell.tools.python import PythonTool, load_tools
 from stepwell.tools.spec import ToolResult, ToolSpec, WaitFor
-from stepwell.tools.transfer_client import LentFiles, upload
+from stepwell.tools.transfer_client import LentFiles, download, upload
 from stepwell.tools.values import to_result
 from stepwell_functions import resume_garbage_collection
 from stepwell_functions.aws.keepalive import keep_connections_alive
@@ -88,8 +88,9 @@ def _export_secrets(event: Json) -> Json | None:
 
 
 def _within_lambdas_limit(event: Json, reply: Json) -> Json:
-    """Send a reply through the bucket if its files make it too large for Lambda to return."""
-    if "timeout" not in event or "files" not in reply.get("result", {}):
+    """Send a reply through the bucket if it is too large for Lambda to return."""
+    is_code = event["action"] in ("advance_code", "call_code")
+    if "timeout" not in event or not (is_code or "files" in reply.get("result", {})):
         return reply
     body = json.dumps(reply).encode()
     if len(body) <= LAMBDA_REPLY_BYTES:
@@ -99,6 +100,8 @@ def _within_lambdas_limit(event: Json, reply: Json) -> Json:
             raise ToolError("They are over Lambda's limit of 6 MB.")
         upload(event["reply_url"], body)
     except ToolError as error:
+        if is_code:
+            raise ToolboxLost(error.message) from error
         problem = f"The tool ran, but its files were not kept. {error.message}"
         return _reply(event, ToolResult(f"{problem}\n{reply['result']['content']}", is_error=True))
     return {"is_stored": True}
@@ -131,7 +134,27 @@ def _list(event: Json) -> Json:
 
 
 def _resolve(event: Json) -> Json:
-    return {"agents": _imported().describe(event["agents"], listed=_tools())}
+    from stepwell.frameworks.loading import framework_environment
+
+    has_code = any(agent["code"] for agent in event["agents"].values())
+    with framework_environment() if has_code else nullcontext():
+        return {"agents": _imported().describe(event["agents"], listed=_tools())}
+
+
+def _describe_code(event: Json) -> Json:
+    from stepwell.frameworks import worker
+
+    return worker.describe(_root(), event)
+
+
+def _run_code(event: Json) -> Json:
+    from stepwell.frameworks import worker
+
+    if "journal_url" in event:
+        event = event | json.loads(download(event["journal_url"]))
+    _remember_deployed_secrets()
+    serve = worker.call if event["action"] == "call_code" else worker.advance
+    return dict(_finish(serve(_root(), event, _caller(event))))
 
 
 def _prepare(event: Json) -> Json:
@@ -140,6 +163,10 @@ def _prepare(event: Json) -> Json:
         _tools()
     if event.get("tool_code"):
         _imported().by_name(event["tool_code"])
+    if event.get("code"):
+        from stepwell.frameworks.loading import Code
+
+        Code(_root(), event["code"]).load()
     run_hooks(wait=_finish)
     return {}
 
@@ -228,6 +255,9 @@ _ACTIONS = {
     "list": _list,
     "resolve": _resolve,
     "prepare": _prepare,
+    "describe_code": _describe_code,
+    "advance_code": _run_code,
+    "call_code": _run_code,
     "approval": _approval,
     "call": _call,
     "find_guardrails": _find_guardrails,

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from stepwell.engine.task import Task as Task
     from stepwell.errors import ToolError as ToolError
     from stepwell.files import File as File
+    from stepwell.frameworks.requests import current_call as current_call
     from stepwell.guardrails.checks import Block as Block
     from stepwell.guardrails.checks import Check as Check
     from stepwell.guardrails.custom import guardrail as guardrail
@@ -39,6 +40,7 @@ _HOMES = {
     "ToolContext": "tools.context",
     "ToolError": "errors",
     "WaitFor": "tools.spec",
+    "current_call": "frameworks.requests",
     "guardrail": "guardrails.custom",
     "startup": "tools.hooks",
     "strategy": "strategies.registry",

@@ -116,6 +116,8 @@ class Campaign:
         self._recording.order = {entry.key: place for place, entry in enumerate(first.journal)}
         effects = Counter(entry.kind for entry in first.journal)
         self.report = Report(run=first.run, effects=effects, decisions=answered)
+        for finding in fixture.host.code_audit.findings:
+            self.report.add(finding)
         if trial.failure:
             self.report.add(Finding(code="function_failed", message=trial.failure))
         elif error := first.run.error:

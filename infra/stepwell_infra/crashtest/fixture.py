@@ -13,7 +13,7 @@ from typing import Any, cast
 from psycopg import sql
 
 from stepwell.errors import Unavailable
-from stepwell.host import Host, ToolboxLost
+from stepwell.host import Host, Report, ToolboxLost
 from stepwell.jobs import ClaimedCall, Job, Ticket
 from stepwell.settings import Settings
 from stepwell.store.batcher import Batcher
@@ -21,6 +21,7 @@ from stepwell.store.database import Connection, Database
 from stepwell.text import Json
 from stepwell_functions import tool
 from stepwell_functions.runtime import Runtime
+from stepwell_infra.crashtest.code_audit import CodeAudit
 from stepwell_infra.crashtest.recording import Request, Unrecorded
 from stepwell_infra.local.executions import LocalContext
 from stepwell_infra.local.host import LocalHost
@@ -46,6 +47,7 @@ class IsolatedHost:
     def __init__(self, real: LocalHost) -> None:
         self._real = real
         self.sealed = False
+        self.code_audit = CodeAudit(real)
         self.launches: deque[tuple[Ticket, bool]] = deque()
 
     async def launch(self, ticket: Ticket, *, route: bool) -> None:
@@ -60,6 +62,11 @@ class IsolatedHost:
             return await tool.handle(self.workers, dict(request), LocalContext("tool"))
         except Unavailable as error:
             raise ToolboxLost(error.message) from error
+
+    async def toolbox(self, request: Json, timeout: float, report: Report | None = None) -> Json:
+        if self.sealed:
+            raise Unrecorded(Request("toolbox", "", ""))
+        return await self.code_audit.toolbox(request, timeout, report)
 
     async def secret(self, name: str) -> str | None:
         return await self._real.secret(name)

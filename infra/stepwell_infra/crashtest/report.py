@@ -12,6 +12,7 @@ Code = Literal[
     "run_failed",
     "function_failed",
     "strategy_parted",
+    "code_not_replayable",
     "unrecorded_call",
     "different_answer",
     "invalid_transcript",

@@ -28,7 +28,8 @@ _NOUNS = {
 }
 _IF_SAFE = (
     "If running it twice does no harm, or it passes its idempotency key on to whatever it calls,\n"
-    "mark it idempotent: `@tool(idempotent=True)`, `idempotent: true` or MCP's `idempotentHint`."
+    "mark it idempotent: `@tool(idempotent=True)`, `idempotent: true` or MCP's `idempotentHint`.\n"
+    "For a tool of an agent's `code`, list it under `idempotent` in the agent's file."
 )
 _IF_NOT = "\nIf not, set `unknown_outcome: person` on the agent, so that someone checks."
 # An excerpt starts `_BEFORE` characters before the difference, and is `_WIDTH` characters long.

@@ -22,7 +22,8 @@ from stepwell_infra.local.toolbox_worker import START_SECONDS, Worker
 _WAIT_SECONDS = START_SECONDS + 5
 # A call waits this long before the pool grows, since quick calls finish sooner than a start.
 _GROW_AFTER_SECONDS = 0.02
-_RUNS_A_TOOL = ("call", "call_server")
+_RUNS_A_TOOL = ("call", "call_server", "call_code")
+_REMEMBERED_RUNS = 1024
 
 
 class Toolbox:
@@ -50,7 +51,12 @@ class Toolbox:
         pool = self._pool(request.get("source"))
         runs_tool = request["action"] in _RUNS_A_TOOL
         return await pool.invoke(
-            line, timeout, report, runs_tool=runs_tool, preparation=preparation_for(request)
+            line,
+            timeout,
+            report,
+            runs_tool=runs_tool,
+            preparation=preparation_for(request),
+            run=request.get("affinity"),
         )
 
     def refuse_calls(self) -> None:
@@ -85,6 +91,7 @@ class _Pool:
         self._starting: dict[Worker, asyncio.Task[None]] = {}
         self._idle: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._homes: dict[str, Worker] = {}  # The worker that has each run of an agent's code.
         self._waiting = 0
         self.sources: Sources = {}
         self.refuses_calls = False
@@ -98,8 +105,15 @@ class _Pool:
         *,
         runs_tool: bool,
         preparation: Json | None,
+        run: str | None,
     ) -> Json:
+        """`run` is set if the request is best served by the worker that has that run in memory."""
+        self._prefer(self._homes.get(run or ""))
         worker = await self._take_for_call(runs_tool=runs_tool)
+        if run and self._homes.get(run) not in self._current:
+            self._homes[run] = worker
+            if len(self._homes) > _REMEMBERED_RUNS:
+                del self._homes[next(iter(self._homes))]
         if worker.failure:
             self._discard(worker)
             return {"error": {"code": ProjectError.code, "message": worker.failure}}
@@ -135,6 +149,13 @@ class _Pool:
             self._discard(worker)
         while self._tasks:
             await asyncio.wait(self._tasks)
+
+    def _prefer(self, wanted: Worker | None) -> None:
+        """Make this worker the next to be taken, if it is idle."""
+        if wanted and wanted not in self._busy:
+            idle = [self._idle.get_nowait() for _ in range(self._idle.qsize())]
+            for worker in sorted(idle[::-1], key=lambda it: it is wanted):
+                self._idle.put_nowait(worker)
 
     async def _take_for_call(self, *, runs_tool: bool) -> Worker:
         """Take a worker. A tool call that must wait is recorded as not started meanwhile."""

@@ -134,12 +134,20 @@ class Call(Effect):
     agent: Agent
     call: ToolCall
     client_tool: ToolSpec | None = None  # Set if the run's client is to make the call.
+    code_tool: ToolSpec | None = None  # Set if the tool is a part of the agent's `code`.
 
     def identity(self) -> Any:
         return [self.agent.name, self.call.id, self.call.tool, self.call.arguments]
 
-    def decode(self, outcome: dict[str, Any]) -> ToolMessage:
-        return ToolMessage(**outcome)
+    def decode(self, outcome: dict[str, Any]) -> Any:
+        return ToolMessage.from_json(outcome)
+
+
+class CodeCall(Call):
+    """A call to a tool of the agent's `code`, which gets the outcome's `data` with its result."""
+
+    def decode(self, outcome: dict[str, Any]) -> tuple[ToolMessage, dict[str, Any] | None]:
+        return ToolMessage.from_json(outcome), outcome.get("data")
 
 
 @dataclass

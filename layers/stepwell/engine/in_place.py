@@ -36,7 +36,8 @@ from stepwell.tools.spec import ToolSpec
 
 log = logging.getLogger(__name__)
 
-# `step` has the rights and the libraries for these kinds of tool. It leaves the others to `tool`.
+# `step` has the rights and the libraries for these kinds of tool, and for those of an agent's
+# `code`. It leaves the others to `tool`.
 KINDS_IN_STEP = ("python",)
 # A result waits this long for those of the round's other calls, so that one commit settles them.
 LINGER_SECONDS = 0.02
@@ -75,7 +76,8 @@ class CallsInPlace:
             if isinstance(effect, Wait):  # It runs no tool.
                 continue
             assert isinstance(effect, Call)
-            spec = effect.client_tool or await self._spec_of(state, effect.call.tool)
+            spec = effect.client_tool or effect.code_tool
+            spec = spec or await self._spec_of(state, effect.call.tool)
             if not spec or spec.timeout > seconds_left:
                 return False
             if not await self._platform.latencies.is_short(self._scope, spec):
@@ -106,7 +108,8 @@ class CallsInPlace:
     async def _attempt(self, state: RunState, claim: Claim) -> Settlement | None:
         began = time.monotonic()
         try:
-            spec = None if claim.by_client else await self._spec_of(state, claim.tool)
+            is_listed = not claim.by_client and not claim.spec
+            spec = await self._spec_of(state, claim.tool) if is_listed else None
             if spec and (spec.adapter not in KINDS_IN_STEP or spec is SEARCH_TOOLS):
                 settlement = await self._ask_tool_function(claim, spec)
             else:

@@ -320,7 +320,7 @@ async def open_call(ctx: StepContext, key: str, effect: Call) -> Json | None:
     for feature in state.features:
         call = await feature.before_tool_call(agent, call, journal.emit)
     offer = await catalog.offer(revision, agent.tools, state.run.id)
-    if listed := offer.tools.get(call.tool):
+    if listed := effect.code_tool or offer.tools.get(call.tool):
         rules = await rules_for(catalog, revision, agent.approve, listed)
     else:
         rules = [rule for rule in as_rules(agent.approve) if fnmatchcase(call.tool, rule.tool)]
@@ -330,13 +330,17 @@ async def open_call(ctx: StepContext, key: str, effect: Call) -> Json | None:
         if spec := effect.client_tool:
             parse_arguments(spec, call.arguments)  # The executor does not know its schema.
         else:
-            spec = offer.find(call.tool)
+            spec = effect.code_tool or offer.find(call.tool)
     except ToolError as error:
         refusal = {"content": error.message, "is_error": True}
         journal.emit("tool.result", **named, **refusal, truncated=False)
         return {"call_id": call.id, **refusal}
+    if effect.code_tool and not rules and spec.approval == "never":
+        # The framework validates the arguments. Only an approval needs the schema as well.
+        spec = replace(spec, parameters={"type": "object"})
     journal.open_call(
         **named,
+        spec=vars(spec) if effect.code_tool else None,
         key=key,
         fingerprint=effect.fingerprint,
         agent=agent.name,

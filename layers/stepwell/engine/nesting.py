@@ -11,6 +11,7 @@ from stepwell.engine.task import Answer, PartialResult, Task, as_answer
 from stepwell.errors import LimitExceeded, RunError, nearest
 from stepwell.memory.turns import paragraphs
 from stepwell.project.config import StrategyChoice
+from stepwell.project.naming import is_internal_strategy
 
 # Returns the coroutine of the chosen strategy, in the given version.
 Strategies = Callable[[StrategyChoice, int, Run, Task], Work]
@@ -72,6 +73,11 @@ class StrategyStarter:
         if not (known := self.pinned.get(choice.name)):
             problem = f"There is no strategy {choice.name!r}. {nearest(choice.name, self.pinned)}"
             raise RunError(problem, code="unknown_strategy")
+        if task.agent.code and choice.name != "react" and not is_internal_strategy(choice.name):
+            problem = (
+                f"The agent {task.agent.name} runs its own code, so it can't use {choice.name}."
+            )
+            raise RunError(problem, code="invalid_strategy")
         return self.begin(choice, known["version"], run, task)
 
 

@@ -27,7 +27,8 @@ from stepwell.models.metering import paid_by
 from stepwell.runs import decisions, lifecycle, signals
 from stepwell.runs.platform import Platform
 from stepwell.runs.row import read_run
-from stepwell.store.database import Scope
+from stepwell.store.database import Scope, as_json
+from stepwell.text import Json
 from stepwell.tools.executor import Claim, Executor, Question, Timer
 from stepwell.tools.results import preview
 from stepwell.tools.spec import ToolResult, WaitFor
@@ -52,6 +53,11 @@ class Settlement(NamedTuple):
     content: str  # What the model is shown, which for a long result is a preview.
     is_error: bool
     whole: str | None  # The full text, if `content` is only a preview.
+    data: Json | None = None  # What an agent's `code` needs besides the text.
+
+    def to_json(self) -> Json:
+        """During a deploy, the previous release's `step` refuses a field that it lacks."""
+        return {key: it for key, it in self._asdict().items() if key != "data" or it}
 
 
 async def make_call(
@@ -182,11 +188,14 @@ async def _settlement(scope: Scope, claim: Claim, result: ToolResult) -> Settlem
         content=shown,
         is_error=result.is_error,
         whole=None if shown == result.content else result.content,
+        data=result.data_to_store(),
     )
 
 
 async def settle(scope: Scope, run: str, settlement: Settlement) -> None:
-    await scope.with_retry("SELECT settle_call(%s, %s, %s, %s, %s, %s)", run, *settlement)
+    *result, data = settlement
+    sql = "SELECT settle_call_with_data(%s, %s, %s, %s, %s, %s, %s)"
+    await scope.with_retry(sql, run, *result, as_json(data) if data else None)
 
 
 async def _expect_no_late_result(scope: Scope, claim: Claim) -> None:

@@ -117,7 +117,7 @@ def as_resumed(
 
 
 def results_of(outcomes: Iterable[Json]) -> dict[str, ToolMessage]:
-    return {it["call_id"]: ToolMessage(**it) for it in outcomes if "call_id" in it}
+    return {it["call_id"]: ToolMessage.from_json(it) for it in outcomes if "call_id" in it}
 
 
 def with_results(reply: Reply, results: dict[str, ToolMessage]) -> list[Message]:

@@ -97,6 +97,11 @@ class ToolMessage:
     content: str
     is_error: bool = False
 
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "ToolMessage":
+        """Rebuild a result from the dict that the journal stores."""
+        return cls(data["call_id"], data["content"], data.get("is_error", False))
+
 
 @dataclass(frozen=True)
 class Image:

@@ -13,6 +13,7 @@ from stepwell.project.config import Agent, Model, ProjectConfig
 from stepwell.project.references import (
     Existing,
     Strategies,
+    code_tools_of,
     condition_problems,
     gate_problems,
     source_names,
@@ -100,13 +101,19 @@ def check_references(project: Project, tools: Mapping[str, Json], strategies: St
     `tools` has the JSON Schema of each tool's parameters, by the tool's name.
     """
     files = yaml_files(project.root, "agents")
-    existing = Existing(project.config, project.agents, tools, project.skills, strategies, tools)
+    code_tools = code_tools_of(project.agents.values())
+    existing = Existing(
+        project.config, project.agents, tools, project.skills, strategies, tools, code_tools
+    )
     problems = [
         f"{place_of(name, files)}: {problem}"
         for name, agent in project.agents.items()
         for problem in existing.problems(agent)
     ]
-    problems += [f"stepwell.yaml: {problem}" for problem in gate_problems(project.config, tools)]
+    problems += [
+        f"stepwell.yaml: {problem}"
+        for problem in gate_problems(project.config, [*tools, *code_tools])
+    ]
     problems += [
         f"stepwell.yaml: tenant_agents.{problem}"
         for problem in condition_problems(project.config.tenant_agents.approve or (), tools)

@@ -6,6 +6,7 @@ tools that an agent gets from its sub-agents and its other settings.
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from fnmatch import filter as filter_names
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -20,6 +21,7 @@ from stepwell.text import Json
 
 # Maps a strategy's name to a function that raises StepwellError for invalid parameters.
 Strategies = Mapping[str, Callable[[dict[str, Any]], object]]
+_UNLISTED = "If the code gets that tool from a library or a server, list it under code_tools."
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,41 @@ class Existing:
     skills: Collection[str]
     strategies: Strategies
     parameters: Mapping[str, Json] = field(default_factory=dict)  # Each tool's JSON Schema.
+    code_tools: Collection[str] = ()  # The known tools of every agent's `code`.
 
     def problems(self, agent: Agent) -> Iterator[str]:
-        yield from _tool_problems(agent, self.tools, source_names(self.config))
+        own = self.code_tools if may_delegate(agent) else agent.code_tools
+        others = [rule for rule in as_rules(agent.approve) if not filter_names(own, rule.tool)]
+        listed = agent.model_copy(update={"approve": others})
+        for problem in _tool_problems(listed, self.tools, source_names(self.config)):
+            is_in_doubt = agent.code and problem.startswith("approve: ")
+            yield f"{problem} {_UNLISTED}" if is_in_doubt else problem
+        yield from _code_problems(agent)
         yield from condition_problems(agent.approve, self.parameters)
         yield from _resource_problems(agent, self.config.mcp)
         yield from _skill_problems(agent, self.skills)
         yield from _operation_problems(agent, self.tools, [*self.config.apis, *self.config.a2a])
         yield from _strategy_problems(agent, self.strategies)
         yield from subagent_problems(agent, self.agents, self.tools)
+
+
+def code_tools_of(agents: Iterable[Agent]) -> list[str]:
+    return [name for agent in agents for name in agent.code_tools]
+
+
+def _code_problems(agent: Agent) -> Iterator[str]:
+    if not agent.code:
+        for key in ("code_tools", "idempotent", "tool_timeout"):
+            if getattr(agent, key) != Agent.model_fields[key].default:
+                yield f"{key}: applies only to the tools of an agent that has `code`."
+        return
+    if agent.strategy.name != "react":
+        yield "strategy: an agent's `code` takes the place of a strategy. Keep one."
+    if agent.handoffs:
+        yield "handoffs: an agent that has `code` can't hand over. Use its framework's handoffs."
+    for entry in agent.idempotent:
+        if not filter_names(agent.code_tools, entry):
+            yield f"idempotent: no tool is named {entry!r}. {_UNLISTED}"
 
 
 def gate_problems(config: ProjectConfig, tools: Collection[str]) -> Iterator[str]:

@@ -34,6 +34,7 @@ from stepwell.text import check_identifiers, clean_json
 from stepwell.tools.arguments import validate_arguments
 from stepwell.tools.executor import Claim, Question, Timer
 from stepwell.tools.gates import approvers_of, triggered
+from stepwell.tools.spec import ToolSpec
 
 _OUTCOME = {"decided_at", "decided_by", "approved_arguments", "reason"}
 
@@ -170,8 +171,8 @@ _SELECT = """
     FROM decisions WHERE run = %s
 """
 _RULES = """
-    SELECT revision, (SELECT rules FROM calls WHERE run = runs.id AND key = %s) FROM runs
-    WHERE id = %s
+    SELECT revision, rules, spec FROM runs LEFT JOIN calls ON run = runs.id AND key = %s
+    WHERE runs.id = %s
 """
 _WAKE = """
     UPDATE calls SET state = 'ready', wake_at = NULL
@@ -233,7 +234,10 @@ async def approvers_of_edit(
     [call] = await scope.rows(_RULES, pending["key"], run_id)
     revision = await platform.definitions.at(scope.name, call["revision"])
     try:
-        spec = await platform.catalog.find(revision, pending["tool"], run_id)
+        if call["spec"]:
+            spec = ToolSpec.from_json(call["spec"])
+        else:
+            spec = await platform.catalog.find(revision, pending["tool"], run_id)
         validate_arguments(spec, arguments)
     except ToolError as error:
         raise RequestError(f"arguments: {error.message}", code="invalid_arguments") from error

@@ -18,7 +18,7 @@ from stepwell.errors import Conflict, Forbidden, NotFound, RequestError
 from stepwell.project.config import Agent
 from stepwell.project.prompts.checks import check
 from stepwell.project.prompts.prompt import BUILTIN
-from stepwell.project.references import Existing, Strategies, subagent_problems
+from stepwell.project.references import Existing, Strategies, code_tools_of, subagent_problems
 from stepwell.project.sections.notify import check_channels
 from stepwell.project.tenant_policy import TenantPolicy, as_tenants_see
 from stepwell.project.validation_errors import TemplateProblem, describe_errors
@@ -114,7 +114,15 @@ def _checked(revision: Revision, agent: Agent, checks: Checks) -> Agent:
     asked = agent.model_copy(update={"tools": list(dict.fromkeys(agent.tools + confined.tools))})
     names = {*revision.agents, agent.name}
     tools = {name: spec["parameters"] for name, spec in revision.tools.items()}
-    existing = Existing(revision.config, names, tools, revision.skills, checks(revision), tools)
+    existing = Existing(
+        revision.config,
+        names,
+        tools,
+        revision.skills,
+        checks(revision),
+        tools,
+        code_tools_of(revision.file_agents.values()),
+    )
     problems = [*existing.problems(asked), *_prompt_problems(revision, asked)]
     if problems := problems or list(_naming_problems(revision, asked, names)):
         raise _invalid(problems)

@@ -6,6 +6,7 @@ from stepwell.engine.context import Run
 from stepwell.engine.task import Answer, Task
 from stepwell.errors import RunError
 from stepwell.models.messages import Message, Reply, UserMessage
+from stepwell.strategies.code import run_code
 from stepwell.strategies.parsing import unusable
 from stepwell.strategies.registry import strategy
 from stepwell.strategies.subagents import Subagents
@@ -14,6 +15,8 @@ from stepwell.strategies.subagents import Subagents
 @strategy
 async def react(run: Run, task: Task, repairs: NonNegativeInt = 2) -> Answer:
     """Call tools and read their results until there is an answer."""
+    if task.agent.code:
+        return await run_code(run, task)
     messages: list[Message] = [UserMessage(task.input)]
     subagents = Subagents(run, task)
     tools, served = task.agent.tools, (task.reachable_client_tools | subagents.specs).values()

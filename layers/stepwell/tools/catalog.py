@@ -245,6 +245,8 @@ def may_read_files(revision: Revision, agents: Iterable[Agent]) -> bool:
     for agent in reached:  # The list grows as the loop goes.
         others = (revision.agents.get(name) for name in {*agent.agents, *agent.handoffs})
         reached += [other for other in others if other and other not in reached]
+    if any(agent.code for agent in reached):
+        return True
     readers = filter(_is_file_reader, revision.tools.values())
     return any(_matches(spec, entry) for spec in readers for it in reached for entry in it.tools)
 

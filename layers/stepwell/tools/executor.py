@@ -71,6 +71,7 @@ class Claim:
     keyed_by: str | None = None  # If this run is a retry, the run whose idempotency keys it reuses.
     # Set once the tool has run and returned `WaitFor`: the signal's `key`, and any `outcome`.
     wait: dict[str, Any] | None = None
+    spec: dict[str, Any] | None = None  # Set for a tool of an agent's `code`, which no catalog has.
 
     @property
     def caller(self) -> ToolContext:
@@ -157,7 +158,10 @@ class Executor:
             return WaitFor(**json.loads(claim.arguments))
         if verdict and verdict["status"] != "approved" and not claim.resumed:
             raise ToolError(_refusal(verdict))
-        spec = await self._catalog.find(self._revision, claim.tool, claim.run)
+        if claim.spec:
+            spec = ToolSpec.from_json(claim.spec)
+        else:
+            spec = await self._catalog.find(self._revision, claim.tool, claim.run)
         # The arguments are validated again, since a server's schema may have changed meanwhile.
         text = json.dumps(verdict["arguments"]) if verdict else claim.arguments
         arguments = parse_arguments(spec, text)

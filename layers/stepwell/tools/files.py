@@ -48,7 +48,7 @@ def within_limits(result: ToolResult) -> ToolResult:
         f"The tool ran, but its files were not kept. A result may have {MAX_FILES} files of "
         f"{MAX_BYTES:,} bytes together, and this one has {len(result.files)} of {size:,}."
     )
-    return ToolResult(f"{problem}\n{result.content}".strip(), is_error=True)
+    return ToolResult(f"{problem}\n{result.content}".strip(), is_error=True, data=result.data)
 
 
 def with_mentions(result: ToolResult) -> ToolResult:

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from stepwell.models.prompt.toolspecs import offer
-from stepwell.project.references import source_names
+from stepwell.project.references import code_tools_of, source_names
 from stepwell.project.sections.approval import ApprovalRule, as_rules
 from stepwell.store.definitions import Revision
 from stepwell.text import Json
@@ -107,7 +107,7 @@ async def _matches_a_tool(catalog: Catalog, revision: Revision, pattern: str) ->
     Servers' lists are read from the database, since this process's copy may predate the called
     tool.
     """
-    names = list(revision.tools)
+    names = [*revision.tools, *code_tools_of(revision.file_agents.values())]
     for source in _sources_named(revision, pattern):
         if source in revision.config.mcp:
             names += await catalog.listed_parameters(revision, source)

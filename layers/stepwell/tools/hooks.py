@@ -51,6 +51,8 @@ def preparation_for(request: Json) -> Json | None:
     Preparing imports the tool's module and runs the start-up hooks, which has a time limit of its
     own.
     """
+    if request["action"] in ("advance_code", "call_code"):
+        return {"action": "prepare", "code": request["code"]}
     if request["action"] not in ("call", "approval", "guard"):
         return None
     return {"action": "prepare", "tool_code": request.get("tool_code")}

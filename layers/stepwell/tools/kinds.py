@@ -107,7 +107,9 @@ BUILT_IN = {
         lister="stepwell.tools.a2a:tools", invoker="stepwell.tools.a2a.adapter:invoke"
     ),
     # These kinds' tools change between deploys. The catalog asks MCP servers for theirs, agents
-    # write created tools, and tenants add registered tools through the API.
+    # write created tools, and tenants add registered tools through the API. An agent's code names
+    # its own as it runs.
+    "code": BuiltInAdapter(invoker="stepwell.tools.code:invoke"),
     "mcp": BuiltInAdapter(invoker="stepwell.tools.mcp.adapter:invoke"),
     "created": BuiltInAdapter(invoker="stepwell.tools.sandbox:invoke"),
     "registered": BuiltInAdapter(invoker="stepwell.tools.registered.adapter:invoke"),

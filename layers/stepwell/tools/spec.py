@@ -1,6 +1,7 @@
 """`ToolSpec`, which describes a tool, and the outcomes of a call: a result, or one of the waits."""
 
 import base64
+import hashlib
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import Any, Literal, Self
@@ -57,7 +58,8 @@ class ToolSpec:
     @property
     def takes_caller(self) -> bool:
         """Whether this is a Python tool that is given a `ToolContext`, and so can read files."""
-        return self.adapter == "python" and bool(self.settings.get("takes_caller"))
+        is_python = self.adapter == "python"
+        return self.adapter == "code" or (is_python and bool(self.settings.get("takes_caller")))
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
@@ -72,18 +74,31 @@ class ToolResult:
     content: str
     is_error: bool = False
     files: tuple[File, ...] = ()
+    # What an agent's `code` needs besides the text. See `frameworks/outcomes.py`.
+    data: dict[str, Any] | None = field(default=None, repr=False)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         files = (
             File(**it | {"data": base64.b64decode(it["data"])}) for it in data.get("files", ())
         )
-        return cls(data["content"], data["is_error"], tuple(files))
+        return cls(data["content"], data["is_error"], tuple(files), data.get("data"))
 
     def to_json(self) -> dict[str, Any]:
         files = [vars(it) | {"data": base64.b64encode(it.data).decode()} for it in self.files]
         text = {"content": self.content, "is_error": self.is_error}
-        return text | {"files": files} if files else text
+        return text | {key: it for key, it in (("files", files), ("data", self.data)) if it}
+
+    def data_to_store(self) -> dict[str, Any] | None:
+        """Return `data`, without the tool's `value` if the text that it gave has been rewritten."""
+        data = dict(self.data or {})
+        if data.pop("value_of", None) != text_digest(self.content if "value" in data else ""):
+            data.pop("value", None)
+        return data or None
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 @dataclass(frozen=True)

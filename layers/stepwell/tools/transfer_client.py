@@ -71,6 +71,13 @@ def upload(url: str, data: bytes) -> None:
         raise ToolError("The bucket for files was not found.")
 
 
+def download(url: str) -> bytes:
+    data = _send("GET", url)
+    if data is None:
+        raise ToolError("A file for the toolbox is not in the bucket.")
+    return data
+
+
 def _send(method: str, url: str, data: bytes | None = None) -> bytes | None:
     """Return the response's body, or None if nothing is at the URL. No error quotes the URL."""
     from http.client import HTTPException

@@ -6,6 +6,7 @@ to that attempt alone, and deletes those keys when the call ends.
 - To read a file, the toolbox writes its name to `request`. The calling function, which polls that
   key, copies the file from the caller's workspace to `data` and then says so in `answer`.
 - A reply that is too large for Lambda is written to `reply`.
+- The part of a journal that an agent's `code` must replay is read from `journal`, if it is large.
 
 `transfer_client.py` is the toolbox's side.
 """
@@ -30,6 +31,8 @@ from stepwell.tools.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
+MAX_JOURNAL_BYTES = 4_000_000  # Lambda takes 6 MB, which must hold the rest of the request too.
+
 
 def transfers_of(tenant: str, *whose: str) -> str:
     """Return the prefix of a tenant's transfers, or of those of a user, or a user and a session."""
@@ -52,11 +55,27 @@ class ToolboxWithFiles:
         async with self._lending_files() as files:
             request = request | {"reply_url": reply_url, "files": files}
             try:
-                reply = await self._host.toolbox(request, timeout, report)
+                async with self._within_lambdas_limit(request) as sent:
+                    reply = await self._host.toolbox(sent, timeout, report)
             except ToolboxLost:
                 await self._delete("reply")
                 raise
         return await self._stored_reply() if reply.get("is_stored") else reply
+
+    @asynccontextmanager
+    async def _within_lambdas_limit(self, request: Json) -> AsyncIterator[Json]:
+        """Yield the request, with an agent's journal in the bucket if that is too large to send."""
+        journal = {key: request[key] for key in ("waves", "inputs") if request.get(key)}
+        body = json.dumps(journal).encode()
+        if len(body) <= MAX_JOURNAL_BYTES:
+            yield request
+            return
+        await self._host.put_file(f"{self._folder}journal", body)
+        try:
+            url = await self._host.transfer_download_url(f"{self._folder}journal")
+            yield request | dict.fromkeys(journal) | {"journal_url": url}
+        finally:
+            await self._delete("journal")
 
     async def _stored_reply(self) -> Json:
         """Fetch a large reply. The tool has run, so a failure must not look like a refusal."""

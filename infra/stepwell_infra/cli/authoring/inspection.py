@@ -24,13 +24,19 @@ from stepwell.project.load import Project, load_project, yaml_files
 from stepwell.project.models import agent_models, settings_models, stage_names
 from stepwell.project.naming import is_internal_strategy
 from stepwell.project.prompts.folder import read_prompts
-from stepwell.project.references import Existing, condition_problems, with_implied_tools
+from stepwell.project.references import (
+    Existing,
+    code_tools_of,
+    condition_problems,
+    with_implied_tools,
+)
 from stepwell.project.sections import knowledge
 from stepwell.project.yaml_files import read_yaml
 from stepwell.redaction import remember_variable
 from stepwell.runs.validation import choice_problems
 from stepwell.service.triggers.checks import check_schedule
 from stepwell.strategies.registry import Registry, Strategy
+from stepwell.tools.code import with_code_tools
 from stepwell.tools.kinds import declared_tools
 from stepwell.tools.mcp.servers import close_servers, server_tools
 from stepwell.tools.resolving import resolve_code
@@ -131,6 +137,8 @@ class _Inspection:
             project = replace(self._project, agents=self._agents)
             project = await resolve_code(host, project, failures.attempt)
             self._project, self._agents = project, project.agents
+            if not failures.messages:
+                self._agents = (await with_code_tools(host, project)).agents
         self._findings.messages |= failures.messages
         return not failures.messages
 
@@ -149,7 +157,9 @@ class _Inspection:
         tools = self._tools or {}
         for problem in condition_problems(config.tenant_agents.approve or (), tools):
             self._findings.refuse(f"{self._settings}: tenant_agents.{problem}")
-        existing = Existing(config, self._agents, tools, skills, checks, tools)
+        existing = Existing(
+            config, self._agents, tools, skills, checks, tools, code_tools_of(self._agents.values())
+        )
         for name, agent in self._agents.items():
             for problem in filter(self._is_certain, existing.problems(agent)):
                 self._findings.refuse(f"{self._files[name]}: {problem}")

@@ -70,12 +70,15 @@ BEGIN
     SELECT json_build_object('key', signal_key, 'outcome', outcome) INTO wait FROM waits
     WHERE (run, key, fingerprint) = (c.run, c.key, c.fingerprint);
     -- During a deploy, the previous release's workers refuse a claim with a field that they lack.
-    IF wait IS NULL THEN
+    IF wait IS NULL AND c.spec IS NULL THEN
         RETURN fields;
     END IF;
     RETURN (
         SELECT json_object_agg(key, value)
-        FROM (SELECT * FROM json_each(fields) UNION ALL SELECT 'wait', wait) AS field
+        FROM (
+            SELECT * FROM json_each(fields) UNION ALL SELECT 'wait', wait
+            UNION ALL SELECT 'spec', c.spec WHERE c.spec IS NOT NULL
+        ) AS field
     );
 END $$;
 
@@ -104,6 +107,40 @@ BEGIN
         INSERT INTO results (run, key, content) VALUES (p_run, p_key, p_whole);
     END IF;
 END $$;
+
+-- Settles a call as `settle_call` does, and adds p_data to its outcome. Only a tool of an agent's
+-- `code` has any.
+CREATE OR REPLACE FUNCTION settle_call_with_data(
+    p_run text, p_key text, p_claim integer, p_content text, p_is_error boolean, p_whole text,
+    p_data json
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    is_claimed boolean;
+    late json;
+BEGIN
+    IF p_data IS NOT NULL THEN
+        PERFORM FROM runs WHERE id = p_run FOR NO KEY UPDATE;
+        UPDATE calls SET data = p_data
+        WHERE run = p_run AND key = p_key AND claim = p_claim AND state = 'claimed';
+        is_claimed := FOUND;
+    END IF;
+    PERFORM settle_call(p_run, p_key, p_claim, p_content, p_is_error, p_whole);
+    IF NOT is_claimed THEN
+        UPDATE cut_calls SET outcome = with_data(outcome, p_data)
+        WHERE run = p_run AND key = p_key AND claim = p_claim AND outcome IS NOT NULL
+        RETURNING outcome INTO late;
+        UPDATE journal SET outcome = late
+        WHERE run = p_run AND key = p_key AND kind = 'tool' AND late IS NOT NULL;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION with_data(p_outcome json, p_data json) RETURNS json
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN p_data IS NULL THEN p_outcome
+        ELSE (p_outcome::jsonb || jsonb_build_object('data', p_data))::json
+    END
+$$;
 
 -- Records the result of a tool that returned after its call was given up. The result replaces the
 -- journal's note that the outcome is unknown. The run's row and its events stay as they are.
@@ -147,8 +184,14 @@ BEGIN
     UPDATE calls SET
         state = 'done',
         done_at = clock_timestamp(),
-        outcome = json_build_object('call_id', id, 'content', p_content, 'is_error', p_is_error)
+        outcome = with_data(
+            json_build_object('call_id', id, 'content', p_content, 'is_error', p_is_error), data
+        )
     WHERE run = p_run AND key = p_key RETURNING * INTO c;
+    -- A tool that has called a model goes on as a part of its agent's code, which reports its end.
+    IF c.data -> 'continues' IS NOT NULL THEN
+        RETURN;
+    END IF;
 
     result := json_build_object(
         'id', c.id, 'tool', c.tool, 'content', left(p_content, 2000),

@@ -63,6 +63,7 @@ BEGIN
     IF original.outcome IS NULL THEN
         RETURN coalesce(original.leased_until > now(), false);
     END IF;
+    UPDATE calls SET data = original.outcome -> 'data' WHERE run = p_run AND key = p_key;
     PERFORM record_outcome(
         p_run, p_key, original.outcome ->> 'content', (original.outcome ->> 'is_error')::boolean
     );

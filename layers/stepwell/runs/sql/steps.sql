@@ -15,9 +15,9 @@ DECLARE
     collected integer;
     forecast float;
 BEGIN
-    PERFORM settle_call(p_run, key, claim, content, is_error, whole)
+    PERFORM settle_call_with_data(p_run, key, claim, content, is_error, whole, data)
     FROM json_to_recordset(p_results)
-        AS result (key text, claim integer, content text, is_error boolean, whole text);
+        AS result (key text, claim integer, content text, is_error boolean, whole text, data json);
 
     SELECT * INTO r FROM runs
     WHERE id = p_run AND epoch = p_epoch AND status = 'running' AND token = coalesce(p_token, token)
@@ -121,11 +121,12 @@ BEGIN
     IF json_array_length(b.calls) > 0 THEN
         INSERT INTO calls (
             run, key, fingerprint, id, agent, tool, arguments, timeout, gated, by_client,
-            member_limits, rules
+            member_limits, rules, spec
         )
         SELECT p_run, new.* FROM json_to_recordset(b.calls) AS new (
             key text, fingerprint text, id text, agent text, tool text, arguments text,
-            timeout float, gated boolean, by_client boolean, member_limits jsonb, rules json
+            timeout float, gated boolean, by_client boolean, member_limits jsonb, rules json,
+            spec json
         );
     END IF;
     WITH emitted AS (

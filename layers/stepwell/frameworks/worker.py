@@ -1,0 +1,102 @@
+"""Answers `toolbox`'s requests about agents' code, and keeps recent runs suspended in memory.
+
+A request carries the journaled `waves` that follow the one marked `after`, or all of them if that
+is None. If this worker's copy of the run is elsewhere, it replies with the mark that it has.
+`tools/code.py` is the caller's side.
+"""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from stepwell.errors import RunError
+from stepwell.frameworks.audit import Audit
+from stepwell.frameworks.loading import Code, framework_environment
+from stepwell.frameworks.session import Session, Stale
+from stepwell.text import Json, clean_json
+from stepwell.tools.context import ToolContext
+from stepwell.tools.spec import WaitFor
+
+MAX_SESSIONS = 32
+IDLE_SECONDS = 900  # A run may have been cancelled, or have finished on another worker.
+
+
+class _Warm(NamedTuple):
+    session: Session
+    used_at: float
+
+
+_sessions: dict[tuple[str, str, str], _Warm] = {}  # The least recently used comes first.
+
+
+def describe(root: Path, event: Json) -> Json:
+    code = Code(root, event["code"])
+    code.load()
+    return {"tool_names": code.tool_names()}
+
+
+async def advance(root: Path, event: Json, caller: ToolContext) -> Json:
+    async def work(session: Session) -> Json:
+        return {"wave": clean_json(await session.advance(event["inputs"]))}
+
+    return await _serve(root, event, caller, work)
+
+
+async def call(root: Path, event: Json, caller: ToolContext) -> Json:
+    async def work(session: Session) -> Json:
+        outcome = await session.make_call(
+            event["request"], event["arguments"], caller=caller, is_idempotent=event["idempotent"]
+        )
+        if isinstance(outcome, WaitFor):
+            return {"wait_for": outcome.to_json()}
+        return {"result": outcome.to_json()}
+
+    return await _serve(root, event, caller, work)
+
+
+async def _serve(
+    root: Path, event: Json, caller: ToolContext, work: Callable[[Session], Awaitable[Json]]
+) -> Json:
+    key = caller.tenant, caller.run, event["instance"]
+    _evict(keeping=key)
+    warm = _sessions.get(key)
+    if event["after"] is not None and not (warm and warm.session.mark == event["after"]):
+        return {"has": warm and warm.session.mark}
+    code = Code(root, event["code"])
+    _sessions.pop(key, None)
+    if warm and event["after"] is not None:
+        session = warm.session
+    else:
+        if warm:
+            warm.session.close()
+        code.load()
+        of_run = replace(caller, idempotency_key="", files={})
+        session = Session(code, input=event["input"], caller=of_run)
+    audit = Audit(code, is_on=event.get("audit", False))
+    try:
+        with framework_environment():
+            await session.catch_up(event["waves"])
+            with audit.watching(session, is_call="request" in event):
+                reply = await work(session)
+    except Stale:
+        session.is_spent, reply = True, {"has": None}
+    except RunError as error:
+        session.is_spent = True
+        reply = {"failure": clean_json({"code": error.code, "message": error.message})}
+    except BaseException:
+        session.close()
+        raise
+    if session.is_spent:
+        session.close()
+    else:
+        _sessions[key] = _Warm(session, used_at=time.monotonic())
+    return reply | {"findings": audit.findings} if audit.findings else reply
+
+
+def _evict(*, keeping: tuple[str, str, str]) -> None:
+    for key, warm in list(_sessions.items()):
+        is_idle = time.monotonic() - warm.used_at > IDLE_SECONDS
+        if is_idle or (len(_sessions) >= MAX_SESSIONS and key != keeping):
+            _sessions.pop(key).session.close()
