@@ -59,7 +59,8 @@ async def run_python(
 
 
 async def _gather(workspace: Workspace, paths: set[str]) -> dict[str, bytes]:
-    given, limit = {}, LIMITS["file_bytes"]
+    given: dict[str, bytes] = {}
+    limit = LIMITS["file_bytes"]
     for path in sorted(paths):
         content = await workspace.find(path)
         is_usable = content is not None and len(content) <= limit and not content.startswith(ZIP)
