@@ -9,6 +9,9 @@ Agent:
   model: Its own model, such as anthropic/claude-sonnet-5-5. Else the project's.
   strategy: How it works on a request. A name, such as react, or `name` with parameters beside it.
   tools: Python tools by name or as MODULE:NAME, and a server's as SOURCE/TOOL. * and ? match as in a shell.
+  code_tools: Tools that its code gets from a library or a server, for approve to name.
+  idempotent: Its code's tools that are safe to repeat. One that calls a model must be listed.
+  tool_timeout: The seconds that a call to one of its code's tools may take.
   agents: The agents that it may use as tools.
   handoffs: The agents that it may hand the conversation to.
   tool_search: When the model is shown only the tools that fit best.
