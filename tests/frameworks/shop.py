@@ -19,12 +19,13 @@ import yaml
 
 from stepwell.testing import Call, Say
 from stepwell.tools.results import READ_RESULT
+from stepwell.tools.withdrawal import WITHDRAW_CALL
 
 EXAMPLES = sorted((Path(__file__).parent / "examples").glob("*_shop.py"))
 RESOLUTION = {"summary": "Refunded A1.", "refunded": True}
 ANSWER = "Your refund is on its way."
 EFFECTS = ["order_status A1", "order_status B2", "refund A1 30"]
-_TOOLS = {"order_status", "history", "refund", "ask_expert", READ_RESULT.name}
+_TOOLS = {"order_status", "history", "refund", "ask_expert", READ_RESULT.name, WITHDRAW_CALL.name}
 _EFFECTS_MODULE = """
     from pathlib import Path
 

@@ -8,7 +8,7 @@ import gc
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from types import FrameType, FunctionType
 from typing import Any
@@ -54,7 +54,7 @@ class Audit:
             _watching.clear()
         for change in variables.changes() if variables else ():
             # What can't be pickled is taken for a client, which a replay will make again.
-            if can_pickle(change.added) and not str(change).endswith("__"):
+            if can_pickle(change.added) and ".__" not in str(change):
                 name = str(change).removesuffix(".cell_contents")
                 self.findings.append(
                     f"A tool changed {name}, which is outside the agent's deps. A replay skips "
@@ -80,9 +80,8 @@ class Audit:
         variables: dict[str, Any] = {name: vars(it) for name, it in modules.items()}
         for value in gc.get_objects():
             if type(value) is FunctionType and value.__closure__ and value.__module__ in modules:
-                with suppress(ValueError):
-                    cells = zip(value.__code__.co_freevars, value.__closure__, strict=True)
-                    variables[f"{value.__name__}#{len(variables)}"] = dict(cells)
+                cells = zip(value.__code__.co_freevars, value.__closure__, strict=True)
+                variables[f"{value.__name__}#{len(variables)}"] = dict(cells)
         return variables
 
 

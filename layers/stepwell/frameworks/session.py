@@ -385,8 +385,12 @@ class Session:
             called = {it.call_id for it in new if isinstance(it, PendingTool)}
             if called and self._awaited_calls - called and await self._next_news(SIBLING_SECONDS):
                 continue
-            waiting = (it for it in self._open.values() if not getattr(it, "is_continuing", False))
-            if new or self._ended or any(waiting):
+            # A tool that continues is left only when it waits for a call of its own. Otherwise what
+            # it does to the state would be taken for the work of the next claimed call.
+            calls = [*self._open.values(), *new]
+            running = {it for it in calls if isinstance(it, PendingTool) and it.is_continuing}
+            busy = running - {it.parent for it in calls} - set(self._ended)
+            if calls and not any(it.is_running for it in busy):
                 return
             await self._next_news()
 

@@ -23,7 +23,7 @@ _PARTS_OF_DAY = r"(?i:[ap]\.?m|morning|afternoon|evening|night)|[A-Z]{1,2}[SD]T|
 _NUMBER = r"\d+(?:st|nd|rd|th)?"
 # A run of names and numbers is masked as one, since "1 May" and "10 June" differ in their spaces.
 _WORD = rf"(?:(?<![A-Za-z])(?:{_NAMES}|{_PARTS_OF_DAY})(?![A-Za-z])|{_NUMBER})"
-_CLOCK_IN_INSTRUCTIONS = re.compile(rf"{_WORD}(?:[ ,.:/+-]{{0,3}}{_WORD})*")
+_CLOCK_IN_INSTRUCTIONS = re.compile(rf"{_WORD}(?:[ ,.:/+T-]{{0,3}}{_WORD})*")
 _TELLS_TIME = re.compile(r"[A-Za-z]{3}|\d\d?:\d\d|\d+[-/.]\d+[-/.]\d+|\d{10}")
 
 

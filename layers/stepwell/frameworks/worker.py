@@ -5,9 +5,12 @@ is None. If this worker's copy of the run is elsewhere, it replies with the mark
 `tools/code.py` is the caller's side.
 """
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +23,7 @@ from stepwell.tools.context import ToolContext
 from stepwell.tools.spec import WaitFor
 
 MAX_SESSIONS = 32
+MAX_THREADS = 512
 IDLE_SECONDS = 900  # A run may have been cancelled, or have finished on another worker.
 
 
@@ -60,6 +64,7 @@ async def _serve(
     root: Path, event: Json, caller: ToolContext, work: Callable[[Session], Awaitable[Json]]
 ) -> Json:
     key = caller.tenant, caller.run, event["instance"]
+    _allow_parked_threads(asyncio.get_running_loop())
     _evict(keeping=key)
     warm = _sessions.get(key)
     if event["after"] is not None and not (warm and warm.session.mark == event["after"]):
@@ -93,6 +98,12 @@ async def _serve(
     else:
         _sessions[key] = _Warm(session, used_at=time.monotonic())
     return reply | {"findings": audit.findings} if audit.findings else reply
+
+
+@cache
+def _allow_parked_threads(loop: asyncio.AbstractEventLoop) -> None:
+    """A suspended run may hold threads, and the default pool has only a few."""
+    loop.set_default_executor(ThreadPoolExecutor(max_workers=MAX_THREADS))
 
 
 def _evict(*, keeping: tuple[str, str, str]) -> None:
