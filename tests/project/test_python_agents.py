@@ -255,6 +255,26 @@ def test_a_script_adds_its_agents_and_runs_once():
         assert (shell.folder / "log").read_text() == "top\n6 2026\n"
 
 
+@pytest.mark.interop
+def test_dev_reloads_a_package_and_a_script_cannot_add_agents_to_it():
+    with ScriptedModel() as model, new_shell("shop") as shell:
+        shell.env["STEPWELL_EMBEDDING_MODEL"] = "none"
+        shell.init(model)
+        shell.instruct("Be brief.", tools="acme.stock:count")
+        source = 'def count() -> int:\n    """Count the {}."""'
+        write(shell.folder, {"src/acme/stock.py": source.format("cups"), "ask.py": SCRIPT})
+        dev = shell.dev()
+        write(shell.folder, {"src/acme/stock.py": source.format("kettles")})
+        dev.expect("Reloaded src/acme/stock.py")
+        assert "Count the kettles." in shell.run("tools", "list", "--json").stdout
+        done = subprocess.run(
+            [sys.executable, "ask.py"], cwd=shell.folder, env=shell.env, capture_output=True
+        )
+        assert b"can add `agents` only to a project that it starts. Stop" in done.stderr
+        dev.process.terminate()
+        dev.process.wait()
+
+
 def test_a_client_says_why_it_cannot_add_an_agent(tmp_path):
     stream = (line for line in "abc")
 
