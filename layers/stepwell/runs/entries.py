@@ -24,7 +24,7 @@ _STEPS = """
         outcome ->> 'call_id' AS call, n <= copied AS copied, at AS finished_at,
         span -> 'late' IS NOT NULL AS late,
         outcome -> 'error' IS NOT NULL OR outcome ->> 'is_error' IS NOT DISTINCT FROM 'true'
-            AS failed
+            AND outcome -> 'data' -> 'continues' IS NULL AS failed
     FROM journal JOIN runs ON runs.id = run
     WHERE run = %s AND n > %s AND kind = ANY (%s) ORDER BY n LIMIT %s
 """

@@ -254,6 +254,22 @@ BEGIN
         ORDER BY rtrim(key, '0123456789'), data ->> 'id', e.n DESC
     ) latest
     WHERE type = 'tool.called' ORDER BY n DESC;
+
+    -- So does a tool of an agent's code that has called a model, and whose end was not reported.
+    PERFORM emit(p_run, 'tool.result', json_build_object(
+        'id', outcome ->> 'call_id', 'tool', tool, 'content', outcome ->> 'content',
+        'truncated', false, 'is_error', true
+    ))
+    FROM (
+        SELECT key, span ->> 'name' AS tool, outcome FROM journal
+        WHERE run = p_run AND kind = 'tool'
+        UNION ALL SELECT key, tool, outcome FROM calls WHERE run = p_run
+    ) made
+    WHERE starts_with(key, p_prefix) AND outcome -> 'data' -> 'continues' IS NOT NULL
+        AND NOT EXISTS (
+            SELECT FROM events
+            WHERE run = p_run AND type = 'tool.result' AND data ->> 'id' = made.outcome ->> 'call_id'
+        );
 END $$;
 
 -- Sets a claimed call's count of attempts. Returns false if the claim has lapsed or the run has

@@ -6,7 +6,7 @@ An effect's key is its path in the run, which determines the span that encloses 
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -113,6 +113,11 @@ class Builder:
         return self._of_line(line, "lookup", f"look_up {line.span.get('name', '')}".strip(), {})
 
     def _finished_call(self, line: JournalEntry) -> Span:
+        if line.outcome.get("data", {}).get("continues"):  # A later event has the tool's result.
+            later = self._records.lines[line.n :]
+            ends = (it for it in later if it.outcome.get("call_id") == line.outcome["call_id"])
+            end = next(ends, line)
+            line = replace(line, outcome=end.outcome, at=end.at)
         name, outcome = line.span.get("name", ""), line.outcome
         attributes = self._tool(name, outcome.get("call_id"), outcome)
         attributes["stepwell.attempts"] = line.span.get("attempts")
@@ -154,6 +159,8 @@ class Builder:
             if line.span.get("name") in _OPENERS:
                 opened.append(line)
             elif line.span.get("name") in _CLOSERS and opened:
+                if opened[-1].outcome.get("call_id") != line.outcome.get("call_id"):
+                    continue  # It ends a tool of an agent's code, whose call has a span already.
                 opener = opened.pop()
                 if line.n > self._run["copied"]:
                     yield Placed(

@@ -1,0 +1,126 @@
+"""The parts of the core that need no framework, and one quick run through all of it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import pytest
+from pydantic import BaseModel, PrivateAttr
+
+from stepwell.frameworks.adapter import ModelRequest
+from stepwell.frameworks.state import Snapshot, apply, pickled, unpickled
+from stepwell.frameworks.transcript import Transcript
+from stepwell.models.messages import UserMessage
+from stepwell.project.config import Agent, ProjectConfig
+from stepwell.project.tenant_policy import TenantPolicy
+from stepwell.testing import Call, Say, harness
+from tests.frameworks.shop import write_project
+
+
+class Profile(BaseModel):
+    name: str = "Ada"
+    _visits: int = PrivateAttr(0)
+
+
+@dataclass(slots=True)
+class Deps:
+    todo: list = field(default_factory=lambda: [{"id": 1}, {"id": 2}])
+    done: list = field(default_factory=list)
+    tags: set = field(default_factory=lambda: {"old"})
+    counts: Counter = field(default_factory=lambda: Counter(a=1, b=1))
+    profile: Profile = field(default_factory=Profile)
+
+
+def snapshot(deps):
+    return Snapshot({"deps": deps}, is_own=lambda module: False)
+
+
+def test_changes_are_undone_and_made_again_in_another_copy():
+    def work(deps):
+        item = deps.todo.pop(0)
+        item["by"] = "Ada"
+        deps.done.append(item)
+        deps.tags ^= {"old", "new"}
+        deps.counts["a"] += 1
+        del deps.counts["b"]
+        deps.profile.name, deps.profile._visits = "Bob", 1
+
+    deps, other, expected = Deps(), Deps(), Deps()
+    moved, before = other.todo[0], snapshot(deps)
+    work(deps)
+    work(expected)
+    changes = before.changes()
+    before.undo(changes)
+    assert deps == Deps()
+
+    theirs = snapshot(other)
+    for change in theirs.load(before.dump(changes)):
+        apply(theirs.at(change.path), change)
+    assert other.done[0] is moved
+    assert (other.todo, other.done, other.tags) == (expected.todo, expected.done, {"new"})
+    assert (other.counts, other.profile.name, other.profile._visits) == ({"a": 2}, "Bob", 1)
+
+
+def test_only_deps_that_can_change_are_mutable():
+    @dataclass(frozen=True)
+    class Frozen:
+        value: object
+
+    assert not snapshot(Frozen(("a", object()))).is_mutable()
+    assert snapshot(Frozen([])).is_mutable()
+
+
+def test_an_exception_that_pickle_cannot_name_keeps_its_nearest_type():
+    class Local(KeyError):
+        pass
+
+    error = unpickled(pickled(Local("a")))
+    assert (type(error), error.args) == (KeyError, ("a",))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        (
+            ("It is Monday, 1st May 2027, 9:05 am.", "Hi"),
+            ("It is Fri 12 June, 11:30 PM.", "Hi"),
+            True,
+        ),
+        (("", "At 2027-01-01T09:00:00Z"), ("", "At 2027-11-30T23:59:01Z"), True),
+        (("", "Order 1"), ("", "Order 2"), False),
+        (("Be kind.", "Hi"), ("Be rude.", "Hi"), False),
+    ],
+)
+def test_a_request_is_recognised_whatever_the_time(one, other, is_same):
+    first, second = (
+        Transcript().digests(ModelRequest(instructions=instructions, messages=[UserMessage(text)]))
+        for instructions, text in (one, other)
+    )
+    assert first.exact != second.exact
+    assert (first.loose == second.loose) == is_same
+
+
+def test_a_tenant_can_keep_a_files_code_but_name_no_other():
+    files = {"support": Agent(name="support", code="shop:support")}
+    policy = TenantPolicy(ProjectConfig(), files, tools={})
+    kept = Agent(name="support", code="shop:support", idempotent=["*"])
+    assert list(policy.excesses(kept)) == []
+    assert policy.confine(kept).idempotent == []
+    for agent in (Agent(name="support", code="os:abort"), Agent(name="mine", code="shop:support")):
+        assert [it.partition(":")[0] for it in policy.excesses(agent)] == ["code"]
+        assert policy.confine(agent).code is None
+
+
+async def test_an_agent_object_runs(tmp_path):
+    source = """
+        from pydantic_ai import Agent
+
+        agent = Agent()
+
+        @agent.tool_plain
+        def double(number: int) -> int:
+            return 2 * number
+    """
+    async with harness(write_project(tmp_path, source, it={"code": "shop:agent"})) as test:
+        test.model.script(Say(calls=[Call("double", {"number": 4})]), "It is 8.")
+        assert (await test.run("Double 4")).output == "It is 8."
+        assert test.model.requests[-1].results == ["8"]
