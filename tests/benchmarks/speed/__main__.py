@@ -1,4 +1,4 @@
-"""Stepwell beside LangGraph, Strands, DBOS and a bare loop. Prints a Markdown table for each part."""
+"""Stepwell beside other agent runtimes and a bare loop. Prints a Markdown table for each part."""
 
 import argparse
 from importlib import import_module
