@@ -1,6 +1,7 @@
 """What is particular to LangChain and LangGraph. `test_examples.py` covers the common ground."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -12,11 +13,6 @@ from stepwell.testing import Call, Say, harness
 pytestmark = pytest.mark.interop
 SOURCE = Path(__file__).with_name("langchain_agents.py").read_text()
 REFUND = Say(calls=[Call("refund", {"order": "A1"})])
-
-
-@pytest.fixture(autouse=True)
-def _stay_on_loopback(monkeypatch):
-    monkeypatch.setenv("LANGSMITH_TRACING", "false")
 
 
 @pytest.fixture
@@ -38,8 +34,7 @@ async def test_commands_exceptions_and_hand_made_calls_are_replayed(running, tmp
     names = ["basket", "sync_middleware", "own_tool_node", "checkpointed"]
     async with running(*names, approve=["refund", "charge"]) as test:
         picks = [Call("pick", {"item": "fig"}), Call("pick", {"item": "nut"})]
-        # There are more calls than a default executor has threads.
-        many = [Call("upper", {"text": "a"})] * 40
+        many = [Call("upper", {"text": "a"})] * 8  # More than a node's pool has threads for.
         test.model.script(
             *[Say(calls=picks), REFUND],
             *[Say(calls=[Call("flaky"), Call("explode"), *many]), REFUND],
@@ -58,7 +53,7 @@ async def test_commands_exceptions_and_hand_made_calls_are_replayed(running, tmp
             results.append(test.model.requests[-1].results)
         assert results == [
             ["picked fig", "picked nut", "refunded A1 with ['fig', 'nut']"],
-            ["worked", "Missing: no such order", *["A"] * 40, "refunded A1 with None"],
+            ["worked", "Missing: no such order", *["A"] * 8, "refunded A1 with None"],
             ["B2"],
             ["refunded A1 with None"],
         ]
@@ -68,6 +63,16 @@ async def test_commands_exceptions_and_hand_made_calls_are_replayed(running, tmp
         test.model.script("Still done.")
         await test.run("And now?", agent="checkpointed", session=run.session)
         assert test.model.requests[-1].text.count("refunded A1") == 1
+
+
+async def test_runs_that_wait_in_threads_do_not_starve_one_another(running):
+    async with running("own_tool_node", approve=["charge"]) as test:
+        charge = Say(calls=[Call("charge", {"order": "B2"})])
+        test.model.respond = lambda request: "Done." if request.turn else charge
+        # A default executor has four threads more than the machine has cores.
+        count = min(os.cpu_count() + 5, 20)
+        waiting = [await test.run("go", agent="own_tool_node") for _ in range(count)]
+        assert (await test.decide(waiting[0], approve=True)).output == "Done."
 
 
 async def test_outputs_inputs_and_special_results(running):
