@@ -11,7 +11,6 @@ import inspect
 import json
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import cache
@@ -276,11 +275,7 @@ def _finish(value: Any) -> Any:
 @cache
 def _loop() -> asyncio.AbstractEventLoop:
     """Return the worker's one event loop, which lets connections last from call to call."""
-    loop = asyncio.new_event_loop()
-    # A suspended agent's sync code holds a thread while it waits. With the default of a few
-    # threads, waiting runs would leave none for the others. Threads start only when needed.
-    loop.set_default_executor(ThreadPoolExecutor(max_workers=1024))
-    return loop
+    return asyncio.new_event_loop()
 
 
 @cache

@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 
 import pytest
-from tests.frameworks.shop import effects, write_project
 
 from stepwell.errors import ProjectError
 from stepwell.testing import Call, Say, harness
+from tests.frameworks.shop import effects, write_project
 
 pytestmark = pytest.mark.interop
 SOURCE = Path(__file__).with_name("langchain_agents.py").read_text()
@@ -106,15 +106,17 @@ async def test_outputs_inputs_and_special_results(running):
         assert "It was weighed." in model.requests[-1].text
 
         calls = [Call("shout", {"text": "hi"}), Call("export"), Call("render"), Call("nothing")]
-        model.script(Say(calls=calls), Say(calls=[Call("weigh", "{broken")]), "Done.")
+        model.script(Say(calls=calls), "Done.")
         run = await test.signal(await test.run("go", agent="basket"), result="rendered")
         assert (run.error, run.output) == (None, "Done.")
-        shouted, exported, rendered, unknown, broken = model.requests[-1].results
+        shouted, exported, rendered, unknown = model.requests[-1].results
         assert (shouted, rendered) == ("HI!", "rendered")
         assert "orders.txt" in exported
         assert [it.name for it in run.files] == ["orders.txt"]
         assert "not a valid tool" in unknown
-        assert "weigh" in broken
+
+        model.script(Say(calls=[Call("weigh", "{broken")]))
+        assert (await test.run("go", agent="basket")).error.code == "invalid_output"
 
 
 async def test_what_would_escape_the_journal_is_refused(running):

@@ -27,7 +27,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 from pydantic_core import to_jsonable_python
 
-from stepwell.errors import ProjectError
+from stepwell.errors import ProjectError, RunError
 from stepwell.frameworks.adapter import (
     CodeRun,
     ModelRequest,
@@ -74,6 +74,8 @@ async def run(agent: Runnable[Any, Any], deps: Any, run: CodeRun) -> Any:
             return output["structured_response"]
         if output.get("messages"):
             output = convert_to_messages(output["messages"][-1:])[0]
+    if getattr(output, "invalid_tool_calls", None):  # An agent stops at these, with no answer.
+        raise RunError("The model's last tool call was not valid JSON.", code="invalid_output")
     return str(output.text) if isinstance(output, BaseMessage) else output
 
 
