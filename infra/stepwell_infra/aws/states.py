@@ -18,6 +18,7 @@ _TRANSIENT_ERRORS = [
     "Lambda.ENINotReadyException",
     "Lambda.SnapStartNotReadyException",
     "Unavailable",  # Stepwell raises this if the database, AWS or `toolbox` is busy.
+    "Throttled",  # This kind of `Unavailable` reaches the state machine under its own name.
     "AwsError",
 ]
 _TICKET = {key: f"{{% $states.input.{key} %}}" for key in ("tenant", "run", "epoch")}
