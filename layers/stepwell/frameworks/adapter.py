@@ -40,6 +40,8 @@ class ModelRequest:
             `max_tokens` and `tool_choice`. Those that the model would refuse are dropped.
         is_main: False for a call that does not speak to the user, such as a guardrail's or a
             summary's. It is not streamed and sees no history. A call inside a tool is never main.
+        is_streamed: False for a main call whose reply the framework may yet reject, as an output
+            guardrail does. The user and the session's history then get only the agent's output.
     """
 
     instructions: str = ""
@@ -48,6 +50,7 @@ class ModelRequest:
     output_schema: dict[str, Any] | None = None
     parameters: Mapping[str, Any] = field(default_factory=dict)
     is_main: bool = True
+    is_streamed: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -438,6 +438,7 @@ class Session:
             return named | {
                 "kind": "model",
                 "is_main": pending.is_main,
+                "is_streamed": pending.request.is_streamed,
                 "kept": kept,
                 "messages": [self._message(pending.scope, it) for it in messages],
                 "settings": to_jsonable_python(settings),

@@ -179,7 +179,11 @@ class _CodeAgent:
         """Only a main request gets the session, the user's files and what the agent's file adds."""
         task = self._task
         if request["is_main"]:
-            return replace(task, output_schema=task.output_schema if schema is None else schema)
+            return replace(
+                task,
+                output_schema=task.output_schema if schema is None else schema,
+                aloud=task.aloud and request["is_streamed"],
+            )
         bare: Json = {"tools": [], "skills": [], "resources": [], "knowledge": [], "memory": None}
         return replace(
             task.part(task.input, schema),
