@@ -36,6 +36,10 @@ PAGES = {
         "1\n\n2\n\n3\n\n4  \n5  \n6",
     ),
     "hidden text": ("a<span hidden>b</span><p style='display: none'>c</p><!--d-->e", "ae"),
+    "pictures": (
+        "<p>Sales<p><img src=chart.png><p><img src=line.png alt=''><p>End",
+        "Sales\n\n[Picture that is not read]\n\nEnd",
+    ),
     "forms": (
         "<p>Name<input value=Ann><input type=hidden value=x>"
         "<p><select><option>S<option selected>M</select><p><input type=checkbox checked>Yes",

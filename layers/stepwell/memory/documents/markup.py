@@ -151,7 +151,9 @@ def _shown_value(node: LexborNode) -> str:
     """Return what a form's control shows, or a picture's alternative text."""
     attributes = node.attributes
     if node.tag == "img":
-        return notation.aside("Picture", _SPACES.sub(" ", attributes.get("alt") or ""))
+        description = _SPACES.sub(" ", attributes.get("alt") or "")
+        is_decoration = "alt" in attributes and not description.strip()
+        return "" if is_decoration else notation.picture(description)
     if node.tag == "select":
         first = [] if "multiple" in attributes else node.css("option")[:1]
         text = ", ".join(it.text().strip() for it in node.css("option[selected]") or first)
