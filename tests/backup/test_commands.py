@@ -22,6 +22,7 @@ def refund(order_id: str) -> str:
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.interop
 def test_a_waiting_approval_moves_and_finishes_once(tmp_path):
     ledger, file = tmp_path / "ledger", tmp_path / "shop.backup"
     with ScriptedModel() as model, new_shell() as old, new_shell() as new:

@@ -2,10 +2,13 @@ import json
 import re
 import threading
 
+import pytest
+
 from stepwell.testing import Fail, Say
 from tests.memory.tables.samples import workbook
 
 
+@pytest.mark.interop
 def test_a_folder_through_ctrl_c_and_a_retry(served):
     inbox = served.folder / "in box"
     (inbox / "sub").mkdir(parents=True)

@@ -4,6 +4,7 @@ import json
 import threading
 
 import httpx
+import pytest
 
 from stepwell.testing import Call, Say
 from tests.cli.conftest import new_shell, until
@@ -19,6 +20,7 @@ def test_the_starter_calls_the_real_time_server(shell, model):
     assert not shell.postgres_runs and not (shell.folder / ".stepwell/address.json").exists()
 
 
+@pytest.mark.interop
 def test_a_short_path_with_a_space(model):
     model.respond = lambda _: "Hello."
     with new_shell("my shop") as shell:
@@ -26,6 +28,7 @@ def test_a_short_path_with_a_space(model):
         assert shell.run("run", "hi").stdout == "Hello.\n"
 
 
+@pytest.mark.interop
 def test_of_two_commands_at_once_the_guest_takes_over_when_the_host_leaves(shell, model):
     shell.init(model)
     released = threading.Event()
@@ -42,6 +45,7 @@ def test_of_two_commands_at_once_the_guest_takes_over_when_the_host_leaves(shell
     guest.expect(r"does not count(.|\n)*Answer (one|two)")
 
 
+@pytest.mark.interop
 def test_a_line_of_a_chat_answers_a_question(shell, model):
     shell.init(model)
     (shell.folder / "agents/asker.yaml").write_text("tools: [ask_user]")
@@ -62,6 +66,7 @@ def test_a_line_of_a_chat_answers_a_question(shell, model):
     assert model.requests[-1].results[0].endswith("replied: Have you no M?")
 
 
+@pytest.mark.interop
 def test_chat_keeps_a_session_and_serves_others_while_it_prompts(shell, model):
     shell.init(model)
     refund = Say(calls=[Call("refund", {"order_id": "A1001"})])
@@ -118,6 +123,7 @@ def wait() -> str:
 """
 
 
+@pytest.mark.interop
 def test_ctrl_c_waits_for_a_running_tool_and_a_second_does_not(shell, model):
     shell.init(model)
     (shell.folder / "tools/waiting.py").write_text(WAITING_TOOL)

@@ -159,6 +159,7 @@ async def stack(monkeypatch, tmp_path):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.interop
 async def test_a_project_moves_to_a_deployment_and_back(stack, ledger, tmp_path, monkeypatch):
     upload, there, back = os.urandom(9 << 20), tmp_path / "there", tmp_path / "back"
 

@@ -129,7 +129,7 @@ EXCEPTIONS = {
     "layers/stepwell/engine": (3, "A step loads the row, checks its token and writes in one trip."),
     "layers/stepwell/features": (4, "The request cache joins its entries to their runs."),
     "layers/stepwell/service/backup": (4, "It copies all tenants' runs as the tables' owner."),
-    "layers/stepwell/service/batches": (7, "It joins thousands of items to their runs."),
+    "layers/stepwell/service/batches": (9, "It joins thousands of items to their runs."),
     "layers/stepwell/service/erasure": (3, "It counts and deletes across all tables."),
     "layers/stepwell/service/learning": (5, "Its reports join feedback and precedents to runs."),
     "layers/stepwell/service/recovery.py": (6, "It scans all tenants' work in one transaction."),

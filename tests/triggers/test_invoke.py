@@ -43,6 +43,7 @@ async def database_url():
         yield url
 
 
+@pytest.mark.interop
 def test_invoke_follows_its_runs_alone_or_beside_dev_which_fires_schedules(database_url):
     with ScriptedModel() as model, new_shell() as shell:
         shell.env["STEPWELL_DATABASE_URL"] = database_url

@@ -40,6 +40,7 @@ async def test_a_run_waits_out_a_throttled_model(shop, tenant, monkeypatch):
     assert ANSWER in prompt and NOTE not in prompt and not partial
 
 
+@pytest.mark.interop
 async def test_a_run_waits_for_a_cold_model_and_for_the_document_behind_it(shop, api, tenant):
     shop.embedder.open.clear()
     await api.put("/manuals/documents/post.txt", content="A parcel takes two days.")
