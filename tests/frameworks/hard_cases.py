@@ -80,9 +80,9 @@ def read_report() -> str:
 
 
 @tools.tool_plain
-def consult(question: str) -> str:
+async def consult(question: str) -> str:
     record("consult")
-    return helper.run_sync(question).output
+    return (await helper.run(question)).output
 
 
 @tools.tool_plain

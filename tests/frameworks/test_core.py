@@ -160,8 +160,8 @@ async def test_a_member_of_a_team_inherits_its_leads_rules(test):
 async def test_a_cancelled_run_is_retried_with_its_state(test):
     run = await ask(test, [Call("add", {"item": "a"})], [Call("wipe")])
     assert (await test.cancel(run)).status == "cancelled"
-    caller = Caller(id="k", tenant="default", role="admin")
-    again = await test.wait(await RunService(test.host.runtime, caller).retry(run.id))
+    service = RunService(test.host.runtime, Caller(id="k", tenant="default", role="admin"))
+    again = await test.relay.wait("default", await service.repeat(run.id))
     test.model.script(Say(calls=[Call("add", {"item": "b"})]), "Done.")
     assert (await test.decide(again, approve=False)).output == "Done."
     assert results(test)[-1] == "2"

@@ -1,12 +1,17 @@
 """The parts of the core that need no framework, and one quick run through all of it."""
 
+import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 import pytest
 from pydantic import BaseModel, PrivateAttr
 
+from stepwell import ToolContext
+from stepwell.frameworks import escapes, worker
 from stepwell.frameworks.adapter import ModelRequest
+from stepwell.frameworks.loading import Code
 from stepwell.frameworks.state import Snapshot, apply, pickled, unpickled
 from stepwell.frameworks.transcript import Transcript
 from stepwell.models.messages import UserMessage
@@ -124,3 +129,34 @@ async def test_an_agent_object_runs(tmp_path):
         test.model.script(Say(calls=[Call("double", {"number": 4})]), "It is 8.")
         assert (await test.run("Double 4")).output == "It is 8."
         assert test.model.requests[-1].results == ["8"]
+
+
+async def test_a_worker_keeps_only_its_latest_runs_and_cancels_the_others(tmp_path, monkeypatch):
+    cancelled = []
+
+    async def wait_for_model(agent, deps, run):
+        try:
+            await run.call_model(ModelRequest(messages=[UserMessage(run.input)]))
+        except asyncio.CancelledError:
+            cancelled.append(run.caller.tenant)
+            raise
+
+    async def make(code, caller):
+        return SimpleNamespace(run=wait_for_model), None, None
+
+    async def advance(tenant, after=None):
+        event = {"code": "a:b", "instance": "0", "input": "Hi", "waves": [], "inputs": []}
+        caller = ToolContext(tenant=tenant, run="the same id")
+        return await worker.advance(tmp_path, event | {"after": after}, caller)
+
+    monkeypatch.setattr(Code, "load", lambda code: None)
+    monkeypatch.setattr(Code, "make", make)
+    monkeypatch.setattr(worker, "_sessions", {})
+    monkeypatch.setattr(worker, "MAX_SESSIONS", 2)
+    monkeypatch.setattr(escapes, "install", lambda: None)
+    marks = {tenant: (await advance(tenant))["wave"]["mark"] for tenant in "abc"}
+
+    assert await advance("c", after=marks["b"]) == {"has": marks["c"]}
+    assert await advance("a", after=marks["a"]) == {"has": None}
+    assert "wave" in await advance("b", after=marks["b"])
+    assert cancelled == ["a"]

@@ -65,7 +65,6 @@ async def _serve(
 ) -> Json:
     key = caller.tenant, caller.run, event["instance"]
     _allow_parked_threads(asyncio.get_running_loop())
-    _evict(keeping=key)
     warm = _sessions.get(key)
     if event["after"] is not None and not (warm and warm.session.mark == event["after"]):
         return {"has": warm and warm.session.mark}
@@ -97,6 +96,7 @@ async def _serve(
         session.close()
     else:
         _sessions[key] = _Warm(session, used_at=time.monotonic())
+    _evict()
     return reply | {"findings": audit.findings} if audit.findings else reply
 
 
@@ -106,8 +106,8 @@ def _allow_parked_threads(loop: asyncio.AbstractEventLoop) -> None:
     loop.set_default_executor(ThreadPoolExecutor(max_workers=MAX_THREADS))
 
 
-def _evict(*, keeping: tuple[str, str, str]) -> None:
+def _evict() -> None:
     for key, warm in list(_sessions.items()):
         is_idle = time.monotonic() - warm.used_at > IDLE_SECONDS
-        if is_idle or (len(_sessions) >= MAX_SESSIONS and key != keeping):
+        if is_idle or len(_sessions) > MAX_SESSIONS:
             _sessions.pop(key).session.close()

@@ -45,7 +45,7 @@ from stepwell_infra.cli.authoring.problems import Level, Problem, located
 from stepwell_infra.cli.project import enter_project
 from stepwell_infra.local.toolbox import Toolbox
 
-_ABOUT_TOOLS = ("tools: ", "approve: ", "tool_search.")
+_ABOUT_TOOLS = ("idempotent: ", "tools: ", "approve: ", "tool_search.")
 
 
 class _Findings:
