@@ -37,7 +37,7 @@ PAGES = {
     ),
     "hidden text": ("a<span hidden>b</span><p style='display: none'>c</p><!--d-->e", "ae"),
     "pictures": (
-        "<p>Sales<p><img src=chart.png><p><img src=line.png alt=''><p>End",
+        "<p>Sales<p><img src=chart.png><p><img src=line.png alt=''>End",
         "Sales\n\n[Picture that is not read]\n\nEnd",
     ),
     "forms": (
