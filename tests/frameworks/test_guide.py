@@ -58,6 +58,22 @@ ACTS_IN_A_HANDOFF = """
     billing = handoff(Agent(name="Billing"), tool_name_override="act", on_handoff=notify)
     agent = Agent(name="Shop", handoffs=[billing])
 """
+ACTS_IN_A_NODE = """
+    from effects import record
+    from langchain.agents import create_agent
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    def act() -> str:
+        "Add a kettle."
+        return "Added."
+
+    def notify(state):
+        record("notified")
+
+    graph = StateGraph(MessagesState)
+    graph.add_sequence([notify, ("shop", create_agent("openai:gpt-4o-mini", tools=[act]))])
+    agent = graph.add_edge(START, "notify").compile()
+"""
 DRAWS_A_PROMPT = """
     import random, string
     from agents import Agent, function_tool
@@ -80,9 +96,10 @@ DRAWS_A_PROMPT = """
         (CHANGES_A_CLOSURE, "total"),
         (ACTS_IN_A_HOOK, "writes a file outside any tool"),
         (ACTS_IN_A_HANDOFF, "writes a file outside any tool"),
+        (ACTS_IN_A_NODE, "writes a file outside any tool"),
         (DRAWS_A_PROMPT, "did not repeat its call to the model"),
     ],
-    ids=["global", "closure", "hook", "handoff", "chance"],
+    ids=["global", "closure", "hook", "handoff", "node", "chance"],
 )
 async def test_the_crash_test_finds_what_cannot_be_covered(tmp_path, source, message):
     write_project(tmp_path, source, main={"code": "shop:agent"})

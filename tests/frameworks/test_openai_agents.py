@@ -103,6 +103,7 @@ async def test_what_would_escape_the_journal_is_refused(tmp_path):
             ("hosted", "transfer_to_searcher", "has a WebSearchTool"),
             ("mcp", None, "has `mcp_servers`"),
             ("prompt", None, "stored at OpenAI"),
+            ("namespace", None, "shop.pay is in a namespace"),
             ("setting", None, "`extra_body`"),
             ("tools", "remember", "was given `session`"),
             ("tools", "photo", "only text can be sent"),
@@ -111,3 +112,7 @@ async def test_what_would_escape_the_journal_is_refused(tmp_path):
                 test.model.script(calls(tool))
             run = await test.run("Go", context={"case": case})
             assert reason in run.error.message
+
+        test.model.script(Say("The answer is", finish="length"))
+        run = await test.run("Go", context={"case": "tools"})
+        assert "cut off" in run.error.message

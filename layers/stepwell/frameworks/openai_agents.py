@@ -98,6 +98,11 @@ def _problem(agent: agents.Agent[Any]) -> str | None:
                 f"The agent {agent.name} has a {type(tool).__name__}, whose calls would not be "
                 "journaled. Use a function tool, or list one of Stepwell's in the agent's file."
             )
+        if tool.qualified_name != tool.name:
+            return (
+                f"The tool {tool.qualified_name} is in a namespace, which only OpenAI's Responses "
+                "API has. List the tool by itself, under a name of its own."
+            )
     return None
 
 
@@ -264,6 +269,8 @@ def _text(content: str | Iterable[Any], run: CodeRun) -> str:
 
 
 def _output_items(reply: Reply) -> list[Any]:
+    if reply.stop == "length":  # The SDK's own model raises this for an incomplete response.
+        raise agents.ModelBehaviorError("The model's reply was cut off at its token limit.")
     items: list[Any] = []
     if reply.text or not reply.calls:
         part: Any = responses.ResponseOutputText(

@@ -121,6 +121,7 @@ def refused(caller):
         "hosted": {"handoffs": [searcher]},
         "mcp": {"mcp_servers": [MCPServerStdio({"command": "true"})]},
         "prompt": {"prompt": {"id": "pmpt_1"}},
+        "namespace": {"tools": agents.tool_namespace(name="shop", description="A", tools=[pay])},
         "setting": {"model_settings": ModelSettings(extra_body={"a": 1})},
         "tools": {"tools": [remember, photo]},
     }
