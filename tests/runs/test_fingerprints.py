@@ -58,6 +58,7 @@ EFFECT_FINGERPRINTS = {
 }
 # Each look-up's function, with its keywords. Each keyword is given its own name as its value.
 LOOKUPS = {
+    "advance_code": ("wave", "b8abb0f2f830aee7"),
     "choose_strategy": ("candidates query seed thrift whole", "55e563a6e24a1ea6"),
     "find_answer": ("briefing strategy", "f8468f2fe8e76de1"),
     "neighbours_of_facts": ("texts", "98ef1840e603ae65"),
@@ -77,6 +78,14 @@ LOOKUPS = {
 }
 
 
+def named_function(module, expression):
+    if not expression.startswith("self."):
+        return attrgetter(expression)(module)
+    method = expression.removeprefix("self.")
+    [owner] = [it for it in vars(module).values() if inspect.isclass(it) and method in vars(it)]
+    return getattr(object.__new__(owner), method)
+
+
 @cache
 def lookup_functions():
     """Find every function that the library passes to `look_up`, wherever its module is."""
@@ -86,7 +95,7 @@ def lookup_functions():
         for node in ast.walk(ast.parse(text)) if ".look_up(" in text else ():
             if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "look_up":
                 name = ".".join(file.relative_to(library.parent).with_suffix("").parts)
-                function = attrgetter(ast.unparse(node.args[1]))(importlib.import_module(name))
+                function = named_function(importlib.import_module(name), ast.unparse(node.args[1]))
                 found[function.__name__] = function
     return found
 
