@@ -157,6 +157,13 @@ summarizing = create_agent(model, [weigh], middleware=[_summary])
 checkpointed = create_agent(model, [refund], checkpointer=InMemorySaver())
 
 
+def _notify(state):
+    record("notify")
+
+
+acting = StateGraph(MessagesState).add_node(_notify).add_edge(START, "_notify").compile()
+
+
 class Case(TypedDict):
     complaint: str
     refunded: bool

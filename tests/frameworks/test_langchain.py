@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from stepwell.errors import ProjectError
-from stepwell.testing import Call, Say, harness
+from stepwell.testing import Call, Say, ScriptedModel, crashtest, harness
 from tests.frameworks.shop import effects, write_project
 
 pytestmark = pytest.mark.interop
@@ -144,3 +144,11 @@ async def test_a_graph_that_cannot_be_replayed_is_refused_when_the_project_loads
             pass
     for reason in ("under `approve`", "Remove `checkpointer=`", "InMemoryStore", "not compiled"):
         assert reason in str(caught.value)
+
+
+async def test_the_crash_test_finds_a_node_that_acts(tmp_path):
+    write_project(tmp_path, SOURCE, acting={"code": "shop:acting"})
+    with ScriptedModel() as model:
+        report = await crashtest("go", tmp_path, model=model, max_trials=1)
+    assert [it.code for it in report.findings] == ["code_not_replayable"]
+    assert "writes a file outside any tool" in report.findings[0].message

@@ -14,13 +14,13 @@ class Refusing:
         raise PermissionError(reason)
 
 
-def request(content="Hi", **options):
+def request(content="Hi", model=None, **options):
     from langchain_core.language_models import FakeListChatModel
     from langchain_core.messages import HumanMessage
 
     from stepwell.frameworks.langchain_models import to_request
 
-    model = FakeListChatModel(responses=[])
+    model = model or FakeListChatModel(responses=[])
     return to_request(Refusing(), model, [HumanMessage(content)], options=options, is_main=True)
 
 
@@ -45,6 +45,15 @@ def test_tools_and_choices(tool, choice, expected):
         ("add", "Add.", SCHEMA)
     ]
     assert made.parameters == {"tool_choice": expected}
+
+
+def test_a_models_own_settings_are_kept_or_refused():
+    from langchain_openai import ChatOpenAI
+
+    model = ChatOpenAI(api_key="unused", model="gpt-4o-mini", max_tokens=9, stop=["END"])
+    assert request(model=model, stop=None).parameters == {"stop": ["END"], "max_tokens": 9}
+    with pytest.raises(PermissionError, match="`extra_body` belongs to one provider"):
+        request(model=ChatOpenAI(api_key="unused", extra_body={"plugins": ["web"]}))
 
 
 def test_anthropics_output_format():

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import pytest
-from tests.frameworks.shop import effects, write_project
 
 from stepwell.testing import Call, Say, harness
+from tests.frameworks.shop import effects, write_project
 
 pytestmark = pytest.mark.interop
 SOURCE = Path(__file__).parent / "examples/strands_features.py"

@@ -31,6 +31,19 @@ _PARAMETERS = (
     "reasoning_effort",
     "parallel_tool_calls",
 )
+# These fields of providers' model classes change what a model does, so must not be lost unnoticed.
+_PROVIDER_FIELDS = (
+    "mcp_servers",
+    "guardrails",
+    "guardrail_config",
+    "safety_settings",
+    "thinking",
+    "reasoning",
+    "top_k",
+    "logit_bias",
+    "extra_body",
+    "additional_model_request_fields",
+)
 # These tune the connection to a provider, and do not change what the model is asked.
 _TRANSPORT_OPTIONS = ("stream", "stream_usage", "stream_options", "strict", "cache_control")
 _TEXT_BLOCKS = ("text", "reasoning", "tool_call", "invalid_tool_call")
@@ -45,7 +58,10 @@ def to_request(
     options: Mapping[str, Any],
     is_main: bool,
 ) -> ModelRequest:
-    settings = {name: getattr(model, name, None) for name in (*_PARAMETERS, "mcp_servers")}
+    settings = {name: getattr(model, name, None) for name in _PARAMETERS}
+    settings["stop"] = settings["stop"] or getattr(model, "stop_sequences", None)
+    for name in model.model_fields_set.intersection(_PROVIDER_FIELDS):
+        settings[name] = getattr(model, name) or None
     given = settings | (getattr(model, "model_kwargs", None) or {})
     given |= {name: value for name, value in options.items() if value is not None}
     given = {name: value for name, value in given.items() if value is not None}
@@ -59,7 +75,7 @@ def to_request(
     for name in given.keys() - _TRANSPORT_OPTIONS:
         run.refuse(
             f"the model option `{name}` belongs to one provider. Remove it from the code, and set "
-            "it under `model.parameters` in the agent's file."
+            "it in the agent's file, under `model.parameters` or `guardrails`."
         )
     system = [it for it in messages if _is_system(it)]
     return ModelRequest(
