@@ -254,7 +254,7 @@ def _conversation(items: Iterable[Any], run: CodeRun) -> tuple[list[str], list[M
     return instructions, messages
 
 
-def _text(content: str | Iterable[Any], run: CodeRun) -> str:
+def _text(content: Any, run: CodeRun) -> str:
     if isinstance(content, str):
         return content
     texts = []

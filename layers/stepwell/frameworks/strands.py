@@ -294,7 +294,8 @@ class _Middleware:
         for key in known - self.shared.keys():
             state.pop(key, None)
         state.update(self.shared)
-        content, exception = outcome.value or ([{"text": outcome.text}], None)
+        value: Any = outcome.value or ([{"text": outcome.text}], None)
+        content, exception = value
         status: Any = "error" if outcome.is_error else "success"
         yield ToolResultEvent(
             {"toolUseId": use["toolUseId"], "status": status, "content": content},
@@ -401,7 +402,7 @@ class _Model(Model):
     def update_config(self, **model_config: Any) -> None:
         self._config.update(model_config)
 
-    async def stream(  # type: ignore[override]
+    async def stream(
         self,
         messages: list[Any],
         tool_specs: list[Any] | None = None,
