@@ -89,7 +89,7 @@ def _export_secrets(event: Json) -> Json | None:
 
 def _within_lambdas_limit(event: Json, reply: Json) -> Json:
     """Send a reply through the bucket if it is too large for Lambda to return."""
-    is_code = event["action"] in ("advance_code", "call_code")
+    is_code = event.get("action") in ("advance_code", "call_code")
     if "timeout" not in event or not (is_code or "files" in reply.get("result", {})):
         return reply
     body = json.dumps(reply).encode()

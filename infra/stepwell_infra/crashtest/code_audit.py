@@ -42,7 +42,8 @@ class CodeAudit:
         from_start = {"after": None, "input": first["input"], "waves": waves}
         again = await self._toolbox.toolbox(request | from_start, timeout)
         if "wave" not in again:
-            self._find(again.get("failure", again.get("error", {})).get("message", str(again)))
+            problem: Json = again.get("failure") or again.get("error") or {"message": str(again)}
+            self._find(problem["message"])
         elif again["wave"].get("output") != wave["output"]:
             self._find(f"{request['code']} gave another answer when it was replayed.")
 

@@ -458,7 +458,8 @@ class Session:
 
     def _report_end(self, tool: PendingTool) -> Json:
         assert tool.ending is not None and tool.state_at_start
-        if isinstance(tool.ending, WaitFor) or getattr(tool.ending, "files", ()):
+        has_files = isinstance(tool.ending, ToolOutcome) and tool.ending.files
+        if isinstance(tool.ending, WaitFor) or has_files:
             self.refuse(
                 f"The tool {tool.request.name} calls a model, so it can't return files or WaitFor. "
                 "Do that in a tool of its own."

@@ -112,8 +112,8 @@ class Snapshot:
         return [Change(*change) for change in stored]
 
     def _change_of(self, path: Path, container: Any) -> Change | None:
-        before, now = self._contents[id(container)], _contents_of(container)
-        change = _difference(path, before, now)
+        before: Any = self._contents[id(container)]
+        change = _difference(path, before, _contents_of(container))
         if isinstance(change.added, dict) and not isinstance(container, dict):
             # A private attribute that can't be stored is taken for a client that is made on demand.
             for name, value in list(change.added.items()):

@@ -158,7 +158,10 @@ class _CodeAgent:
         line = _scope(request), request["is_main"]
         last = self._conversations.get(line, _Conversation())
         changed = request["settings"]
-        tools = {it[0]: ToolSpec(*it, adapter="code") for it in changed.get("tools", ())}
+        tools = {
+            name: ToolSpec(name, description, parameters, adapter="code")
+            for name, description, parameters in changed.get("tools", ())
+        }
         self._conversations[line] = _Conversation(
             messages=[*last.messages[: request["kept"]], *map(self._messages, request["messages"])],
             settings=last.settings | changed,

@@ -9,6 +9,7 @@ Agent:
   model: Its own model, such as anthropic/claude-sonnet-5-5. Else the project's.
   strategy: How it works on a request. A name, such as react, or `name` with parameters beside it.
   tools: Python tools by name or as MODULE:NAME, and a server's as SOURCE/TOOL. * and ? match as in a shell.
+  code: An agent written in Python, or a function that makes one, as MODULE:NAME.
   code_tools: Tools that its code gets from a library or a server, for approve to name.
   idempotent: Its code's tools that are safe to repeat. One that calls a model must be listed.
   tool_timeout: The seconds that a call to one of its code's tools may take.
