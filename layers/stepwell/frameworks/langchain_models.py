@@ -62,7 +62,7 @@ def to_request(
     settings["stop"] = settings["stop"] or getattr(model, "stop_sequences", None)
     for name in model.model_fields_set.intersection(_PROVIDER_FIELDS):
         settings[name] = getattr(model, name) or None
-    given = settings | (getattr(model, "model_kwargs", None) or {})
+    given: dict[str, Any] = settings | (getattr(model, "model_kwargs", None) or {})
     given |= {name: value for name, value in options.items() if value is not None}
     given = {name: value for name, value in given.items() if value is not None}
     tools = [_tool_spec(run, tool) for tool in given.pop("tools", ())]
@@ -169,7 +169,6 @@ def _tool_spec(run: CodeRun, tool: Any) -> ToolSpec:
 
 def _take_output_schema(options: dict[str, Any]) -> dict[str, Any] | None:
     """Remove the option that gives the reply's JSON Schema, if there is one, and return that."""
-    schema: dict[str, Any]
     match options:
         case {"response_format": type() as kind}:
             name, schema = "response_format", convert_to_openai_function(kind)["parameters"]
@@ -182,7 +181,7 @@ def _take_output_schema(options: dict[str, Any]) -> dict[str, Any] | None:
         case _:
             return None
     del options[name]
-    return schema
+    return dict(schema)
 
 
 def _tool_choice(choice: Any) -> Any:
