@@ -1,0 +1,3 @@
+code: acme.charts:agent
+routable: false
+approve: [chart_sales]
