@@ -11,7 +11,7 @@ import re
 import threading
 import traceback
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
 from urllib.parse import quote, unquote
@@ -88,9 +88,22 @@ def remember_fields(document: str | None, *, lasting: bool = True) -> None:
 
 def redact(text: str, also: Iterable[str | None] = ()) -> str:
     """Replace every known secret in the text. `also` adds secrets for this call only."""
-    sent = [it.strip() for it in also if it and len(it.strip()) >= _SHORTEST]
     with _lock:
-        known = [*sent, *_lasting, *_short_lived]
+        known = [*_long_enough(also), *_lasting, *_short_lived]
+    return _replace(text, known)
+
+
+def redact_only(value: Any, secrets: Collection[str]) -> Any:
+    """Replace these secrets in a JSON value, and leave those that the process remembers."""
+    known = _long_enough(secrets)
+    return _map_strings(value, lambda text: _replace(text, known)) if known else value
+
+
+def _long_enough(secrets: Iterable[str | None]) -> list[str]:
+    return [it.strip() for it in secrets if it and len(it.strip()) >= _SHORTEST]
+
+
+def _replace(text: str, known: Iterable[str]) -> str:
     # Longer secrets are replaced first, since one secret may contain another.
     for secret in sorted((it for it in known if it in text), key=len, reverse=True):
         text = text.replace(secret, MARK)
@@ -98,13 +111,17 @@ def redact(text: str, also: Iterable[str | None] = ()) -> str:
 
 
 def redact_json(value: Any, also: Collection[str] = ()) -> Any:
+    return _map_strings(value, lambda text: redact(text, also))
+
+
+def _map_strings(value: Any, change: Callable[[str], str]) -> Any:
     match value:
         case str():
-            return redact(value, also)
+            return change(value)
         case dict():
-            return {key: redact_json(item, also) for key, item in value.items()}
+            return {key: _map_strings(item, change) for key, item in value.items()}
         case list():
-            return [redact_json(item, also) for item in value]
+            return [_map_strings(item, change) for item in value]
     return value
 
 

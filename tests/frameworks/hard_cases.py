@@ -2,12 +2,14 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import httpx
 from effects import record
-from pydantic_ai import Agent, ModelRetry, RunContext
+from pydantic import BaseModel
+from pydantic_ai import Agent, FunctionToolset, ModelRetry, RunContext, ToolReturn
 from pydantic_ai.capabilities import Hooks
 
 from stepwell import File, ToolContext, WaitFor, current_call
@@ -46,6 +48,17 @@ def echo(text: str, times: int = 1) -> str:
 @tools.tool_plain
 def card() -> dict:
     return {"card": "4111 1111 1111 1111"}
+
+
+@tools.tool_plain
+def statement() -> ToolReturn:
+    return ToolReturn("Found.", content="The card is 4111 1111 1111 1111.")
+
+
+@tools.tool_plain
+def consult_in_pool(question: str) -> str:
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(helper.run_sync, question).result().output
 
 
 @tools.tool_plain
@@ -156,3 +169,50 @@ async def catching(caller: ToolContext):
         return "Reset."
 
     return agent, basket
+
+
+class Payment(BaseModel):
+    amount: int
+
+
+def paying(caller: ToolContext):
+    """Its hook multiplies each amount by 100, and supplies the caller's token."""
+
+    async def convert(ctx, *, call, tool_def, args):
+        if "payment" in args:
+            return {"payment": Payment(amount=args["payment"].amount * 100)}
+        return args | {"amount": args["amount"] * 100, "token": caller.context["token"]}
+
+    def check(ctx, amount, token=""):
+        if amount < 0:
+            raise ModelRetry("The amount is negative.")
+
+    bank = FunctionToolset()
+
+    @bank.tool_plain(args_validator=check)
+    def pay(amount: int, token: str = "") -> str:
+        return f"Paid {amount}, {token == caller.context['token']}."
+
+    @bank.tool_plain
+    def pay_model(payment: Payment) -> str:
+        return f"Paid {payment.amount}."
+
+    hooks = Hooks(before_tool_execute=convert)
+    return Agent(toolsets=[bank, bank.prefixed("bank")], capabilities=[hooks])
+
+
+def leaking(caller: ToolContext):
+    token = caller.context["token"]
+    agent = Agent(instructions=f"The token is {token}.")
+
+    @agent.tool_plain
+    async def consult(question: str) -> str:
+        return f"{(await helper.run(f'{question} {token}')).output} {token}"
+
+    @agent.output_validator
+    def sign(output: str) -> str:
+        if output == "Fail.":
+            raise ValueError(token)
+        return f"{output} {token}"
+
+    return agent

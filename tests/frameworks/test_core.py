@@ -17,6 +17,7 @@ from tests.observe import sql
 
 pytestmark = [pytest.mark.interop, pytest.mark.asyncio(loop_scope="module")]
 SOURCE = Path(__file__).with_name("hard_cases.py").read_text()
+TOKEN = "tok-0123456789"
 GENERAL = {"code": "shop:general", "idempotent": ["consult"], "limits": {"steps": 200}}
 
 
@@ -34,6 +35,8 @@ def root(tmp_path_factory):
         sharing={"code": "shop:sharing"},
         catching={"code": "shop:catching"},
         guarded=GENERAL | {"guardrails": ["personal_data"], "tools": ["calculator"]},
+        paying={"code": "shop:paying", "approve": [{"tool": "pay*", "when": "amount > 50"}]},
+        leaking={"code": "shop:leaking", "idempotent": ["consult"]},
         poor=GENERAL | {"limits": {"steps": 1}},
         lead={"agents": ["general"], "approve": [{"tool": "echo", "when": "times > 1"}]},
     )
@@ -93,6 +96,8 @@ async def test_changed_code_is_detected(test, root):
     ("agent", "calls", "code", "words"),
     [
         ("general", [Call("consult_unmarked", {"question": "?"})], "code_refused", "idempotent: ["),
+        ("general", [Call("consult_in_pool", {"question": "?"})], "code_refused", "idempotent: ["),
+        ("general", Say("It is", finish="length"), "invalid_output", "cut off"),
         ("general", [Call("lock")], "code_refused", "deps.lock that can't be pickled"),
         ("general", [Call("crash")], "code_error", "ValueError: It broke."),
         ("sharing", [Call("add", {"item": "a"})], "code_refused", "every run shares"),
@@ -102,7 +107,7 @@ async def test_changed_code_is_detected(test, root):
 )
 async def test_what_cannot_go_on_fails_with_the_reason(test, agent, calls, code, words):
     run = await ask(test, calls, agent=agent)
-    assert run.error.code == code
+    assert run.error.code == code, run.error.message
     assert words in run.error.message
 
 
@@ -142,6 +147,44 @@ async def test_guardrails_long_results_and_the_files_own_tools(test):
     assert "42" in results(test)
     assert len(results(test)) == 4
     assert len(text) < 20_000
+
+
+async def test_guardrails_check_what_a_result_adds_for_the_model(test):
+    await ask(test, [Call("statement")], "Done.", agent="guarded")
+    assert "The card is" in test.model.requests[-1].text
+    assert "4111" not in test.model.requests[-1].text
+
+
+@pytest.mark.parametrize(
+    ("tool", "edit", "result"),
+    [
+        ("pay", None, "Paid 100, True."),
+        ("pay", {"amount": 7}, "Paid 7, True."),
+        ("pay", {"amount": -7}, "The amount is negative."),
+        ("pay_model", None, "Paid 100."),
+        ("bank_pay", None, "Paid 100, True."),
+    ],
+)
+async def test_approval_covers_the_function_and_the_arguments_that_run(test, tool, edit, result):
+    run = await ask(test, [Call(tool, {"amount": 1})], agent="paying", context={"token": TOKEN})
+    [shown] = [it.arguments for it in run.pending]
+    assert shown["amount"] == 100
+    assert TOKEN not in str(shown)
+    test.model.script("Done.")
+    run = await test.decide(run, approve=True, arguments=edit and shown | edit)
+    assert run.output == "Done."
+    assert result in results(test)[-1]
+
+
+@pytest.mark.parametrize("answer", ["Done.", "Fail."])
+async def test_the_callers_credentials_are_neither_stored_nor_shown(test, answer):
+    turns = [Call("consult", {"question": "Why?"})], "Because.", answer
+    run = await ask(test, *turns, agent="leaking", context={"token": TOKEN})
+    assert results(test) == ["Because. [secret]"]
+    assert "[secret]" in (run.output or run.error.message)
+    for table in ("journal", "events"):
+        rows = sql(test.database_url, f"SELECT * FROM stepwell.{table} WHERE run = %s", run.id)
+        assert TOKEN not in str(rows)
 
 
 async def test_a_member_of_a_team_inherits_its_leads_rules(test):

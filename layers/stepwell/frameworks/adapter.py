@@ -60,7 +60,9 @@ class ToolRequest:
     Attributes:
         id: The `id` of the reply's `ToolCall`, or "" if the code calls the tool by itself.
         name: The tool's name, which the agent's `approve` and `idempotent` match.
-        arguments: The arguments, as JSON values.
+        arguments: The arguments that the tool would get after any hooks, as JSON values.
+        function: The name of the tool's function. `approve` matches this too, so that a tool does
+            not escape approval by being offered under another name.
         needs_approval: The framework's own setting asks for a person's approval of this call.
         uses_state: False if the tool is not handed anything that was passed to `CodeRun.track`.
             Calls that are handed mutable state are made one at a time, so none loses an update.
@@ -71,6 +73,7 @@ class ToolRequest:
     id: str
     name: str
     arguments: dict[str, Any]
+    function: str = ""
     needs_approval: bool = False
     uses_state: bool = True
     is_agent: bool = False

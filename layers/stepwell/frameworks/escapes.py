@@ -3,13 +3,18 @@
 Such a call would be repeated by a replay, and would count against no budget. Providers' clients
 are built on httpx, or on `http.client` as boto3 and requests are, so this hooks those. A request
 that is not a part of an agent's run, such as a plain tool's, is left alone.
+
+The run is known from a context variable, which a thread pool does not pass to its work. So pools
+are hooked too, or an agent that a tool calls in one would be neither journaled nor refused.
 """
 
 import http.client
 import re
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import Context, copy_context
 from functools import wraps
 from typing import Any
 from urllib.parse import urlsplit
@@ -31,6 +36,7 @@ def install() -> None:
     if "http.client" not in _hooked:
         _hooked.add("http.client")
         _hook(http.client.HTTPConnection, "putrequest", _check_connection)
+        _hook_thread_pools()
     for name in ("httpx", "httpx2"):
         if name in sys.modules and name not in _hooked:
             _hooked.add(name)
@@ -48,6 +54,26 @@ def _hook(kind: type, method: str, check: Callable[..., None]) -> None:
         return original(*arguments, **keywords)
 
     setattr(kind, method, checked)
+
+
+def _hook_thread_pools() -> None:
+    original = ThreadPoolExecutor.submit
+
+    @wraps(original)
+    def submit(pool: ThreadPoolExecutor, /, *work: Any, **keywords: Any) -> Any:
+        in_context = (_own_context().run, *work) if current_run() else work
+        return original(pool, *in_context, **keywords)
+
+    ThreadPoolExecutor.submit = submit  # type: ignore[method-assign, assignment]
+
+
+def _own_context() -> Context:
+    """Copy only Stepwell's variables, since code may use a pool to leave its framework's behind."""
+    context = Context()
+    for variable, value in copy_context().items():
+        if variable.name.startswith("stepwell_"):
+            context.run(variable.set, value)
+    return context
 
 
 def _check_connection(connection: Any, method: str, url: str, *_: Any, **__: Any) -> None:

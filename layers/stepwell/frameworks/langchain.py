@@ -286,7 +286,13 @@ class _ToolCall:
         else:
             arguments, self._injected = {next(iter(tool.args), "input"): tool_input}, {}
         arguments = to_jsonable_python(arguments, serialize_unknown=True)
-        self.request = ToolRequest(id=call_id or "", name=tool.name, arguments=arguments)
+        function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+        self.request = ToolRequest(
+            id=call_id or "",
+            name=tool.name,
+            arguments=arguments,
+            function=getattr(function, "__name__", ""),
+        )
 
     @contextmanager
     def executing(self, arguments: dict[str, Any]) -> Iterator[Any]:

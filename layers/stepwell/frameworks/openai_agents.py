@@ -317,6 +317,7 @@ class _Invoker:
             id=context.tool_call_id,
             name=self.tool.name,
             arguments=arguments,
+            function=getattr(getattr(self.tool, "__wrapped__", None), "__name__", ""),
             needs_approval=approval.outcome == "require_approval",
             uses_state=self._takes_context(),
             is_agent=origin is not None and origin.type == agents.ToolOriginType.AGENT_AS_TOOL,

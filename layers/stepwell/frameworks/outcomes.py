@@ -4,6 +4,7 @@ The `data` of a result has up to three pickles. `value` is dropped if anything r
 `data` is the adapter's, and `changes` is what the tool did to the agent's state.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from stepwell.errors import ToolError
@@ -15,7 +16,7 @@ from stepwell.tools.files import within_limits
 from stepwell.tools.spec import PREVIEW_CHARACTERS, ToolResult, text_digest
 
 
-def encode(ending: ToolOutcome | Exception) -> ToolResult:
+def encode(ending: ToolOutcome | Exception, *, credentials: Collection[str] = ()) -> ToolResult:
     """Raises what pickle raises if the outcome's `data` can't be stored."""
     error = None
     if isinstance(ending, ToolError):
@@ -30,7 +31,9 @@ def encode(ending: ToolOutcome | Exception) -> ToolResult:
         data |= {"value": pickled((text if is_long else None, value, error))}
         data |= {"value_of": text_digest(text)}
     files = tuple(replace(it, name=redact(it.name)) for it in ending.files)
-    return within_limits(ToolResult(redact(text), ending.is_error, files, data or None))
+    return within_limits(
+        ToolResult(redact(text, credentials), ending.is_error, files, data or None)
+    )
 
 
 def decode(result: Json) -> ToolOutcome | Exception:

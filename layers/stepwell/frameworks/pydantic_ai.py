@@ -5,9 +5,11 @@ Those are public hooks, but they don't reach an agent that a tool calls. So `Age
 every way of running an agent goes through, is wrapped to add them.
 """
 
+import inspect
+import json
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any
 
@@ -172,25 +174,37 @@ class _Model(Model):
 
 
 @dataclass
+class _Validation:
+    """A call's arguments as the validator got them, and as JSON of what it returned."""
+
+    written: Json
+    result: Json | None = None
+
+
+@dataclass
 class _Toolset(WrapperToolset[Any]):
     run: CodeRun
+    validations: dict[str, _Validation]
 
     async def call_tool(
         self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         if tool.tool_def.tool_kind:  # It is the framework's own, and changes the framework's state.
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+        schema = _function_schema(tool)
         request = ToolRequest(
             id=ctx.tool_call_id or "",
             name=name,
-            arguments=_written_arguments(ctx, validated=tool_args),
+            arguments=_arguments(tool, tool_args, self.validations.get(ctx.tool_call_id or "")),
+            function=getattr(getattr(schema, "function", None), "__name__", ""),
             needs_approval=ctx.tool_call_approved,
-            uses_state=_takes_context(tool),
+            uses_state=getattr(schema, "takes_ctx", True),
         )
 
         async def execute(arguments: Json) -> ToolOutcome | WaitFor:
-            is_edited = arguments != request.arguments
-            used = tool.args_validator.validate_python(arguments) if is_edited else tool_args
+            used = tool_args
+            if arguments != request.arguments:
+                used = await _validated(tool, arguments, ctx) | _hidden(tool, tool_args, request)
             return _outcome(await self.wrapped.call_tool(name, used, ctx, tool))
 
         outcome = await self.run.call_tool(request, execute)
@@ -201,13 +215,29 @@ class _Toolset(WrapperToolset[Any]):
 
 @dataclass
 class _Durability(AbstractCapability[Any]):
+    """It is the innermost capability, so its hooks run between the user's and the validator."""
+
     run: CodeRun
+    validations: dict[str, _Validation] = field(default_factory=dict)  # By the id of the call.
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _Toolset(toolset, self.run)
+        return _Toolset(toolset, self.run, self.validations)
+
+    async def before_tool_validate(
+        self, ctx: RunContext[Any], *, call: messages.ToolCallPart, tool_def: Any, args: Any
+    ) -> Any:
+        written = messages.ToolCallPart(call.tool_name, args).args_as_dict()
+        self.validations[call.tool_call_id] = _Validation(to_jsonable_python(written, fallback=str))
+        return args
+
+    async def after_tool_validate(
+        self, ctx: RunContext[Any], *, call: messages.ToolCallPart, tool_def: Any, args: Json
+    ) -> Json:
+        self.validations[call.tool_call_id].result = to_jsonable_python(args, fallback=str)
+        return args
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
@@ -221,27 +251,62 @@ class _Durability(AbstractCapability[Any]):
         return requests.build_results(approve_all=True)
 
 
-def _written_arguments(ctx: RunContext[Any], *, validated: Json) -> Json:
-    """Return the call's arguments as the model wrote them, which is what its schema describes."""
-    for message in reversed(ctx.messages):
-        for call in message.tool_calls if isinstance(message, messages.ModelResponse) else ():
-            if call.tool_call_id == ctx.tool_call_id:
-                return call.args_as_dict()
-    return dict(to_jsonable_python(validated, fallback=str))
+def _arguments(tool: ToolsetTool[Any], final: Json, validation: _Validation | None) -> Json:
+    """Return the arguments that the tool would get, in the form that its schema describes.
+
+    One that no hook has changed stays as it was written, since validation may fill in a default
+    that differs on a replay.
+    """
+    now = _as_json(tool, final)
+    if validation is None or validation.result is None:
+        return now
+    written, before = validation.written, _as_json(tool, validation.result)
+    declared = tool.tool_def.parameters_json_schema.get("properties", {})
+    known = {key: it for key, it in now.items() if key in declared or key in written}
+    changed = {key: it for key, it in known.items() if before.get(key, ...) != it}
+    return {key: it for key, it in written.items() if key in now or key not in before} | changed
 
 
-def _takes_context(tool: Any) -> bool:
+def _as_json(tool: ToolsetTool[Any], validated: Json) -> Json:
+    """A tool whose only parameter is a model is offered with that model's fields."""
+    only = getattr(_function_schema(tool), "single_arg_name", None)
+    return dict(to_jsonable_python(validated[only] if only else validated, fallback=str))
+
+
+def _hidden(tool: ToolsetTool[Any], final: Json, request: ToolRequest) -> Json:
+    """Return the arguments that only a hook can give, which an edit must not lose."""
+    only = getattr(_function_schema(tool), "single_arg_name", None)
+    shown = {only, *tool.tool_def.parameters_json_schema.get("properties", {}), *request.arguments}
+    return {key: it for key, it in final.items() if key not in shown}
+
+
+async def _validated(tool: ToolsetTool[Any], arguments: Json, ctx: RunContext[Any]) -> Json:
+    """Check edited arguments as the framework checked the model's."""
+    text = json.dumps(arguments)
+    validated: Json = tool.args_validator.validate_json(text, context=ctx.validation_context)
+    checked = tool.args_validator_func and tool.args_validator_func(ctx, **validated)
+    if inspect.isawaitable(checked):
+        await checked
+    return validated
+
+
+def _function_schema(tool: Any) -> Any:
+    """Return what describes the tool's Python function, or None if it has none."""
     while hasattr(tool, "source_tool"):
         tool = tool.source_tool
-    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
-    return bool(getattr(schema, "takes_ctx", True))
+    return getattr(getattr(tool, "call_func", None), "__self__", None)
 
 
 def _outcome(returned: Any) -> ToolOutcome | WaitFor:
     special = stepwell_outcome(returned)
     if special:
         return special
-    value = returned.return_value if isinstance(returned, messages.ToolReturn) else returned
+    value = returned
+    if isinstance(returned, messages.ToolReturn):
+        # The model is shown its `content` too, so guardrails and redaction must see that.
+        more = [returned.content] if isinstance(returned.content, str) else returned.content or ()
+        shown = [it.content if isinstance(it, messages.TextContent) else it for it in more]
+        value = [returned.return_value, *shown] if shown else returned.return_value
     part = messages.ToolReturnPart(tool_name="", content=value, tool_call_id="")
     text = part.model_response_str()
     if part.files:

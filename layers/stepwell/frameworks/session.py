@@ -23,6 +23,7 @@ from typing import Any, NoReturn, TypeVar
 
 from pydantic_core import to_jsonable_python
 
+from stepwell.access.contexts import credentials_in
 from stepwell.errors import RunError, StepwellError
 from stepwell.frameworks import escapes, outcomes
 from stepwell.frameworks.adapter import CURRENT_RUN, ModelRequest, ToolOutcome, ToolRequest
@@ -31,7 +32,7 @@ from stepwell.frameworks.requests import CURRENT_TOOL, Execute, Pending, Pending
 from stepwell.frameworks.tracking import Tracker
 from stepwell.frameworks.transcript import Transcript, tool_digests
 from stepwell.models.messages import Message, Reply, ToolMessage
-from stepwell.redaction import redact_json, trace_without_messages
+from stepwell.redaction import redact_json, redact_only, trace_without_messages
 from stepwell.text import Json
 from stepwell.tools.context import ToolContext
 from stepwell.tools.spec import ToolResult, WaitFor
@@ -67,6 +68,7 @@ class Session:
         self.is_spent = False
         self.has_started = False
         self._code = code
+        self._credentials = list(credentials_in(caller.context))
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
         self._lock = threading.Lock()
@@ -77,9 +79,8 @@ class Session:
         self._new: list[Pending] = []  # These calls have no id yet.
         self._open: dict[str, Pending] = {}
         self._ended: list[PendingTool] = []  # Tools that continued, and whose end is not reported.
-        self._skipped: tuple[
-            str, ...
-        ] = ()  # The scopes of finished tools that a replay leaves out.
+        # The scopes of finished tools that a replay leaves out.
+        self._skipped: tuple[str, ...] = ()
         self._counts: Counter[str] = Counter()
         self._transcripts: defaultdict[tuple[str, bool], Transcript] = defaultdict(Transcript)
         self._state = Tracker(code)
@@ -282,7 +283,14 @@ class Session:
 
     def _start(self, tool: PendingTool, arguments: Json, caller: ToolContext) -> None:
         tool.caller, tool.is_running, tool.ending = caller, True, None
-        tool.resolve(Execute(arguments))
+        # An argument that nobody has changed gets back the credentials that its report left out.
+        asked, shown = tool.request.arguments, self._shown(tool.request.arguments)
+        unchanged = {key: asked[key] for key in arguments if shown.get(key, ...) == arguments[key]}
+        tool.resolve(Execute(arguments | unchanged))
+
+    def _shown(self, value: Any) -> Any:
+        """Return the value as JSON that may be journaled, without the caller's credentials."""
+        return redact_only(to_jsonable_python(value, fallback=str), self._credentials)
 
     def _deliver(self, inputs: Sequence[Json], finished: set[str]) -> None:
         inputs = [it for it in inputs if not it["id"].startswith(self._skipped)]
@@ -440,8 +448,8 @@ class Session:
                 "is_main": pending.is_main,
                 "is_streamed": pending.request.is_streamed,
                 "kept": kept,
-                "messages": [self._message(pending.scope, it) for it in messages],
-                "settings": to_jsonable_python(settings),
+                "messages": self._shown([self._message(pending.scope, it) for it in messages]),
+                "settings": self._shown(settings),
             }
         assert isinstance(pending, PendingTool)
         request = pending.request
@@ -450,7 +458,8 @@ class Session:
             "kind": "tool",
             "call_id": pending.call_id,
             "name": request.name,
-            "arguments": to_jsonable_python(request.arguments, fallback=str),
+            "function": request.function,
+            "arguments": self._shown(request.arguments),
             "needs_approval": request.needs_approval,
             "is_agent": request.is_agent,
             "is_exclusive": may_write and self._state.snapshot(pending.scope).is_mutable(),
@@ -474,7 +483,7 @@ class Session:
         if isinstance(ending, Exception):
             log.warning("%s raised\n%s", tool.request.name, trace_without_messages(ending))
         try:
-            return outcomes.encode(ending)
+            return outcomes.encode(ending, credentials=self._credentials)
         except Exception as error:
             self.refuse(f"What {tool.request.name} returned can't be pickled: {error}")
 
@@ -497,9 +506,9 @@ class Session:
         if error:
             log.error("%s raised\n%s", self._code.name, trace_without_messages(error))
             problem = f"{self._code.name} raised {type(error).__name__}: {error}"
-            raise RunError(problem[:2000], code="code_error")
+            raise RunError(problem, code="code_error")
         try:
-            return redact_json(to_jsonable_python(self._task.result()), [])
+            return redact_json(to_jsonable_python(self._task.result()), self._credentials)
         except ValueError as problem:
             message = f"The output of {self._code.name} has no JSON form: {problem}"
             raise RunError(message, code="invalid_output") from None

@@ -282,6 +282,7 @@ class _Middleware:
             id="" if _DIRECT_CALL_ID.fullmatch(use["toolUseId"]) else use["toolUseId"],
             name=tool.tool_name,
             arguments=use["input"] if isinstance(use["input"], dict) else {"input": use["input"]},
+            function=getattr(inspect.unwrap(tool), "__name__", ""),  # type: ignore[arg-type]
             uses_state=_can_reach_state(tool, context.agent),
             is_agent=_wraps_agent(tool),
         )

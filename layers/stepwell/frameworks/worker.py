@@ -14,10 +14,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from stepwell.access.contexts import credentials_in
 from stepwell.errors import RunError
 from stepwell.frameworks.audit import Audit
 from stepwell.frameworks.loading import Code, framework_environment
 from stepwell.frameworks.session import Session, Stale
+from stepwell.redaction import redact
 from stepwell.text import Json, clean_json
 from stepwell.tools.context import ToolContext
 from stepwell.tools.spec import WaitFor
@@ -25,6 +27,7 @@ from stepwell.tools.spec import WaitFor
 MAX_SESSIONS = 32
 MAX_THREADS = 512
 IDLE_SECONDS = 900  # A run may have been cancelled, or have finished on another worker.
+_MAX_MESSAGE = 2000  # The characters of an error's message that are kept.
 
 
 class _Warm(NamedTuple):
@@ -88,7 +91,8 @@ async def _serve(
         session.is_spent, reply = True, {"has": None}
     except RunError as error:
         session.is_spent = True
-        reply = {"failure": clean_json({"code": error.code, "message": error.message})}
+        message = redact(error.message, credentials_in(caller.context))[:_MAX_MESSAGE]
+        reply = {"failure": clean_json({"code": error.code, "message": message})}
     except BaseException:
         session.close()
         raise

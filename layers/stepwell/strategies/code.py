@@ -15,7 +15,7 @@ from stepwell.engine.context import Run
 from stepwell.engine.effects import CodeCall, Screen, Served
 from stepwell.engine.lookups import LookupContext
 from stepwell.engine.task import Answer, Task
-from stepwell.errors import ToolError
+from stepwell.errors import RunError, ToolError
 from stepwell.memory.turns import paragraphs
 from stepwell.models.messages import Message, Reply, ToolCall, ToolMessage, UserMessage
 from stepwell.strategies.parsing import unusable
@@ -63,6 +63,7 @@ class _CodeAgent:
         self._results: dict[str, ToolMessage] = {}  # By the id of the model's call.
         self._calls: dict[str, ToolCall] = {}  # By the id of the code's request.
         self._unmade: dict[str, ToolCall] = {}  # The calls of main replies that have no result.
+        self._last_reply = Reply()  # The latest reply to a main request.
 
     async def run(self) -> Any:
         waiting: list[Json] = []
@@ -72,6 +73,7 @@ class _CodeAgent:
             if "output" in wave:
                 for call in list(self._unmade.values()):
                     await self._note_result(ToolMessage(call.id, "The agent has its answer."))
+                self._check_whole(wave["output"])
                 return wave["output"]
             waiting += wave["requests"]
             # Calls that may change the agent's state take turns, so that each sees the last's work.
@@ -81,6 +83,17 @@ class _CodeAgent:
                 self._inputs = [await self._answer(now[0])]
             else:
                 self._inputs = await self._run.gather(self._answer(it) for it in now)
+
+    def _check_whole(self, output: Any) -> None:
+        """Raise if the framework took a reply that was cut off or filtered for the answer."""
+        reply = self._last_reply
+        if not isinstance(output, str) or output.strip() != reply.text.strip():
+            return
+        if reply.stop == "filtered":
+            problem = "The provider's content filter stopped the reply."
+            raise RunError(problem, code="content_filtered")
+        if reply.stop == "length":
+            raise unusable("it was cut off at the token limit (max_tokens)")
 
     async def advance_code(self, ctx: LookupContext, wave: int) -> Json:
         """The look-up. Its large inputs are not arguments, which would be hashed each time."""
@@ -145,6 +158,8 @@ class _CodeAgent:
             if theirs or not ours:
                 break
         self._replies[request["id"]] = tuple(added)
+        if is_main:
+            self._last_reply = reply
         if task.aloud:
             self._unmade |= {call.id: call for call in theirs}
         calls = [{"id": it.id, "tool": it.tool, "arguments": it.arguments} for it in theirs]
@@ -219,6 +234,7 @@ class _CodeAgent:
                 "instance": instance,
                 "after": self._waves[-1]["mark"],
                 "request": request["id"],
+                "function": request.get("function"),
             },
         )
         result, data = await CodeCall(agent, call, code_tool=spec)

@@ -26,8 +26,10 @@ async def rules_for(
 ) -> list[ApprovalRule]:
     """Return the entries of `approve` that cover the tool."""
     rules = []
+    # An agent's code may offer a function under another name, which a deploy can't know.
+    function = spec.settings.get("function") if spec.adapter == "code" else None
     for rule in as_rules(approve):
-        if fnmatchcase(spec.name, rule.tool):
+        if fnmatchcase(spec.name, rule.tool) or (function and fnmatchcase(function, rule.tool)):
             rules.append(rule)
         elif await _stands_in(catalog, revision, spec, rule.tool):
             # The condition was written for another tool's arguments.
