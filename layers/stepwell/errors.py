@@ -1,5 +1,6 @@
 """Stepwell's errors, grouped by who must act on them. A message names the cause and the fix."""
 
+import os
 from collections.abc import Awaitable, Callable, Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -139,3 +140,16 @@ def nearest(name: str, names: Iterable[str]) -> str:
     if not known:
         return "There are none."
     return f"Choose from: {', '.join(known[:20])}{', …' if len(known) > 20 else ''}."
+
+
+def describe_error(error: BaseException) -> str:
+    """Describe an exception from a project's code. If it lacked a variable, say how to set it."""
+    text = f"{type(error).__name__}: {error}"
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    is_from_environ = last is not None and last.tb_frame.f_code is os._Environ.__getitem__.__code__
+    if not (isinstance(error, KeyError) and is_from_environ):
+        return text
+    name = error.args[0]
+    return f"{text}. Set {name} in .env, or on AWS with `stepwell secrets set {name}`."

@@ -8,7 +8,7 @@ import pytest
 
 from stepwell.errors import ProjectError
 from tests.aws.reach import modules, reach
-from tests.aws.stacks import ACCOUNT, FUNCTIONS, listed, project, variant
+from tests.aws.stacks import ACCOUNT, FUNCTIONS, listed, project, synthesize, variant
 
 OWNER = "STEPWELL_DATABASE_OWNER_SECRET"
 EXPRESS = {"STEPWELL_EXPRESS_URL", "STEPWELL_EXPRESS_OWNER_URL"}  # See test_express.py.
@@ -57,6 +57,8 @@ def polled(stack, name):
 def needed(name):
     """`migrate` logs in as the owner because it has that variable, and so no other may have it."""
     optional = {"STEPWELL_KMS_KEY", *EXPRESS}
+    if name == "toolbox":  # It has these only if the project overflows, or has a .env.
+        optional |= {"STEPWELL_BUCKET", "STEPWELL_DOTENV_NAMES"}
     return reach(name).variables - optional - (OVERRIDES if name == "migrate" else {OWNER})
 
 
@@ -176,3 +178,12 @@ def test_sandbox_can_be_given_no_rights():
 
 def test_a_project_can_give_its_tools_more():
     assert allowed(variant("everything"), "toolbox")["s3:GetObject"] == {'"arn:aws:s3:::orders/*"'}
+
+
+@pytest.mark.interop
+def test_the_toolbox_is_told_the_names_in_dotenv_and_no_value():
+    shop = project()
+    (shop.root / ".env").write_text("SHOP_KEY=hunter2")
+    stack = synthesize(shop)
+    assert stack.variables("toolbox")["STEPWELL_DOTENV_NAMES"] == "SHOP_KEY"
+    assert "hunter2" not in json.dumps(stack.template)

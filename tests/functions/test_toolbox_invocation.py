@@ -9,7 +9,7 @@ from stepwell.errors import ToolError, Unavailable
 from stepwell.files import File
 from stepwell.host import ToolboxLost
 from stepwell.tools.spec import ToolResult
-from stepwell_functions import toolbox
+from stepwell_functions import toolbox_actions
 from stepwell_functions.aws.host import AwsHost
 
 
@@ -74,7 +74,7 @@ async def test_a_connection_that_never_opened_is_unavailable(invoke, monkeypatch
 
 @pytest.mark.parametrize("character", ["a", "🎉", '"'])
 def test_a_result_is_cut_to_what_lambda_can_return(character):
-    reply = toolbox._reply({"timeout": 5}, ToolResult(character * 7_000_000))
+    reply = toolbox_actions._reply({"timeout": 5}, ToolResult(character * 7_000_000))
     assert 5_000_000 < len(json.dumps(reply)) < 6 * 2**20
     assert reply["result"]["content"].endswith("a result may be 6 MB at most.]")
 
@@ -82,11 +82,11 @@ def test_a_result_is_cut_to_what_lambda_can_return(character):
 def test_a_reply_with_large_files_is_stored_or_else_says_that_the_tool_ran(tmp_path):
     result = ToolResult("Drawn.", files=(File("a.bin", bytes(5_000_000)),))
     event = {"timeout": 5, "reply_url": (tmp_path / "reply").as_uri()}
-    reply = toolbox._reply(event, result)
-    assert toolbox._within_lambdas_limit(event, reply) == {"is_stored": True}
+    reply = toolbox_actions._reply(event, result)
+    assert toolbox_actions._within_lambdas_limit(event, reply) == {"is_stored": True}
     stored = json.loads((tmp_path / "reply").read_bytes())
     assert ToolResult.from_json(stored["result"]) == result
     event["reply_url"] = (tmp_path / "missing/reply").as_uri()
-    failed = ToolResult.from_json(toolbox._within_lambdas_limit(event, reply)["result"])
+    failed = ToolResult.from_json(toolbox_actions._within_lambdas_limit(event, reply)["result"])
     assert failed.is_error and failed.content.startswith("The tool ran")
     assert failed.content.endswith("Drawn.")

@@ -15,7 +15,7 @@ from stepwell.project.load import load_project
 from stepwell.project.models import agent_models
 from stepwell.service import agents
 from stepwell.testing import Call, Say, ScriptedModel, harness
-from stepwell_infra.aws.python_agents import with_python_agents
+from stepwell_infra.aws.python_agents import uses_agent, with_python_agents
 from tests.cli.conftest import new_shell
 from tests.project.folders import write
 
@@ -296,6 +296,27 @@ def test_a_client_says_why_it_cannot_add_an_agent(tmp_path):
 def test_the_stack_sees_the_model_of_an_agent_in_python(tmp_path):
     project = with_python_agents(load_project(write(tmp_path, SHOP)))
     assert [it.model.name for it in agent_models(project)] == ["openai/gpt-4o-mini"]
+
+
+@pytest.mark.parametrize(
+    ("source", "is_used"),
+    [
+        ("from stepwell import Agent", True),
+        ("from stepwell import tool, Agent as Bot", True),
+        ("from stepwell import tool, \\\n    Agent", True),
+        ("from stepwell import (\n    tool,  # (see below)\n    Agent,\n)", True),
+        ("from  stepwell  import *", True),
+        ("from stepwell import agent as module", True),
+        ("from stepwell.agent import Agent", True),
+        ("import stepwell.agent as module", True),
+        ("import stepwell.errors\nstepwell.Agent()", True),
+        ("import os, stepwell as sw\nsw.Agent()", True),
+        ("import stepwell as sw\nfrom agents import Agent\nsw.tool(Agent)", False),
+        ("from stepwell import tool  # This is no stepwell.Agent.", False),
+    ],
+)
+def test_the_stack_finds_an_agent_in_python_however_it_is_imported(source, is_used):
+    assert uses_agent(source) == is_used
 
 
 def test_an_agent_in_python_takes_every_key_of_a_file():

@@ -9,13 +9,11 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 
-from stepwell.errors import StepwellError
 from stepwell.redaction import remember, remember_fields, remember_variables
 from stepwell_functions.aws.services import call_now
 
 FRESH_SECONDS = 60
 _cache: dict[str, tuple[float, str]] = {}  # When each secret was read, and its value, by ARN.
-_exported: dict[str, str] = {}
 # A secret with one of these names stays out of the environment. It would change how Lambda, Python,
 # the AWS clients or Stepwell work, or a stdio MCP server would inherit it.
 _RESERVED = re.compile(
@@ -51,34 +49,17 @@ class ProjectSecrets(Mapping[str, str]):
         return values
 
 
-def export_secrets() -> bool:
-    """Copy the project's secrets to `os.environ`, and return whether that changed anything.
+def exportable_secrets() -> dict[str, str]:
+    """Return the project's secrets that may be environment variables.
 
-    As with .env, a variable that the function already has wins. If the secrets can't be read, a
-    warm function keeps the values that it has, and a cold one raises.
+    The secret may have been edited outside Stepwell, so it can hold what no variable can.
     """
-    try:
-        secrets = ProjectSecrets().read()
-    except StepwellError:
-        if os.environ["STEPWELL_SECRETS"] in _cache:
-            return False
-        raise
-    wanted = {
+    return {
         name: value
-        for name, value in secrets.items()
-        if (name in _exported or name not in os.environ) and _can_export(name, value)
+        for name, value in ProjectSecrets().read().items()
+        if is_exportable(name) and isinstance(value, str) and "\0" not in value
     }
-    if wanted == _exported:
-        return False
-    for name in _exported.keys() - wanted.keys():
-        os.environ.pop(name, None)
-    os.environ.update(wanted)
-    _exported.clear()
-    _exported.update(wanted)
-    return True
 
 
-def _can_export(name: str, value: object) -> bool:
-    """The secret may have been edited outside Stepwell, so it can hold what no variable can."""
-    is_text = isinstance(value, str) and "\0" not in value
-    return is_text and name.isidentifier() and not _RESERVED.fullmatch(name)
+def is_exportable(name: str) -> bool:
+    return name.isidentifier() and not _RESERVED.fullmatch(name)

@@ -30,7 +30,7 @@ from stepwell_infra.aws.network import Network
 from stepwell_infra.aws.overflow import Archives
 from stepwell_infra.aws.python_agents import with_python_agents
 from stepwell_infra.aws.queues import Queues
-from stepwell_infra.aws.secrets import Secrets
+from stepwell_infra.aws.secrets import Secrets, dotenv_names
 from stepwell_infra.aws.sockets import SocketGateway
 from stepwell_infra.aws.waivers import waive
 
@@ -82,6 +82,9 @@ class AgentPlatform(Construct):
         self._archives = Archives(self, "Archives", overflow=overflow, bucket=self.bucket)
         access["toolbox"] |= self._archives.read()
         access["migrate"] |= self._archives.copy()
+        names = dotenv_names(project.root)
+        if names:
+            access["toolbox"] |= Access({"STEPWELL_DOTENV_NAMES": names})
         if overflow and network and network.toolbox_group:
             network.reach_s3_directly()
         self._functions = functions = Functions(self, "Lambda", project, bundles, network, access)

@@ -1,11 +1,18 @@
 """Creates a deployment's secrets. Their values are generated or set later, never in a template."""
 
+from io import StringIO
+from pathlib import Path
+
 from aws_cdk import ArnFormat, SecretValue, Stack
 from aws_cdk import aws_secretsmanager as secretsmanager
 from constructs import Construct
+from dotenv import dotenv_values
 
 from stepwell.project.sections.aws import Aws
+from stepwell_functions.aws.secrets import is_exportable
 from stepwell_infra.aws.database import KEEP
+
+_MAX_NAMES_BYTES = 1500  # Lambda allows 4 KB for all of a function's variables.
 
 
 class Secrets(Construct):
@@ -36,6 +43,27 @@ class Secrets(Construct):
         return secretsmanager.Secret(
             self, id, description=description, generate_secret_string=shape
         )
+
+
+def dotenv_names(root: Path) -> str:
+    """Return the names in the project's .env, and never the values, with spaces between them.
+
+    .env.example counts too, since a CI job has no .env. Names that don't fit are left out, and the
+    toolbox still finds those that are read with `os.environ[NAME]`.
+    """
+    names: set[str] = set()
+    for file in (root / ".env", root / ".env.example"):
+        if file.is_file():
+            text = file.read_text(encoding="utf-8-sig", errors="replace")
+            values = dotenv_values(stream=StringIO(text), interpolate=False)
+            # A line of a badly quoted key can parse as a name with no value, or with only padding.
+            names.update(
+                name
+                for name, value in values.items()
+                if value is not None and (value.strip("=") or name.isupper())
+            )
+    listed = " ".join(sorted(name for name in names if name.isascii() and is_exportable(name)))
+    return f"{listed} "[:_MAX_NAMES_BYTES].rpartition(" ")[0]
 
 
 def arns_of(scope: Construct, name_or_arn: str) -> list[str]:

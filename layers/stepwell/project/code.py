@@ -25,7 +25,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from stepwell.errors import ProjectError, StepwellError, nearest
+from stepwell.errors import ProjectError, StepwellError, describe_error, nearest
 
 Sources = dict[str, str]  # Each file's bytes as Latin-1, which JSON can carry, by absolute path.
 
@@ -309,4 +309,6 @@ def _place(importer: _Importer, error: BaseException) -> str | None:
 def _reason(error: BaseException) -> str:
     if isinstance(error, StepwellError):
         return error.message
-    return f"{type(error).__name__}: {error.msg if isinstance(error, SyntaxError) else error}"
+    if isinstance(error, SyntaxError):
+        return f"{type(error).__name__}: {error.msg}"
+    return describe_error(error)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from stepwell.errors import ProjectError, StepwellError
+from stepwell.errors import ProjectError, StepwellError, describe_error
 from stepwell.text import Json
 
 Function = TypeVar("Function", bound=Callable[[], Any])
@@ -69,13 +69,8 @@ def run_hooks(wait: Callable[[Any], Any]) -> None:
             wait(_hooks[name]())
         except BaseException as error:  # Even sys.exit() is the hook's own failure.
             is_ours = isinstance(error, StepwellError)
-            reason = str(error) if is_ours else f"{type(error).__name__}: {error}"
+            reason = str(error) if is_ours else describe_error(error)
             raise ProjectError(
                 f"The start-up hook {name} failed, so nothing was called. {reason}"
             ) from error
         _finished.add(name)
-
-
-def repeat_hooks() -> None:
-    """Have every hook run again before the next call."""
-    _finished.clear()

@@ -98,6 +98,11 @@ def toolbox(context: CheckContext) -> str:
         reason = body.get("error", {}).get("message") or body.get("lost", "")
         reason = reason or body.get("load_failure", "")
         raise Failed("The toolbox could not load the project's tools.", private=reason)
+    if body.get("unset_secrets"):
+        raise Failed(
+            "The project's tools need secrets that are not set. Run `stepwell secrets set NAME`.",
+            private=", ".join(body["unset_secrets"]),
+        )
     return f"The toolbox loaded the project's Python tools ({len(body['tools'])})."
 
 
