@@ -10,10 +10,8 @@ sub-agent does, thus reaches the copy too. Outside a run, the hooks do nothing.
 import asyncio
 import copy
 import inspect
-import json
-import re
 import threading
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from contextvars import ContextVar
@@ -39,44 +37,21 @@ from strands.multiagent import MultiAgentBase, Swarm
 from strands.multiagent._agent_tool_streamer import _strip_parent_loop_keys
 from strands.multiagent.graph import Graph
 from strands.telemetry import EventLoopMetrics, get_tracer
-from strands.tools import convert_pydantic_to_tool_spec
 from strands.tools.decorator import DecoratedFunctionTool
 
 from stepwell.errors import ProjectError
 from stepwell.frameworks.adapter import (
     CURRENT_RUN,
     CodeRun,
-    ModelRequest,
     ToolOutcome,
     ToolRequest,
     current_run,
     stepwell_outcome,
 )
-from stepwell.models.messages import Message, Reply, ToolCall, ToolMessage, UserMessage
+from stepwell.frameworks.strands_models import DIRECT_CALL_ID, JournaledModel, text_of
 from stepwell.text import Json
-from stepwell.tools.spec import ToolSpec, WaitFor
+from stepwell.tools.spec import WaitFor
 
-# The model settings that are passed on, with their Chat Completions names.
-_PASSED_ON = {
-    "temperature": "temperature",
-    "top_p": "top_p",
-    "top_k": "top_k",
-    "seed": "seed",
-    "frequency_penalty": "frequency_penalty",
-    "presence_penalty": "presence_penalty",
-    "parallel_tool_calls": "parallel_tool_calls",
-    "reasoning_effort": "reasoning_effort",
-    "max_tokens": "max_tokens",
-    "max_completion_tokens": "max_tokens",
-    "max_output_tokens": "max_tokens",
-    "stop": "stop",
-    "stop_sequences": "stop",
-}
-# These settings choose a model or say how to reach it, which Stepwell does by itself.
-_REPLACED = re.compile(
-    r"model_id|model_info|context_window_limit|stream(ing)?|cache_\w+|keep_alive"
-    r"|include_tool_result_status|use_native_token_count|strict_tools"
-)
 # The options that can't be made durable: the attribute that holds each, and what to use instead.
 _REFUSED = {
     "session_manager": ("_session_manager", "Stepwell keeps each session's history."),
@@ -94,8 +69,6 @@ _NO_INTERRUPTS = (
     "A Strands interrupt can't be answered. List the tool under `approve` in the agent's file, or "
     "have it return `stepwell.WaitFor`."
 )
-_DIRECT_CALL_ID = re.compile(r"tooluse_.+_\d{9}")  # `agent.tool.name()` draws these at random.
-_STOP_REASONS = {"done": "end_turn", "length": "max_tokens", "filtered": "content_filtered"}
 
 
 def accepts(agent: object) -> bool:
@@ -225,7 +198,8 @@ def _copy(agent: Any) -> Agent:
     new.tool_caller = Agent.ToolCaller(new)
     if isinstance(agent.callback_handler, PrintingCallbackHandler):
         new.callback_handler = null_callback_handler  # It would write conversations to the logs.
-    new.model, new.aux_model = _Model(agent.model), _Model(agent.aux_model)
+    new.model = JournaledModel(agent.model, _run)
+    new.aux_model = JournaledModel(agent.aux_model, _run)
 
     new.tool_registry = tools = copy.copy(agent.tool_registry)
     tools.registry, tools.dynamic_tools = dict(tools.registry), dict(tools.dynamic_tools)
@@ -268,7 +242,9 @@ class _Middleware:
     shared: dict[str, Any] = field(default_factory=dict)
 
     def invoke_model(self, context: InvokeModelContext, call_next: Any) -> Any:
-        return call_next(context.replace(model=_Model(context.model, is_main=self.is_main)))
+        return call_next(
+            context.replace(model=JournaledModel(context.model, _run, is_main=self.is_main))
+        )
 
     async def execute_tool(
         self, context: ExecuteToolContext, call_next: Any
@@ -279,7 +255,7 @@ class _Middleware:
                 yield event
             return
         request = ToolRequest(
-            id="" if _DIRECT_CALL_ID.fullmatch(use["toolUseId"]) else use["toolUseId"],
+            id="" if DIRECT_CALL_ID.fullmatch(use["toolUseId"]) else use["toolUseId"],
             name=tool.tool_name,
             arguments=use["input"] if isinstance(use["input"], dict) else {"input": use["input"]},
             function=getattr(inspect.unwrap(tool), "__name__", ""),  # type: ignore[arg-type]
@@ -338,7 +314,7 @@ class _Middleware:
             return outcome
         result = last.tool_result
         return ToolOutcome(
-            _text(result["content"], run),
+            text_of(result["content"], run),
             is_error=result["status"] == "error",
             value=(result["content"], last.exception),
         )
@@ -388,135 +364,6 @@ def _for_one_call(tool: Any, returned: list[Any]) -> Any:
     return keeping
 
 
-class _Model(Model):
-    """Sends calls to the journal, with the settings of the model that it replaces."""
-
-    def __init__(self, replaced: Model, *, is_main: bool = False) -> None:
-        # `get_config` would add the replaced model's own greatest `max_tokens`.
-        config = getattr(replaced, "config", None) or replaced.get_config()
-        self._config = dict(config) if isinstance(config, Mapping) else {}
-        self._is_main = is_main
-
-    def get_config(self) -> Json:
-        return self._config
-
-    def update_config(self, **model_config: Any) -> None:
-        self._config.update(model_config)
-
-    async def stream(
-        self,
-        messages: list[Any],
-        tool_specs: list[Any] | None = None,
-        system_prompt: str | None = None,
-        *,
-        tool_choice: Any = None,
-        **_: Any,
-    ) -> AsyncGenerator[Any, None]:
-        run = _run()
-        request = ModelRequest(
-            instructions=system_prompt or "",
-            messages=_conversation(messages, run),
-            tools=[
-                ToolSpec(it["name"], it["description"], it["inputSchema"]["json"])
-                for it in tool_specs or ()
-            ],
-            parameters=self._parameters(run) | _tool_choice(tool_choice),
-            is_main=self._is_main,
-        )
-        reply = await run.call_model(request)
-        yield {"messageStart": {"role": "assistant"}}
-        if reply.text:
-            yield {"contentBlockDelta": {"delta": {"text": reply.text}}}
-            yield {"contentBlockStop": {}}
-        for call in reply.calls:
-            use = {"toolUseId": call.id, "name": call.tool}
-            yield {"contentBlockStart": {"start": {"toolUse": use}}}
-            yield {"contentBlockDelta": {"delta": {"toolUse": {"input": call.arguments}}}}
-            yield {"contentBlockStop": {}}
-        stop_reason = "tool_use" if reply.calls else _STOP_REASONS[reply.stop]
-        yield {"messageStop": {"stopReason": stop_reason}}
-
-    async def structured_output(
-        self, output_model: Any, prompt: list[Any], system_prompt: str | None = None, **_: Any
-    ) -> AsyncGenerator[Any, None]:
-        run = _run()
-        request = ModelRequest(
-            instructions=system_prompt or "",
-            messages=_conversation(prompt, run),
-            output_schema=convert_pydantic_to_tool_spec(output_model)["inputSchema"]["json"],
-            parameters=self._parameters(run),
-            is_main=False,
-        )
-        yield {"output": output_model.model_validate_json((await run.call_model(request)).text)}
-
-    def _parameters(self, run: CodeRun) -> Json:
-        settings = self._config | (self._config.get("params") or {})
-        parameters: Json = {}
-        for name, value in settings.items():
-            if name in _PASSED_ON and value is not None:
-                parameters[_PASSED_ON[name]] = value
-            elif value not in (None, False) and name != "params" and not _REPLACED.fullmatch(name):
-                instead = (
-                    "Set `guardrails` in the agent's file."
-                    if name.startswith("guardrail")
-                    else "A provider's own fields go under `parameters` in the agent's file."
-                )
-                run.refuse(
-                    f"The model setting `{name}` can't be passed on to Stepwell's model. {instead}"
-                )
-        return parameters
-
-
-def _tool_choice(choice: Json | None) -> Json:
-    if choice and "tool" in choice:
-        return {"tool_choice": {"type": "function", "function": {"name": choice["tool"]["name"]}}}
-    return {"tool_choice": "required"} if choice and "any" in choice else {}
-
-
-def _conversation(messages: Iterable[Any], run: CodeRun) -> list[Message]:
-    converted: list[Message] = []
-    direct_calls: dict[str, str] = {}
-
-    def call_id(block: Json) -> str:
-        given: str = block["toolUseId"]
-        if _DIRECT_CALL_ID.fullmatch(given):
-            return direct_calls.setdefault(given, f"direct_{len(direct_calls)}")
-        return given
-
-    for message in messages:
-        blocks = message["content"]
-        said = [it for it in blocks if not it.keys() & {"toolUse", "toolResult", "cachePoint"}]
-        if message["role"] == "assistant":
-            uses = [it["toolUse"] for it in blocks if "toolUse" in it]
-            calls = tuple(
-                ToolCall(call_id(it), it["name"], json.dumps(it["input"], ensure_ascii=False))
-                for it in uses
-            )
-            converted.append(Reply(text=_text(said, run), calls=calls))
-            continue
-        for result in (it["toolResult"] for it in blocks if "toolResult" in it):
-            text, is_error = _text(result["content"], run), result.get("status") == "error"
-            converted.append(ToolMessage(call_id(result), text, is_error=is_error))
-        if said:
-            converted.append(UserMessage(_text(said, run)))
-    return converted
-
-
-def _text(blocks: Iterable[Any], run: CodeRun) -> str:
-    texts = []
-    for block in blocks:
-        if "text" in block:
-            texts.append(block["text"])
-        elif "json" in block:
-            texts.append(json.dumps(block["json"], ensure_ascii=False))
-        else:
-            run.refuse(
-                f"A message or a tool's result has {', '.join(block)} content, and only text can "
-                "be sent. Attach the file to the run, or have the tool return a `stepwell.File`."
-            )
-    return "\n".join(texts)
-
-
 async def _stream_journaled(
     agent: Any, prompt: Any = None, *, invocation_state: Json | None = None, **options: Any
 ) -> AsyncGenerator[Any, None]:
@@ -557,7 +404,7 @@ def _get_attribute(agent: Agent, name: str) -> Any:
 def _set_attribute(agent: Agent, name: str, value: Any) -> None:
     target = _resolve(agent)
     if target is not agent and name in ("model", "aux_model") and isinstance(value, Model):
-        value = _Model(value)
+        value = JournaledModel(value, _run)
     object.__setattr__(target, name, value)
 
 
