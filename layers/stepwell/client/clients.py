@@ -134,7 +134,8 @@ class _Client(Resource[Mode]):
             session: The id of a conversation to continue. The default is a new conversation.
             user: The end user to whom the conversation belongs.
         """
-        return Chat(self._wire, self._mode, agent and name_of(agent), session, user)
+        name = name_of(agent) if agent else None
+        return Chat(self._wire, self._mode, name, session, user)
 
     @one
     async def request(self, /, method: str, path: str, **options: Any) -> Json:
@@ -183,7 +184,9 @@ class Client(_Client[Blocking]):
         self.close()
 
     @overload
-    def ask(self, input: str, *, agent: Agent[Output], **options: Unpack[RunFields]) -> Output: ...
+    def ask(  # type: ignore[overload-overlap]  # The next overload takes an `Agent` too.
+        self, input: str, *, agent: Agent[Output], **options: Unpack[RunFields]
+    ) -> Output: ...
     @overload
     def ask(self, input: str, **options: Unpack[RunOptions]) -> str: ...
     @overload
@@ -226,7 +229,7 @@ class AsyncClient(_Client[Awaited]):
         await self.close()
 
     @overload
-    async def ask(
+    async def ask(  # type: ignore[overload-overlap]  # The next overload takes an `Agent` too.
         self, input: str, *, agent: Agent[Output], **options: Unpack[RunFields]
     ) -> Output: ...
     @overload

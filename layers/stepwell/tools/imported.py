@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from pydantic import PydanticUserError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
@@ -90,7 +90,7 @@ class ImportedTools:
         return self._by_reference[reference]
 
 
-def _is_named(entry: Any) -> bool:
+def _is_named(entry: object) -> TypeGuard[str]:
     return isinstance(entry, str) and is_reference(entry)
 
 

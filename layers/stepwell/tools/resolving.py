@@ -45,7 +45,8 @@ async def resolve_code(
     except ToolboxLost as lost:
         raise ProjectError(f"The code that agents/ names could not be loaded: {lost}") from None
     files = yaml_files(project.root, "agents")
-    agents, tools = dict(project.agents), {}
+    agents = dict(project.agents)
+    tools: dict[str, Json] = {}
     for name, found in reply["agents"].items():
         with attempt():
             place = place_of(name, files)

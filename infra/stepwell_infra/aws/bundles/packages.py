@@ -90,8 +90,8 @@ def _build(source: str, packages: Path, root: Path, to: Target) -> None:
         # uv rebuilds a folder that is named on its command line, whatever it has cached.
         wanted = [str(folder)] if folder else ["-r", "-"]
         done = run_uv(
-            *("pip", "install", *_INSTALL, "--python", str(to.interpreter or sys.executable)),
-            *("--target", str(packages), *wanted),
+            *["pip", "install", *_INSTALL, "--python", str(to.interpreter or sys.executable)],
+            *["--target", str(packages), *wanted],
             cwd=root,
             stdin=source,
             DIST_EXTRA_CONFIG=str(settings),
