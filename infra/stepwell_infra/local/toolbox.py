@@ -154,7 +154,8 @@ class _Pool:
         """Make this worker the next to be taken, if it is idle."""
         if wanted and wanted not in self._busy:
             idle = [self._idle.get_nowait() for _ in range(self._idle.qsize())]
-            for worker in sorted(idle[::-1], key=lambda it: it is wanted):
+            idle.reverse()  # The queue gives the last that was put in first.
+            for worker in sorted(idle, key=lambda it: it is wanted):
                 self._idle.put_nowait(worker)
 
     async def _take_for_call(self, *, runs_tool: bool) -> Worker:

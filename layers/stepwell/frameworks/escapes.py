@@ -57,7 +57,7 @@ def _hook(kind: type, method: str, check: Callable[..., None]) -> None:
 
 
 def _hook_thread_pools() -> None:
-    original: Callable[..., Any] = ThreadPoolExecutor.submit
+    original: Any = ThreadPoolExecutor.submit
 
     @wraps(original)
     def submit(pool: ThreadPoolExecutor, /, *work: Any, **keywords: Any) -> Any:
