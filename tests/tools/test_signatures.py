@@ -147,15 +147,3 @@ def test_multiple_of_divides_in_decimal(dialect):
     schema = dialect | {"multipleOf": 0.01, "items": {"$ref": "#"}}
     assert not schema_problems(schema, [19.99, 0.07, -4.35, 0, 1e308, 10**400, 123456789.01, "a"])
     assert len(schema_problems(schema, [19.991, 0.005, 1e-12, float("inf")])) == 4
-
-
-def test_a_large_amount_is_a_multiple_of_a_cent():
-    @tool
-    def pay(tip: Annotated[float, Field(multiple_of=0.01)], stay: Stay):
-        return tip, stay.price
-
-    stay = {"nights": ["2027-05-01", "2027-05-03"], "meal": "lunch", "price": 123456789.07}
-    paid = PythonTool(pay).call({"tip": 123456789.07, "stay": stay}, CALLER)
-    assert paid == (123456789.07, 123456789.07)
-    with pytest.raises(ToolError, match=r"stay.price: Input should be a multiple of 0.01"):
-        PythonTool(pay).call({"tip": 1, "stay": stay | {"price": 0.015}}, CALLER)

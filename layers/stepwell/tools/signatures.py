@@ -2,10 +2,8 @@
 
 import inspect
 import json
-import math
 import re
 from collections.abc import Callable, Collection, Iterator
-from fractions import Fraction
 from functools import partial
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Optional, Union, get_args, get_origin, get_type_hints
@@ -13,7 +11,6 @@ from typing import Annotated, Any, Optional, Union, get_args, get_origin, get_ty
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import PydanticKnownError, SchemaValidator, core_schema
 
 from stepwell.errors import ToolError
 from stepwell.text import key_path
@@ -43,7 +40,6 @@ class Signature:
         self._fields = {f"field_{index}": p.name for index, p in enumerate(visible)}
         fields: dict[str, Any] = dict(zip(self._fields, map(_field, visible), strict=True))
         self._model = create_model("Arguments", __base__=_base_model(declared), **fields)
-        self._validator = _validator(self._model)
         every_name = {*self.names, *inspect.signature(innermost(function)).parameters}
         self.description, descriptions = _split_docstring(_docstring(function), every_name)
         self.schema = self._schema(descriptions)
@@ -52,7 +48,7 @@ class Signature:
         """Convert a model's arguments to the declared types, adding defaults and the caller."""
         try:
             # In strict mode, pydantic reads a date, an enum or a tuple only from JSON text.
-            values = self._validator.validate_json(json.dumps(arguments))
+            values = self._model.model_validate_json(json.dumps(arguments))
         except ValidationError as invalid:
             problems = (f"{key_path(error['loc'])}: {error['msg']}" for error in invalid.errors())
             raise ToolError(f"Invalid arguments: {'; '.join(problems)}.") from None
@@ -145,35 +141,6 @@ def _base_model(parameters: list[inspect.Parameter]) -> type[BaseModel]:
             namespace["model_config"] = ConfigDict(extra="allow")
             namespace["__annotations__"] = {"__pydantic_extra__": extra}
     return type("Arguments", (BaseModel,), namespace | {"__module__": __name__})
-
-
-def _validator(model: type[BaseModel]) -> Any:
-    """Return the model's validator, changed to check a float's `multiple_of` in decimal."""
-    exact = _with_exact_multiples(model.__pydantic_core_schema__)
-    if exact == model.__pydantic_core_schema__:
-        return model.__pydantic_validator__
-    return SchemaValidator(exact, _use_prebuilt=False)  # Nested models would use their own.
-
-
-def _with_exact_multiples(schema: Any) -> Any:
-    """Copy a core schema. pydantic divides in binary, where 123456789.07 is no multiple of 0.01."""
-    if type(schema) is list:
-        return [_with_exact_multiples(it) for it in schema]
-    if type(schema) is not dict:
-        return schema
-    if schema.get("type") == "float" and "multiple_of" in schema:
-        rest: Any = {key: it for key, it in schema.items() if key not in ("multiple_of", "ref")}
-        check = partial(_check_multiple, schema["multiple_of"])
-        return core_schema.no_info_after_validator_function(check, rest, ref=schema.get("ref"))
-    return {
-        key: it if key == "default" else _with_exact_multiples(it) for key, it in schema.items()
-    }
-
-
-def _check_multiple(step: float, value: float) -> float:
-    if not math.isfinite(value) or Fraction(str(value)) % Fraction(str(step)):
-        raise PydanticKnownError("multiple_of", {"multiple_of": step})
-    return value
 
 
 def _is_caller(annotation: Any) -> bool:
