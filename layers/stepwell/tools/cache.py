@@ -56,7 +56,7 @@ async def _key(call: Invocation) -> bytes:
     """Hash what a result depends on. The revision is included, so a deploy starts a fresh cache."""
     whose = None if call.spec.cache_shared else [call.user, call.context]
     parts = [call.revision.number, call.spec.name, call.arguments, whose]
-    if call.spec.takes_caller:  # The arguments name a file, but do not say what is in it.
+    if call.spec.reads_files:  # The arguments name a file, but do not say what is in it.
         files = await Workspace.of(call.scope, call).files()
         parts += [[file.path, file.sha256] for file in files.values()]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()

@@ -254,7 +254,7 @@ def may_read_files(revision: Revision, agents: Iterable[Agent]) -> bool:
 def _is_file_reader(spec: Json) -> bool:
     if spec.get("adapter") == "builtin":
         return spec["name"] in ("read_file", "run_python")
-    return ToolSpec.from_json(spec).takes_caller
+    return ToolSpec.from_json(spec).reads_files
 
 
 def _is_own(server: McpServer) -> bool:

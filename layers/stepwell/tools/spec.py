@@ -61,6 +61,12 @@ class ToolSpec:
         is_python = self.adapter == "python"
         return self.adapter == "code" or (is_python and bool(self.settings.get("takes_caller")))
 
+    @property
+    def reads_files(self) -> bool:
+        """Whether this is a project's tool or a REST operation that can read the workspace."""
+        body = self.settings.get("body", {}) if self.adapter == "rest" else {}
+        return self.takes_caller or bool(body.get("files") or body.get("is_file"))
+
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         """During a deploy, it may have been stored by a release that knows more fields."""

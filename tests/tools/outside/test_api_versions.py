@@ -48,9 +48,7 @@ async def test_swagger_lists_in_a_path_a_header_and_a_multipart_form(shop, web):
     await shop.call("op", {"v": ["a", "b"], "v_header": ["c", "d"], "body": {"v": ["e", "f"]}})
     assert (web.last.path, web.last.headers["v"]) == ("/x/a%7Cb", "c|d")
     assert 'name="v"\r\n\r\ne|f\r\n' in web.last.body.decode()
-    assert "photo" not in json.dumps(shop.tools["op"].parameters)
-    assert load(shop, swagger(photo | {"required": True})) == {}
-    assert "files cannot be uploaded" in shop.warnings[0]
+    assert shop.tools["op"].reads_files
 
 
 async def test_a_swagger_body_with_shared_parameters_and_bound_fields(shop, web):

@@ -176,7 +176,7 @@ def test_a_bad_operation_costs_only_itself(shop):
         "/c": op(body=ref("Loop")),
         "/d": op({"in": "query"}),
         "/e": op(body={"type": "nonsense"}),
-        "/f": op(body={}, media="image/png"),
+        "/f": op(body={"type": "object"}, media="application/xml"),
         "/g": {"get": 7},
         "/h": None,
         "@i": op(),
@@ -242,8 +242,8 @@ async def test_a_request_that_may_have_arrived_is_lost_and_one_that_did_not_is_a
 
 
 async def test_petstore(shop, web):
-    assert len(shop.read(outside_data("openapi") / "petstore.yaml", headers={"api_key": "k"})) == 18
-    assert ["uploadImage is left out" in it for it in shop.warnings] == [True]
+    assert len(shop.read(outside_data("openapi") / "petstore.yaml", headers={"api_key": "k"})) == 19
+    assert shop.warnings == []
     await shop.call("findPetsByTags", {"tags": ["a", "b c"]})
     assert web.last.path == "/pet/findByTags?tags=a&tags=b%20c"
     pet = {"name": "Rex", "photoUrls": [], "category": {"id": 1}}

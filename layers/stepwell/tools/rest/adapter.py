@@ -13,7 +13,9 @@ from stepwell.tools.invocation import Invocation
 from stepwell.tools.rest.operation import Operation
 from stepwell.tools.rest.request import build_request
 from stepwell.tools.rest.results import result_of
+from stepwell.tools.rest.uploads import with_files
 from stepwell.tools.spec import ToolResult
+from stepwell.tools.workspace import Workspace
 
 
 async def invoke(call: Invocation) -> ToolResult:
@@ -31,6 +33,8 @@ async def _call(call: Invocation, source: str, api: Api) -> ToolResult:
     url = (await expand(api.base_url or operation.server or "", secret)).strip()
     headers = {name: await expand(value, secret) for name, value in api.headers.items()}
     body = call.arguments.get("body")
+    if operation.body and call.spec.reads_files:
+        body = await with_files(operation.body, body, Workspace.of(call.scope, call))
     request = build_request(operation, url, headers, call.arguments, body, call)
     auth = await authorization(
         api.auth, source, url, call.host, call.scope, call.user, run=call.run

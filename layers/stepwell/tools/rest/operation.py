@@ -28,6 +28,8 @@ class Body(BaseModel):
     media_type: str
     bound: list[str] = []  # The names of the body's bound fields.
     fields: dict[str, Parameter] = {}  # A form's fields that have a style of their own.
+    files: dict[str, str] = {}  # A form's fields that are files, with the types that each accepts.
+    is_file: bool = False  # Whether the body is one file. `media_type` then lists accepted types.
 
 
 class Operation(BaseModel):

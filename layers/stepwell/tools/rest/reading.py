@@ -10,7 +10,7 @@ from stepwell.project.schemas import check_schema
 from stepwell.project.sections.auth import Bind
 from stepwell.text import Json
 from stepwell.tools.binding import hide
-from stepwell.tools.rest import swagger
+from stepwell.tools.rest import swagger, uploads
 from stepwell.tools.rest.operation import (
     FORM,
     MULTIPART,
@@ -132,14 +132,24 @@ class Reading:
         """Add the argument for a body or a querystring, and return how it is encoded."""
         content = node["content"]
         required = literal(node.get("required")) is True
-        if not (chosen := _media_type(content)):
+        chosen = _media_type(content)
+        if argument == "body":
+            accepted = self._whole_file_types(content, chosen)
+            if accepted:
+                self._add(argument, uploads.path_schema(node), {}, required)
+                return Body(media_type=", ".join(accepted), is_file=True)
+            chosen = self._upload_form(content, chosen) or chosen
+        if not chosen:
             raise ValueError(
-                f"its {argument} is {', '.join(content)}, and not JSON, a form or text"
+                f"its {argument} is {', '.join(content)}, and not JSON, a form, text or a file"
             )
         declared, media_type = chosen
         media = follow(self._document, content[declared]) or {}
         bound: list[str] = []
         schema = self._hidden(self._schemas.opened(media.get("schema", {})), bound)
+        files: dict[str, str] = {}
+        if media_type == MULTIPART:
+            schema = uploads.with_paths(self._schemas, schema, media.get("encoding") or {}, files)
         is_list = isinstance(schema, dict) and schema.get("type") == "array"
         self._add(argument, schema, node, required or is_list)
         encodings = (media.get("encoding") or {}).items()
@@ -148,7 +158,30 @@ class Reading:
             for name, it in encodings
             if "style" in it or "explode" in it
         }
-        return Body(media_type=media_type, bound=sorted(set(bound)), fields=fields)
+        return Body(media_type=media_type, bound=sorted(set(bound)), fields=fields, files=files)
+
+    def _schema_of(self, media: Any) -> Any:
+        return self._schemas.opened((follow(self._document, media) or {}).get("schema", {}))
+
+    def _whole_file_types(self, content: Json, chosen: tuple[str, str] | None) -> list[str]:
+        """Return the media types in which the body is one file, unless it has another form."""
+        if chosen and uploads.file_type(self._schema_of(content[chosen[0]])) is None:
+            return []
+        schemas = {name: self._schema_of(media) for name, media in content.items()}
+        return [
+            name
+            for name, schema in schemas.items()
+            if uploads.is_file_body(name, {} if uploads.file_type(schema) is not None else schema)
+        ]
+
+    def _upload_form(self, content: Json, chosen: tuple[str, str] | None) -> tuple[str, str] | None:
+        """Return the multipart form, if the chosen type has file fields that it cannot carry."""
+        forms = [it for it in content if it.lower().startswith(MULTIPART)]
+        if not (forms and chosen):
+            return None
+        files: dict[str, str] = {}
+        uploads.with_paths(self._schemas, self._schema_of(content[chosen[0]]), {}, files)
+        return (forms[0], MULTIPART) if files else None
 
     def _hidden(self, schema: Any, bound: list[str]) -> Any:
         """Return a schema without its bound fields, and add their names to `bound`."""

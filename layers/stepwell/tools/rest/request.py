@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 import httpx
 
 from stepwell.errors import ToolError
+from stepwell.files import File
 from stepwell.text import Json
 from stepwell.tools.binding import bound_arguments, bound_headers, header_value, plain
 from stepwell.tools.context import ToolContext
@@ -52,6 +53,9 @@ def build_request(
         content = _with_bound(content, {name: bound[name] for name in body.bound}, operation.hidden)
     if not body or content is None:
         return httpx.Request(operation.method, url, headers=sent)
+    if isinstance(content, File):
+        sent.setdefault("Content-Type", header_value("Content-Type", content.media_type))
+        return httpx.Request(operation.method, url, headers=sent, content=content.data)
     if body.media_type == MULTIPART:
         return httpx.Request(operation.method, url, headers=sent, files=_parts(body, content))
     sent.setdefault("Content-Type", body.media_type)
@@ -159,12 +163,16 @@ def _field(body: Body, name: str, value: Any) -> Parameter:
     return body.fields.get(name) or Parameter(name=name, argument=name, place="query", style=style)
 
 
-def _parts(body: Body, content: Any) -> list[tuple[str, tuple[None, str]]]:
-    return [
-        (name, (None, text))
-        for name, value in _fields(content)
-        for text in _part_texts(body.fields.get(name), value)
-    ]
+def _parts(body: Body, content: Any) -> list[tuple[str, Any]]:
+    parts: list[tuple[str, Any]] = []
+    for name, value in _fields(content):
+        if name in body.files:
+            for file in value if isinstance(value, list) else [value]:
+                media_type = header_value("Content-Type", file.media_type)
+                parts.append((name, (file.name, file.data, media_type)))
+        else:
+            parts += [(name, (None, text)) for text in _part_texts(body.fields.get(name), value)]
+    return parts
 
 
 def _part_texts(field: Parameter | None, value: Any) -> list[str]:

@@ -95,12 +95,12 @@ def _body(parameters: list[Json], consumes: list[str]) -> Json | None:
 
 def _form(fields: list[Json], consumes: list[str]) -> Json:
     required = [it["name"] for it in fields if literal(it.get("required")) is True]
-    files = [it["name"] for it in fields if it.get("type") == "file"]
-    for name in (it for it in files if it in required):
-        raise ValueError(f"its field {name!r} is a file, and files cannot be uploaded")
-    sent = {it["name"]: it for it in fields if it["name"] not in files}
+    has_files = any(
+        "file" in (it.get("type"), (it.get("items") or {}).get("type")) for it in fields
+    )
+    sent = {it["name"]: it for it in fields}
     declared = {it.partition(";")[0].strip().lower() for it in consumes}
-    is_multipart = FORM not in declared and (MULTIPART in declared or files)
+    is_multipart = has_files or (FORM not in declared and MULTIPART in declared)
     properties = {
         name: _schema(it) | {"description": it.get("description")} for name, it in sent.items()
     }
