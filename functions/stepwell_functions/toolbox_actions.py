@@ -36,6 +36,7 @@ from stepwell.tools.generators import run_to_end
 from stepwell.tools.hooks import preparation_for, run_hooks
 from stepwell.tools.imported import ImportedTools
 from stepwell.tools.mcp.exchange import Inputs, Peer, Round
+from stepwell.tools.progress_relay import ProgressSender
 from stepwell.tools.python import PythonTool, load_tools
 from stepwell.tools.spec import ToolResult, ToolSpec, WaitFor
 from stepwell.tools.transfer_client import LentFiles, download, upload
@@ -51,6 +52,16 @@ _CUT = "\n[The rest was cut: a result may be 6 MB at most.]"
 
 
 def answer(event: Json) -> Json:
+    if "progress_url" not in event:
+        return _answer(event)
+    if event["action"] == "call":
+        _remember_deployed_secrets()
+    with ProgressSender(event["progress_url"]) as sender:
+        reply = _answer(event | {"report": sender.report})
+    return reply | sender.for_reply()
+
+
+def _answer(event: Json) -> Json:
     keep_connections_alive()
     remember_environment()
     try:
@@ -211,7 +222,6 @@ def _list_server(event: Json) -> Json:
 def _call_server(event: Json) -> Json:
     from stepwell.tools.mcp import client
 
-    # Only the local host, which calls this in its own process, can pass a function.
     round = Round(Inputs(**event.get("inputs", {})), event.get("report"))
     spec = ToolSpec.from_json(event["spec"])
     outcome = _finish(client.call_tool(_peer(event), spec, event["arguments"], round))

@@ -202,3 +202,5 @@ class Host(Scheduler, FileStore, ToolRunner, ModelAccess, Notifier, SocketSender
     Example:
         key = await call.host.secret("CRM_API_KEY")
     """
+
+    streams_progress: bool  # Whether `toolbox` passes progress to `report` by itself.

@@ -8,7 +8,7 @@ import openpyxl
 
 from stepwell import File
 from stepwell.testing import Call, Say
-from tests.scenarios.following import outcome
+from tests.scenarios.following import outcome, until
 
 
 async def made_by(client, model, tool, file):
@@ -18,6 +18,9 @@ async def made_by(client, model, tool, file):
     run = await client.runs.start("Go", agent="analyst", attachments=[file])
     status, said = await outcome(client, run)
     assert status == "succeeded", said
+    events = await until(client, run, "run.finished")
+    reports = [it.data["message"] for it in events if it.type == "tool.progress"]
+    assert reports == ([f"Reading {file.name}"] if tool == "sum_workbook" else [])
     files = (await client.runs.get(run["id"]))["files"]
     assert len(files) == 1, said
     return said, files[0], await client.attachments.download(run["id"], files[0]["id"])

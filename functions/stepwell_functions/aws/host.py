@@ -22,6 +22,8 @@ MAX_SQS_DELAY = 900
 
 
 class AwsHost:
+    streams_progress = False
+
     async def launch(self, ticket: Ticket, *, route: bool) -> None:
         try:
             await call(

@@ -59,6 +59,8 @@ _DISPLACED = "Another Stepwell has taken over this database, so this one has sto
 
 
 class LocalHost:
+    streams_progress = True
+
     def __init__(
         self,
         project: Path,

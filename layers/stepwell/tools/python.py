@@ -135,6 +135,10 @@ class PythonTool:
         self._function, self._approve = function, options.approve
         self._signature = Signature(function)
         self._asked = self._predicate_parameters()
+        traits = {
+            "takes_caller": self._signature.takes_caller,
+            "is_generator": self._signature.is_generator,
+        }
         self.spec = ToolSpec(
             name=options.name,
             description=clean(self._signature.description),
@@ -148,7 +152,7 @@ class PythonTool:
             else "always"
             if self._approve
             else "never",
-            settings={"takes_caller": True} if self._signature.takes_caller else {},
+            settings={name: True for name, is_set in traits.items() if is_set},
         )
 
     def call(self, arguments: dict[str, Any], caller: ToolContext) -> Any:

@@ -35,6 +35,10 @@ class Signature:
         self._positional = [p.name for p in named if p.kind is p.POSITIONAL_ONLY]
         self._callers = [p.name for p in named if _is_caller(p.annotation)]
         self.takes_caller = bool(self._callers)
+        self.is_generator = any(
+            inspect.isgeneratorfunction(it) or inspect.isasyncgenfunction(it)
+            for it in _layers(function)
+        )
         visible = [p for p in named if p.name not in self._callers]
         # The fields use aliases, because pydantic reserves names such as `schema` and `_id`.
         self._fields = {f"field_{index}": p.name for index, p in enumerate(visible)}

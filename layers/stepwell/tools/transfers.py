@@ -7,6 +7,7 @@ to that attempt alone, and deletes those keys when the call ends.
   key, copies the file from the caller's workspace to `data` and then says so in `answer`.
 - A reply that is too large for Lambda is written to `reply`.
 - The part of a journal that an agent's `code` must replay is read from `journal`, if it is large.
+- A tool's progress is written to a key of its own. See `progress_relay.py`.
 
 `transfer_client.py` is the toolbox's side.
 """
@@ -25,6 +26,7 @@ from stepwell.store.database import Scope
 from stepwell.store.ids import new_id
 from stepwell.text import Json
 from stepwell.tools.context import ToolContext
+from stepwell.tools.progress_relay import ProgressReceiver
 from stepwell.tools.spec import ToolSpec
 from stepwell.tools.transfer_client import poll_delay
 from stepwell.tools.workspace import Workspace
@@ -47,6 +49,7 @@ class ToolboxWithFiles:
         self._host = host
         self._workspace = Workspace.of(scope, caller)
         self._may_read = spec.takes_caller
+        self._is_generator = bool(spec.settings.get("is_generator"))
         session = transfers_of(caller.tenant, caller.user or "", caller.session)
         self._folder = f"{session}{new_id('call')}/"
 
@@ -56,11 +59,26 @@ class ToolboxWithFiles:
             request = request | {"reply_url": reply_url, "files": files}
             try:
                 async with self._within_lambdas_limit(request) as sent:
-                    reply = await self._host.toolbox(sent, timeout, report)
+                    reply = await self._ask(sent, timeout, report)
             except ToolboxLost:
                 await self._delete("reply")
                 raise
         return await self._stored_reply() if reply.get("is_stored") else reply
+
+    async def _ask(self, request: Json, timeout: float, report: Report | None) -> Json:
+        """Send the request, and relay its progress if the host cannot."""
+        if report is None or self._host.streams_progress:
+            return await self._host.toolbox(request, timeout, report)
+        may_report = self._is_generator or request["action"] == "call_server"
+        key = self._folder + new_id("call") if may_report else None
+        url = await self._host.transfer_upload_url(key) if key else None
+        receiver = ProgressReceiver(self._host, key=key, report=report)
+        reply: Json = {}
+        try:
+            reply = await self._host.toolbox(request | {"progress_url": url}, timeout)
+        finally:
+            await receiver.finish(reply)
+        return reply
 
     @asynccontextmanager
     async def _within_lambdas_limit(self, request: Json) -> AsyncIterator[Json]:

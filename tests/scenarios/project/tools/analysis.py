@@ -23,8 +23,9 @@ def bar(width):
 
 
 @tool
-def sum_workbook(name: str, caller: ToolContext) -> dict:
+def sum_workbook(name: str, caller: ToolContext):
     """Sum the numbers of a workbook's first sheet, and draw the total."""
+    yield f"Reading {name}"
     with zipfile.ZipFile(io.BytesIO(caller.files[name].data)) as workbook:
         sheet = ElementTree.fromstring(workbook.read("xl/worksheets/sheet1.xml"))
     cells = (cell for cell in sheet.iterfind(".//{*}c") if cell.get("t", "n") == "n")
