@@ -37,6 +37,7 @@ from stepwell.frameworks.adapter import (
     stepwell_outcome,
 )
 from stepwell.frameworks.langchain_models import json_object, to_request, to_result
+from stepwell.frameworks.requests import CURRENT_TOOL
 from stepwell.tools.spec import WaitFor
 
 _MIDDLEWARE_NODES = (".before_agent", ".before_model", ".after_model", ".after_agent")
@@ -279,7 +280,10 @@ class _ToolCall:
         self._run, self._input = run, tool_input
         self._task = ensure_config()["metadata"].get("langgraph_checkpoint_ns", "")
         # A tool's code may use another tool as a plain function. The outer call covers both.
-        self.is_part_of_a_tool = not call_id and _CALLING_TASK.get() == self._task
+        calling_task = _CALLING_TASK.get()
+        if calling_task is None and CURRENT_TOOL.get():  # The outer tool is another framework's.
+            calling_task = ""
+        self.is_part_of_a_tool = not call_id and calling_task == self._task
         if isinstance(tool_input, dict):
             arguments = tool._filter_injected_args(tool_input)
             self._injected = {key: tool_input[key] for key in tool_input.keys() - arguments.keys()}

@@ -75,6 +75,7 @@ class Session:
         self._news = asyncio.Event()
         self._failure: RunError | None = None
         self._is_warm = False
+        self._defined: set[str] = set()
 
         self._new: list[Pending] = []  # These calls have no id yet.
         self._open: dict[str, Pending] = {}
@@ -248,7 +249,7 @@ class Session:
         continues = ToolResult(_CUT_SHORT, is_error=True, data=data)
         if tool.request.is_agent or tool.is_running:
             return continues
-        before = self._state.snapshot(tool.scope)
+        before = self._state.snapshot(tool.scope).with_data()
         tool.may_continue = is_idempotent
         self._start(tool, arguments, caller)
         try:
@@ -330,7 +331,7 @@ class Session:
             self._skipped += (f"{tool.id}.",)
             return
         tool.is_continuing = tool.may_continue = True
-        tool.state_at_start = self._state.snapshot(tool.scope)
+        tool.state_at_start = self._state.snapshot(tool.scope).with_data()
         if not tool.is_running:
             caller = replace(self.caller, idempotency_key=data["key"])
             self._start(tool, data["arguments"], caller)
@@ -459,11 +460,18 @@ class Session:
             "call_id": pending.call_id,
             "name": request.name,
             "function": request.function,
+            "is_defined": self._is_defined(request),
             "arguments": self._shown(request.arguments),
             "needs_approval": request.needs_approval,
             "is_agent": request.is_agent,
             "is_exclusive": may_write and self._state.snapshot(pending.scope).is_mutable(),
         }
+
+    def _is_defined(self, request: ToolRequest) -> bool:
+        """Whether the project's source defines a tool of this name, give or take a prefix."""
+        self._defined = self._defined or self._code.defined_names()
+        is_prefixed = request.name.endswith(f"_{request.function}")
+        return request.name in self._defined or (is_prefixed and request.function in self._defined)
 
     def _report_end(self, tool: PendingTool) -> Json:
         assert tool.ending is not None and tool.state_at_start

@@ -1,8 +1,9 @@
 """Finds what a tool changed in an agent's deps, and makes the same changes on a replay.
 
 A `Snapshot` holds a shallow copy of each container that its roots lead to: dicts, lists, sets, and
-the attributes of dataclasses, pydantic models and the project's own classes. Any other object, such
-as a client, is opaque. Changes are made in place, so every reference to a container stays valid.
+the attributes of dataclasses, pydantic models and the project's own classes. A library's data
+object, such as a DataFrame, is compared and stored whole (see `data.py`), and a client is left
+alone. Changes are made in place, so every reference to a container stays valid.
 """
 
 import base64
@@ -13,11 +14,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import is_dataclass
 from enum import Enum
+from functools import cached_property
 from types import CellType, MemberDescriptorType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from stepwell.errors import RunError
+from stepwell.frameworks import data
 from stepwell.frameworks.registry import BUILT_IN
 
 Path = tuple[Any, ...]  # A root's name, and then keys, indexes and attributes.
@@ -27,24 +31,35 @@ _MISSING = object()
 
 
 class Change(NamedTuple):
-    """What happened to one container. A list keeps its first `kept` items, or all if it is None."""
+    """What happened to one container. A list keeps its first `kept` items, or all if it is None.
+
+    If `is_whole`, the change is to a data object, and `added` holds only its new state.
+    """
 
     path: Path
     added: Contents
     removed: Sequence[Any] = ()
     kept: int | None = None
+    is_whole: bool = False
 
     def conflicts_with(self, other: "Change") -> bool:
         """Whether applying both would lose one, given that each was made without the other."""
         if self.path != other.path or isinstance(self.added, set):
             return False
         if isinstance(self.added, list):
-            return self.kept is not None or other.kept is not None
+            return self.is_whole or self.kept is not None or other.kept is not None
         return not {*self.added, *self.removed}.isdisjoint({*other.added, *other.removed})
 
     def __str__(self) -> str:
         keys = [*self.added, *self.removed][:1] if isinstance(self.added, dict) else []
         return ".".join(str(part)[:40] for part in (*self.path, *keys))
+
+
+class _Pickles(NamedTuple):
+    """A data object at one moment. Only a change to its `state` can be made again in place."""
+
+    fixed: str
+    state: str
 
 
 class Snapshot:
@@ -63,6 +78,7 @@ class Snapshot:
         self._opened = {id(it) for it in opened}
         self._objects: dict[int, tuple[Path, Any]] = {}
         self._contents: dict[int, Contents] = {}
+        self._data: dict[int, _Pickles] = {}
         queue: deque[tuple[Path, Any]] = deque(((name,), it) for name, it in roots.items())
         while queue:
             path, value = queue.popleft()
@@ -77,6 +93,11 @@ class Snapshot:
                 queue.extend(((*path, key), it) for key, it in items if type(it) not in _SCALARS)
         self._by_path = dict(self._objects.values())
 
+    def with_data(self) -> "Snapshot":
+        """Watch data objects too. This is a separate step because it pickles them."""
+        self._data = dict(self._data_objects())
+        return self
+
     def holds(self, value: object) -> bool:
         return id(value) in self._objects
 
@@ -84,32 +105,68 @@ class Snapshot:
         return self._by_path[path]
 
     def is_mutable(self) -> bool:
-        return not all(_is_frozen(self._objects[key][1]) for key in self._contents)
+        is_frozen = all(_is_frozen(self._objects[key][1]) for key in self._contents)
+        return not is_frozen or any(self._data_objects())
 
     def changes(self) -> list[Change]:
         """Return what has changed since the snapshot was taken."""
         found = (self._change_of(*self._objects[key]) for key in self._contents)
-        return [change for change in found if change]
+        whole = (self._change_of_data(*self._objects[key]) for key in self._data)
+        return [change for change in (*found, *whole) if change]
 
     def undo(self, changes: Iterable[Change]) -> None:
         for change in changes:
             container = self.at(change.path)
+            if change.is_whole:
+                _restore(container, self._unpickled(self._data[id(container)].state))
+                continue
             apply(
                 container, _difference((), _contents_of(container), self._contents[id(container)])
             )
 
     def dump(self, changes: Sequence[Change]) -> str:
         """Pickle changes. An object that the snapshot holds is stored as its path."""
-
-        def path_of(value: object) -> bytes | None:
-            is_known = id(value) in self._objects and not _is_copied(value)
-            return pickle.dumps(self._objects[id(value)][0]) if is_known else None
-
-        return pickled([tuple(change) for change in changes], path_of)
+        return pickled([tuple(change) for change in changes], self._path_of)
 
     def load(self, text: str) -> list[Change]:
-        stored = unpickled(text, lambda path: self.at(pickle.loads(path)))
-        return [Change(*change) for change in stored]
+        return [Change(*change) for change in self._unpickled(text)]
+
+    def _path_of(self, value: object) -> bytes | None:
+        is_known = id(value) in self._objects and not _is_copied(value)
+        return pickle.dumps(self._objects[id(value)][0]) if is_known else None
+
+    def _unpickled(self, text: str) -> Any:
+        return unpickled(text, lambda path: self.at(pickle.loads(path)))
+
+    def _data_objects(self) -> Iterator[tuple[int, _Pickles]]:
+        for key, (_, value) in self._objects.items():
+            is_opaque = key not in self._contents and not _is_frameworks(type(value))
+            pickles = self._pickles(value) if is_opaque and data.may_be_data(value) else None
+            if pickles:
+                yield key, pickles
+
+    def _pickles(self, value: Any) -> _Pickles | None:
+        try:
+            fixed, state = data.split(value)
+            if data.keeps_own_state(value):
+                return _Pickles(_plain_pickle(fixed), _plain_pickle(state))
+            return _Pickles(_plain_pickle(fixed), pickled(_attributes(value), self._path_of))
+        except Exception:
+            return None
+
+    def _change_of_data(self, path: Path, value: Any) -> Change | None:
+        before, now = self._data[id(value)], self._pickles(value)
+        if now == before:
+            return None
+        if data.is_client(value) or (now is None and not data.keeps_own_state(value)):
+            return None  # It is a client that connects when it is first used.
+        if now is None or now.fixed != before.fixed:
+            raise RunError(
+                f"A tool changed {Change(path, [])}, a {type(value).__name__}, in a way that a "
+                "replay can't repeat. Assign a new object in its place, or keep plain data.",
+                code="code_refused",
+            )
+        return Change(path, added=[self._unpickled(now.state)], is_whole=True)
 
     def _change_of(self, path: Path, container: Any) -> Change | None:
         before: Any = self._contents[id(container)]
@@ -129,15 +186,42 @@ class Snapshot:
             return True
         if issubclass(kind, type | Enum | BaseException):
             return False
-        module = str(kind.__module__)
-        is_frameworks = module.partition(".")[0] in BUILT_IN or module.startswith("langchain_")
         is_record = is_dataclass(kind) or issubclass(kind, BaseModel)
-        return not is_frameworks if is_record else self._is_own(module)
+        return not _is_frameworks(kind) if is_record else self._is_own(str(kind.__module__))
+
+
+def _is_frameworks(kind: type) -> bool:
+    module = str(kind.__module__)
+    return module.partition(".")[0] in BUILT_IN or module.startswith("langchain_")
+
+
+def _plain_pickle(value: Any) -> str:
+    """Pickle without `_Pickler`, whose hooks would be called for each cell of a large table."""
+    return base64.b64encode(pickle.dumps(value, protocol=5)).decode()
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    """Return an object's attributes, except those that merely reading it fills in."""
+    contents: Any = _contents_of(value)
+    return {
+        name: it
+        for name, it in sorted(contents.items())
+        if not isinstance(getattr(type(value), name, None), cached_property)
+    }
+
+
+def _restore(value: Any, state: Any) -> None:
+    if data.keeps_own_state(value):
+        data.restore(value, state)
+    else:
+        apply(value, _difference((), _contents_of(value), state))
 
 
 def apply(container: Any, change: Change) -> None:
     added: Any = change.added
-    if isinstance(container, list | deque):
+    if change.is_whole:
+        _restore(container, added[0])
+    elif isinstance(container, list | deque):
         while change.kept is not None and len(container) > change.kept:
             container.pop()
         container.extend(added)

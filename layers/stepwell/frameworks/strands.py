@@ -48,6 +48,7 @@ from stepwell.frameworks.adapter import (
     current_run,
     stepwell_outcome,
 )
+from stepwell.frameworks.registry import require_attributes
 from stepwell.frameworks.strands_models import DIRECT_CALL_ID, JournaledModel, text_of
 from stepwell.text import Json
 from stepwell.tools.spec import WaitFor
@@ -61,6 +62,20 @@ _REFUSED = {
     "background_tasks": ("_background_tasks", "A tool can return `stepwell.WaitFor`."),
     "a ModelRouter": ("_model_router", "The agent's file names the model and its fallbacks."),
 }
+# The private attributes of an agent that this module reads or replaces.
+_PRIVATE = (
+    *(attribute for attribute, _ in _REFUSED.values()),
+    "_cancel_lock",
+    "_cancel_signal",
+    "_concurrency",
+    "_deferred_cancel",
+    "_interrupt_state",
+    "_middleware_registry._handlers",
+    "_model_state",
+    "hooks._registered_callbacks",
+    "state._data",
+    "tool_registry._tool_providers",
+)
 _NO_MULTI_AGENT = (
     "A Strands Graph or Swarm keeps its progress outside the journal. Give each of its agents a "
     "file, and join them with a team or a workflow, or call them as tools."
@@ -76,6 +91,7 @@ def accepts(agent: object) -> bool:
         raise ProjectError(_NO_MULTI_AGENT)
     if not isinstance(agent, Agent):
         return False
+    require_attributes(__name__, agent, _PRIVATE)
     if problem := _problem(agent):
         raise ProjectError(problem)
     return True

@@ -41,6 +41,8 @@ _sessions: dict[tuple[str, str, str], _Warm] = {}  # The least recently used com
 def describe(root: Path, event: Json) -> Json:
     code = Code(root, event["code"])
     code.load()
+    with framework_environment():
+        code.hook_frameworks()
     return {"tool_names": code.tool_names()}
 
 

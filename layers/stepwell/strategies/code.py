@@ -63,6 +63,7 @@ class _CodeAgent:
         self._results: dict[str, ToolMessage] = {}  # By the id of the model's call.
         self._calls: dict[str, ToolCall] = {}  # By the id of the code's request.
         self._unmade: dict[str, ToolCall] = {}  # The calls of main replies that have no result.
+        self._offered: set[str] = set()  # Every tool that the code has offered to a model.
         self._last_reply = Reply()  # The latest reply to a main request.
 
     async def run(self) -> Any:
@@ -177,6 +178,7 @@ class _CodeAgent:
             name: ToolSpec(name, description, parameters, adapter="code")
             for name, description, parameters in changed.get("tools", ())
         }
+        self._offered.update(tools)
         self._conversations[line] = _Conversation(
             messages=[*last.messages[: request["kept"]], *map(self._messages, request["messages"])],
             settings=last.settings | changed,
@@ -235,10 +237,24 @@ class _CodeAgent:
                 "after": self._waves[-1]["mark"],
                 "request": request["id"],
                 "function": request.get("function"),
+                "could_be": self._could_be(request),
             },
         )
         result, data = await CodeCall(agent, call, code_tool=spec)
         return self._input(request, result, data)
+
+    def _could_be(self, request: Json) -> list[str]:
+        """Return the `code_tools` that the called tool may be, under another name.
+
+        A tool that neither the source nor `code_tools` names may be any whose name is a part of its
+        own, or any that the run has not offered. An agent's wrapper has its own calls gated.
+        """
+        name, listed = request["name"], self._task.agent.code_tools
+        if request.get("is_defined") or name in listed:
+            return []
+        return [
+            it for it in listed if it in name or not (it in self._offered or request["is_agent"])
+        ]
 
     async def _end(self, request: Json) -> Json:
         """Record the result of a tool that called a model, and so outlasted its claim."""

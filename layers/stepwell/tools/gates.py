@@ -28,10 +28,13 @@ async def rules_for(
     rules = []
     # An agent's code may offer a function under another name, which a deploy can't know.
     function = spec.settings.get("function") if spec.adapter == "code" else None
+    suspected = spec.settings.get("could_be", ()) if spec.adapter == "code" else ()
+    could_be = [name for name in suspected if name not in revision.tools]
     for rule in as_rules(approve):
+        is_suspected = any(fnmatchcase(name, rule.tool) for name in could_be)
         if fnmatchcase(spec.name, rule.tool) or (function and fnmatchcase(function, rule.tool)):
             rules.append(rule)
-        elif await _stands_in(catalog, revision, spec, rule.tool):
+        elif is_suspected or await _stands_in(catalog, revision, spec, rule.tool):
             # The condition was written for another tool's arguments.
             rules.append(rule.model_copy(update={"when": None}))
     return rules
