@@ -34,7 +34,8 @@ def may_be_data(value: Any) -> bool:
     kind = type(value)
     if kind is object or issubclass(kind, (*_CODE, Enum, BaseException)):
         return False
-    is_constant = kind.__hash__ not in (None, object.__hash__) and not hasattr(kind, "__setitem__")
+    hasher: Any = kind.__hash__
+    is_constant = hasher not in (None, object.__hash__) and not hasattr(kind, "__setitem__")
     return not is_constant and not is_client(value)
 
 
