@@ -41,7 +41,7 @@ node_modules/.package-lock.json: package-lock.json
 	npm ci --silent --no-audit --no-fund --no-update-notifier
 
 interop: install node_modules/.package-lock.json
-	$(BIN)/pytest -m interop
+	$(BIN)/pytest -m interop --numprocesses 2 --dist loadfile
 
 rehearse: install node_modules/.package-lock.json
 	$(BIN)/pytest -m rehearsal --timeout 300 -o timeout_func_only=true
