@@ -33,6 +33,16 @@ def test_memory_is_limited(monkeypatch):
         isolation.call(eval, "len([b'x' * 10**6 for _ in range(1000)])", seconds=30)
 
 
+def test_addresses_that_an_earlier_call_reserved_are_not_counted(monkeypatch):
+    monkeypatch.setattr(isolation, "MAX_MEMORY", 200_000_000)
+    reserve = "import builtins, mmap; builtins.reserved = mmap.mmap(-1, 150_000_000)"
+    isolation.call(exec, reserve, seconds=5)
+    assert isolation.call(eval, "len(reserved), len(b'x' * 10**8)", seconds=30) == (
+        150_000_000,
+        10**8,
+    )
+
+
 def test_waiting_is_not_counted():
     assert isolation.call(time.sleep, 0.2, seconds=0.05) is None
 

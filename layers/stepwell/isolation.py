@@ -229,6 +229,7 @@ def _answer(
 def _limits(seconds: float, memory: int) -> Iterator[None]:
     """A timer interrupts Python code and regular expressions. The kernel stops other C code."""
     deadline = time.process_time() + seconds
+    unlimited = resource.getrlimit(resource.RLIMIT_AS)
 
     def check(*_: object) -> None:
         if time.process_time() > deadline:
@@ -237,7 +238,9 @@ def _limits(seconds: float, memory: int) -> Iterator[None]:
             raise _OutOfMemory
 
     if sys.platform != "darwin":  # macOS does not enforce this limit.
-        _set_limit(resource.RLIMIT_AS, memory)
+        # Libraries that earlier calls loaded may have reserved addresses that use no memory.
+        reserved = _memory_status("VmSize") - _memory_status("VmRSS")
+        _set_limit(resource.RLIMIT_AS, memory + reserved)
     _set_limit(resource.RLIMIT_CPU, math.ceil(deadline) + 1)
     signal.signal(signal.SIGPROF, check)
     signal.setitimer(signal.ITIMER_PROF, _TICK_SECONDS, _TICK_SECONDS)
@@ -245,6 +248,7 @@ def _limits(seconds: float, memory: int) -> Iterator[None]:
         yield
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
+        resource.setrlimit(resource.RLIMIT_AS, unlimited)  # The next request needs room.
 
 
 def _set_limit(kind: int, value: int) -> None:
@@ -256,8 +260,12 @@ def _peak_memory() -> int:
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     # On Linux, `ru_maxrss` starts at the parent's peak, so it would overstate this process's.
+    return _memory_status("VmHWM")
+
+
+def _memory_status(field: str) -> int:
     status = Path("/proc/self/status").read_text().splitlines()
-    return sum(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:"))
+    return sum(int(line.split()[1]) * 1024 for line in status if line.startswith(f"{field}:"))
 
 
 def _start_iterating(function: Callable[..., Iterator[Any]], args: tuple[Any, ...]) -> None:

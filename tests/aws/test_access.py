@@ -105,6 +105,7 @@ def test_no_call_to_aws_goes_round_the_ones_that_are_followed():
         "stepwell_functions.aws.sandbox",
         "stepwell_functions.aws.functions",
         "stepwell_functions.aws.media",
+        "stepwell_functions.aws.overflow",
         "stepwell_functions.aws.services",
         "stepwell_functions.aws.toolbox",
     }
